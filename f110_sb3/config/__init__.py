@@ -1,0 +1,1 @@
+"""Reading, layering and validating scenario files."""

@@ -1,0 +1,40 @@
+"""Value types shared by the scenario schema and the parameters of parts."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+STRICT = ConfigDict(
+    extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+)
+
+
+class Section(BaseModel):
+    """A mapping that refuses unknown keys."""
+
+    model_config = STRICT | ConfigDict(frozen=True, defer_build=True)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError(f"the range is reversed. Write [{pair[1]}, {pair[0]}]")
+    return pair
+
+
+NUMERIC = BeforeValidator(_not_boolean)
+ORDERED = AfterValidator(_ordered)
+
+Number = Annotated[float, NUMERIC]
+Positive = Annotated[float, Field(gt=0), NUMERIC]
+NonNegative = Annotated[float, Field(ge=0), NUMERIC]
+Share = Annotated[float, Field(ge=0, le=1), NUMERIC]
+Count = Annotated[int, Field(ge=1, le=10**12), NUMERIC]
+Whole = Annotated[int, Field(ge=0, le=10**12), NUMERIC]
+Range = Annotated[tuple[Number, Number], ORDERED]
+Pose = tuple[Number, Number, Number]

@@ -1,0 +1,245 @@
+"""Stacking includes, presets, a file, its overrides and the command line into one mapping."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from f110_sb3 import limits
+from f110_sb3.config import algorithms, paths
+from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.problems import Problems
+from f110_sb3.config.yaml_io import Document, Key, parse_yaml, read_document, read_yaml
+from f110_sb3.errors import UserError, suggest
+
+_SHELVES = {"reward": "rewards", "observation": "observations", "vehicle_params": "vehicles"}
+_SECTIONS = {"experiment", "environment", "agents", "training", "wandb", "rendering", "overrides"}
+_SECTIONS |= {"idle", "randomize", "map_options", "action", "spawn", "params", "kwargs", *_SHELVES}
+_SECTIONS |= {"curriculum", "includes"}
+_ABSENT = object()
+
+
+def merge(base: Any, top: Any) -> Any:
+    """Mappings merge; anything else is replaced."""
+    if isinstance(base, dict) and isinstance(top, dict):
+        return base | {key: merge(base.get(key), value) for key, value in top.items()}
+    return copy.deepcopy(top)
+
+
+def nest(key: Key, value: Any) -> Any:
+    for part in reversed(key):
+        value = {part: value}
+    return value
+
+
+def dig(data: Any, key: Key, default: Any = None) -> Any:
+    for part in key:
+        if not isinstance(data, dict) or part not in data:
+            return default
+        data = data[part]
+    return data
+
+
+def leaves(data: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Every value that is not a mapping or a list, with its path."""
+    if isinstance(data, dict | list):
+        for part, value in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from leaves(value, (*key, part))
+    else:
+        yield key, data
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, Any]:
+    """``--set`` arguments as a mapping from dotted key to value, the last of each winning."""
+    overrides: dict[str, Any] = {}
+    for text in assignments:
+        key, equals, value = text.partition("=")
+        if not equals or not all(key.split(".")) or not value.strip():
+            raise UserError(f"--set {text}: expected dotted.key=value, as in experiment.seed=1")
+        if value.lstrip()[0] in "[{'\"" or not any(mark in value for mark in ("#", ": ")):
+            document = parse_yaml(value, f"--set {key}")
+            if document.problems:
+                raise UserError("\n".join(document.problems))
+            parsed = document.data
+        else:
+            parsed = value
+        key = key.strip()
+        overrides[key] = merge(overrides.pop(key, None), parsed)
+    return overrides
+
+
+def preset(section: Key, name: object, beside: Path | None = None) -> dict[str, Any]:
+    """The contents of the preset ``name`` for a section of the scenario."""
+    if section[-1] in _SHELVES:
+        chain: list[dict[str, Any]] = []
+        while name is not None:  # a preset may build on another
+            if len(chain) == limits.INCLUDED_FILES:
+                raise UserError(f"preset '{name}' builds on itself")
+            path = paths.require(str(name), "preset", beside, _SHELVES[section[-1]])
+            chain.append(read_yaml(path))
+            name, beside = chain[-1].pop("preset", None), path.parent
+        data: dict[str, Any] = {}
+        for link in reversed(chain):
+            data = merge(data, link)
+        return data
+    known = {f"{algorithm}_gaplock": algorithm for algorithm in algorithms.names()}
+    algorithm = algorithms.canonical(str(name).removesuffix("_gaplock"))
+    if f"{algorithm}_gaplock" not in known:
+        raise UserError(f"unknown preset '{name}'. {suggest(name, known)}")
+    return {"algorithm": algorithm}
+
+
+@dataclass
+class Layer:
+    source: str
+    data: dict[str, Any]
+    lines: dict[Key, int] = field(default_factory=dict)
+
+
+def _takes_preset(key: Key) -> bool:
+    if key[:1] == ("agents",):
+        return len(key) == 2 or (len(key) == 3 and key[2] in _SHELVES)
+    return key == ("environment", "vehicle_params")
+
+
+def _locate(name: str, value: Any, beside: Path | None) -> Any:
+    """Make a path under the key ``name`` independent of the file that it was written in."""
+    if not isinstance(value, str):
+        return value
+    if is_plugin(value) and (name in ("algorithm", "type") or name.endswith("_class")):
+        file, _, attribute = value.rpartition(":")
+        found = paths.find(file, beside) if file.endswith(".py") else None
+        return f"{found}:{attribute}" if found else value
+    if name == "algorithm":
+        found = paths.find(f"{value}/best_model.zip", beside) if "/" in value else None
+        found = found or (paths.find(value, beside) if value.endswith(".zip") else None)
+        return paths.portable(found) if found else algorithms.canonical(value)
+    if name in ("map", "pool", "centerline"):
+        found = paths.find(value, beside, "maps")
+        return paths.portable(found) if found else value
+    return value
+
+
+class Draft:
+    """The layers of a scenario, lowest first, before defaults and validation."""
+
+    def __init__(self) -> None:
+        self.layers: list[Layer] = []
+        self.problems = Problems(self.place)
+        self.with_preset: set[Key] = set()
+        self._files = 0
+
+    def merged(self) -> dict[str, Any]:
+        data: dict[str, Any] = {}
+        for layer in self.layers:
+            budget = dig(layer.data, ("experiment",))
+            if isinstance(budget, dict) and isinstance(data.get("experiment"), dict):
+                for given, other in (("episodes", "timesteps"), ("timesteps", "episodes")):
+                    if budget.get(given) is not None:  # alternatives: the later one wins
+                        data["experiment"].pop(other, None)
+            data = merge(data, layer.data)
+        return data
+
+    def place(self, key: Key) -> str:
+        """The file and line that set ``key``, or the nearest section above it."""
+        for size in range(len(key), 0, -1):
+            for layer in reversed(self.layers):
+                if dig(layer.data, key[:size], _ABSENT) is not _ABSENT:
+                    known = (layer.lines.get(key[:n]) for n in range(len(key), 0, -1))
+                    line = next(filter(None, known), None)
+                    return f"{layer.source}:{line}" if line else layer.source
+        return self.layers[0].source if self.layers else ""
+
+    def add_file(self, path: Path, chain: tuple[Path, ...] = ()) -> None:
+        chain = (*chain, path.resolve())
+        if chain[-1] in chain[:-1]:
+            raise UserError(f"include cycle: {' -> '.join(str(link) for link in chain)}")
+        self._files += 1
+        if self._files > limits.INCLUDED_FILES:
+            raise UserError(f"{path}: over the limit of {limits.INCLUDED_FILES} included files")
+        document = read_document(path)
+        if {"meta", "scenario"} & document.data.keys():
+            raise UserError(
+                f"{path}: this is F110_MARL's oldest format, rooted at 'meta:' and 'scenario:', "
+                "which is not supported. Start from the output of `f110-sb3 check gaplock`."
+            )
+        if {"image", "resolution"} <= document.data.keys():
+            raise UserError(f"{path} is a map, not a scenario. Use --set environment.map={path}")
+        self.problems.messages += document.problems
+        includes = document.data.pop("includes", None) or []
+        for name in includes if isinstance(includes, list) else [includes]:
+            what = f"{path}:{document.lines[('includes',)]}: includes: file"
+            self.add_file(paths.require(str(name), what, path.parent, "scenarios"), chain)
+        self.add(document, path.parent)
+
+    def add_overrides(self, overrides: Mapping[str, Any], source: str = "--set") -> None:
+        for key, value in overrides.items():
+            self.add(Document(source, nest(tuple(key.split(".")), _plain(value))))
+
+    def add(self, document: Document, beside: Path | None = None) -> None:
+        """Add a document as up to three kinds of layer: presets, body and overrides."""
+        lines = {tuple(p for p in key if p != "overrides"): n for key, n in document.lines.items()}
+        pending: list[tuple[Key, Any]] = [((), document.data)]
+        while pending:
+            key, data = pending.pop(0)
+            layer = Layer(document.name, {}, lines)
+            self.layers.append(layer)
+            presets: list[tuple[Key, Any]] = []
+            layer.data = nest(key, data)
+            layer.data = self._tidy(layer.data, (), beside, presets, pending)
+            for section, name in presets:
+                with self.problems.at(*section, "preset"):
+                    contents = nest(section, preset(section, name, beside))
+                    self.layers.insert(-1, Layer(f"preset {name}", contents))
+                    self.with_preset.add(section)
+
+    def _tidy(
+        self,
+        data: Any,
+        key: Key,
+        beside: Path | None,
+        presets: list[tuple[Key, Any]],
+        pending: list[tuple[Key, Any]],
+    ) -> Any:
+        """A copy of ``data`` in canonical form. Presets and overrides move to the two lists."""
+        name = next((part for part in reversed(key) if isinstance(part, str)), "").split(".")[-1]
+        if isinstance(data, list):
+            if key == ("environment", "map"):
+                return self._tidy({"pool": data}, key, beside, presets, pending)
+            return [self._tidy(v, (*key, i), beside, presets, pending) for i, v in enumerate(data)]
+        if not isinstance(data, dict):
+            return _locate(name, data, beside)
+        terms = len(key) == 3 and key[0] == "agents" and name in ("reward", "observation")
+        tidy: dict[str, Any] = {}
+        for part, value in data.items():
+            if value is None and (part in _SECTIONS or key == ("agents",) or terms):
+                value = [] if part == "curriculum" else {}
+            if part == "preset" and _takes_preset(key):
+                presets.append((key, value))
+            elif part == "overrides" and (not key or _takes_preset(key)) and isinstance(value, dict):
+                pending += [((*key, *dots.split(".")), item) for dots, item in value.items()]
+            elif (*key, part) == ("environment", "render"):
+                if dig(self.layers[-1].data, ("rendering", "enabled"), value) != value:
+                    self.problems.add((*key, part), "contradicts rendering.enabled. Keep one.")
+                pending.insert(0, (("rendering", "enabled"), value))
+            else:
+                if isinstance(value, str) and part in _SHELVES and _takes_preset((*key, part)):
+                    value = {"preset": value}
+                if terms and isinstance(value, bool):
+                    value = {"enabled": value}
+                if terms and is_plugin(part) and isinstance(value, dict):
+                    part, value = part.rpartition(":")[2], {"type": part} | value
+                tidy[part] = self._tidy(value, (*key, part), beside, presets, pending)
+        return tidy
+
+
+def _plain(value: Any) -> Any:
+    """Python callers' paths, tuples and arrays as the types that YAML gives."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Path):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,57 @@
+"""Finding the files that a scenario or a command names."""
+
+import os
+import re
+from importlib import resources
+from pathlib import Path
+
+from f110_sb3.errors import UserError, suggest
+
+ZOO = Path(str(resources.files("f110_sb3.zoo_configs")))
+ZOO_PREFIX = "zoo:"
+"""Marks a shipped file in a resolved scenario, which then opens on any machine."""
+
+
+def find(name: str, beside: Path | None = None, shelf: str = "") -> Path | None:
+    """Try ``name`` beside a file, in the working directory, then in ``zoo_configs``.
+
+    A bare name is also tried as ``zoo_configs/<shelf>/<name>.yaml``.
+    """
+    name = name.replace("\\", "/")
+    if name.startswith(ZOO_PREFIX):
+        candidates = [ZOO / name.removeprefix(ZOO_PREFIX)]
+    else:
+        path = Path(os.path.expanduser(name))
+        candidates = [*([beside / path] if beside else []), path, ZOO / path]
+        candidates.append(ZOO / name.removeprefix("zoo_configs/"))
+        if shelf:
+            candidates += [ZOO / shelf / name, ZOO / shelf / f"{name}.yaml"]
+    return next((Path(os.path.abspath(path)) for path in candidates if os.path.isfile(path)), None)
+
+
+def require(name: str, what: str, beside: Path | None = None, shelf: str = "") -> Path:
+    path = find(name, beside, shelf)
+    if path is None:
+        hint = f" For a built-in one: {suggest(name, shipped(shelf))}" if shelf else ""
+        raise UserError(
+            f"{what} '{name}' not found beside the file, in the working directory or in "
+            f"zoo_configs.{hint}"
+        )
+    return path
+
+
+def portable(path: Path) -> str:
+    """How a resolved scenario refers to ``path``."""
+    real, zoo = path.resolve(), ZOO.resolve()
+    return ZOO_PREFIX + real.relative_to(zoo).as_posix() if real.is_relative_to(zoo) else str(path)
+
+
+def shipped(shelf: str) -> list[str]:
+    """Names of the YAML files under ``zoo_configs/<shelf>``."""
+    folder = ZOO / shelf
+    return sorted(p.relative_to(folder).with_suffix("").as_posix() for p in folder.rglob("*.yaml"))
+
+
+def slug(text: str) -> str:
+    """User text as one harmless file name."""
+    return re.sub(r"[^\w-]+", "_", text).strip("_-")[:60] or "run"

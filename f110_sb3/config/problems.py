@@ -1,0 +1,100 @@
+"""Collecting every fault in some input, so that one message can list them all."""
+
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from f110_sb3.config.yaml_io import Key
+from f110_sb3.errors import UserError, suggest
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_HINTS = {
+    "bubble_radius": "F110_MARL counts it in beams; 'safety_radius' is the same idea in metres."
+}
+
+
+def dotted(key: Key) -> str:
+    return ".".join(str(part) for part in key)
+
+
+class Problems:
+    def __init__(self, place: Callable[[Key], str]) -> None:
+        """``place`` names the file and line that set a key."""
+        self.place = place
+        self.messages: list[str] = []
+
+    def add(self, key: Key, message: str) -> None:
+        self.messages.append(": ".join(filter(None, [self.place(key), dotted(key), message])))
+
+    def unknown(self, key: Key, choices: typing.Iterable[str]) -> None:
+        self.add(key, f"unknown key. {_HINTS.get(key[-1]) or suggest(key[-1], choices)}")
+
+    @contextmanager
+    def at(self, *key: Any) -> Iterator[None]:
+        """Record a ``UserError`` against ``key`` and carry on."""
+        try:
+            yield
+        except UserError as error:
+            self.add(key, str(error))
+
+    def validate(self, model: type[Model], data: Any, key: Key = ()) -> Model | None:
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            for detail in error.errors():
+                self._describe(model, data, detail, key)
+        return None
+
+    def _describe(self, model: type[BaseModel], data: Any, detail: Any, prefix: Key) -> None:
+        kind, given = detail["type"], detail["input"]
+        inner = _data_path(data, detail["loc"], keep_last=kind == "missing")
+        key = (*prefix, *inner)
+        if kind == "extra_forbidden":
+            self.unknown(key, _field_names(model, inner[:-1]))
+        elif kind == "missing":
+            self.add(key, "a value is required here")
+        elif kind in ("model_type", "dict_type"):
+            self.add(key, f"expected 'key: value' lines, got {given!r:.60}")
+        else:
+            message = detail["msg"].removeprefix("Value error, ")
+            shown = "" if isinstance(given, dict) else f" (got {given!r:.60})"
+            comma = kind == "float_parsing" and "," in given
+            self.add(key, message + shown + (". Use a decimal point." if comma else ""))
+
+    def raise_any(self) -> None:
+        messages = list(dict.fromkeys(self.messages))
+        if len(messages) > 1:
+            raise UserError("\n  ".join([f"{len(messages)} problems:", *messages]))
+        if messages:
+            raise UserError(messages[0])
+
+
+def _data_path(data: Any, location: Key, keep_last: bool) -> Key:
+    """Pydantic's error location without the names that it gives to union members."""
+    path = []
+    for index, part in enumerate(location):
+        in_list = isinstance(data, list | tuple) and isinstance(part, int) and part < len(data)
+        if in_list or (isinstance(data, Mapping) and part in data):
+            data = data[part]
+            path.append(part)
+        elif keep_last and index == len(location) - 1:
+            path.append(part)
+    return tuple(path)
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models_in(argument)
+
+
+def _field_names(model: type[BaseModel], path: Key) -> list[str]:
+    for part in path:
+        if part in model.model_fields:
+            model = next(_models_in(model.model_fields[part].annotation), model)
+    return [field.alias or name for name, field in model.model_fields.items()]

@@ -1,0 +1,91 @@
+"""Cutting the multi-car environment down to the learning cars."""
+
+from typing import Any
+
+import gymnasium
+from numpy.typing import NDArray
+from pettingzoo.utils import BaseParallelWrapper
+
+from f110_sb3.config.schema import Scenario
+from f110_sb3.envs.parallel import ArenaParallelEnv, Command, Step
+from f110_sb3.errors import UserError
+from f110_sb3.task.drivers.crew import Seat
+from f110_sb3.task.scenario import subjects
+
+
+class EmbeddedOpponents(BaseParallelWrapper):  # type: ignore[misc]
+    """A ``ParallelEnv`` of the learning cars. A step is one of their decisions."""
+
+    def __init__(self, scenario: Scenario, render_mode: str | None, held_out: bool = False) -> None:
+        cars = subjects(scenario)
+        self._arguments = (scenario, render_mode, held_out)
+        super().__init__(ArenaParallelEnv(scenario, render_mode, cars, held_out))
+        states = self.env.arena.states
+        self.possible_agents = [states[car].name for car in cars]
+        self._interval = states[cars[0]].interval
+        self._seats = self.env.crew.seats
+        self._seats |= {state.car: Seat(state) for state in states if state.car not in cars}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """SuperSuit copies an environment by pickling it, which would cut the arena's views."""
+        return type(self), self._arguments
+
+    @property
+    def agents(self) -> list[str]:
+        return self.possible_agents[:] if self.env.agents else []
+
+    def step(self, actions: dict[str, Any]) -> Step:
+        totals = dict.fromkeys(self.possible_agents, 0.0)
+        for _ in range(self._interval):
+            others = {s.state.name: Command(*s.act()[0].tolist()) for s in self._seats.values()}
+            observations, rewards, terminated, truncated, infos = self.env.step(actions | others)
+            for name, reward in rewards.items():
+                totals[name] += reward
+            if not self.env.agents:
+                break
+        return observations, totals, terminated, truncated, infos
+
+
+class OpponentWrapper(gymnasium.Env[NDArray, Any]):
+    """The Gymnasium environment: one learning car, with every other car driven for it."""
+
+    metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, scenario: Scenario, render_mode: str | None = None) -> None:
+        self.parallel = EmbeddedOpponents(scenario, render_mode)
+        if len(self.parallel.possible_agents) != 1:
+            raise UserError(
+                f"a Gymnasium environment has one learning car, not {self.parallel.possible_agents}. "
+                "Use f110_sb3.parallel_env or f110_sb3.make_vec_env."
+            )
+        (self.agent,) = self.parallel.possible_agents
+        self.observation_space = self.parallel.observation_space(self.agent)
+        self.action_space = self.parallel.action_space(self.agent)
+        self.render_mode = render_mode
+        self.metadata = {key: self.parallel.metadata[key] for key in self.metadata}
+
+    @property
+    def car_states(self) -> NDArray:
+        return self.parallel.unwrapped.car_states  # type: ignore[no-any-return]
+
+    @property
+    def scans(self) -> NDArray:
+        return self.parallel.unwrapped.scans  # type: ignore[no-any-return]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray, dict[str, Any]]:
+        super().reset(seed=seed)
+        observations, infos = self.parallel.reset(seed, options)
+        return observations[self.agent], infos[self.agent]
+
+    def step(self, action: Any) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
+        name = self.agent
+        observations, rewards, terminated, truncated, infos = self.parallel.step({name: action})
+        return observations[name], rewards[name], terminated[name], truncated[name], infos[name]
+
+    def render(self) -> Any:
+        return self.parallel.render()
+
+    def close(self) -> None:
+        self.parallel.close()

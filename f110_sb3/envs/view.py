@@ -1,0 +1,49 @@
+"""An environment's ``render``: frames of its first world, as arrays or in a window."""
+
+import functools
+
+from numpy.typing import NDArray
+
+from f110_sb3.config.schema import Scenario
+from f110_sb3.envs.painter import Painter
+from f110_sb3.envs.scene import Scene, Trail
+from f110_sb3.envs.window import Window
+from f110_sb3.errors import UserError, suggest, warn
+from f110_sb3.task.arena import Arena
+from f110_sb3.task.drivers.crew import Crew
+
+RENDER_MODES = ["rgb_array", "human"]
+
+
+def frames_per_second(scenario: Scenario) -> int:
+    return max(round(1 / scenario.environment.period), 1)
+
+
+class View:
+    def __init__(self, arena: Arena, mode: str | None, crew: Crew) -> None:
+        if mode is not None and mode not in RENDER_MODES:
+            raise UserError(f"unknown render_mode '{mode}'. {suggest(mode, RENDER_MODES)}")
+        self._crew, self._mode, self._trail = crew, mode, Trail()
+        self._window = Window(frames_per_second(arena.scenario)) if mode == "human" else None
+
+    @functools.cached_property
+    def _painter(self) -> Painter:
+        return Painter(self._crew.arena)
+
+    def frame(self) -> NDArray:
+        scene = Scene.of(self._crew, 0)
+        return self._painter.paint(scene, self._trail.extend(scene))
+
+    def show_if_human(self) -> None:
+        if self._window is not None and not self._window.closed:
+            self._window.show(self.frame())
+
+    def render(self) -> NDArray | None:
+        if self._mode is None:
+            warn("render() does nothing unless the environment is made with a render_mode")
+        self.show_if_human()
+        return self.frame() if self._mode == "rgb_array" else None
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()

@@ -1,0 +1,38 @@
+"""How the package tells users that their input is wrong or doubtful."""
+
+import difflib
+import importlib
+import warnings
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class UserError(ValueError):
+    """Bad input. The command line prints the message and exits 2."""
+
+
+class Notice(UserWarning):
+    """Input that works, but probably not as its author meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=2)
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The nearest of ``choices`` as a question, or all of them when none is near."""
+    options = sorted(choices)
+    near = difflib.get_close_matches(str(word), options, n=1)
+    if near:
+        return f"Did you mean '{near[0]}'?"
+    return f"Choose from: {', '.join(options)}." if options else "Nothing can be set here."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that only an optional extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"{module} cannot be imported ({error}). In the checkout, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""Building SB3 models from a scenario, and saving and opening their zips."""

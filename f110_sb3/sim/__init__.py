@@ -1,0 +1,1 @@
+"""Physics: maps, dynamics, lidar and contact. Knows nothing of attackers."""

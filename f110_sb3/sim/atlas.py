@@ -1,0 +1,161 @@
+"""Any number of tracks as a few flat arrays, with the walls indexed by grid cell."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.maps.track import Track, cached_arrays
+
+CELL = 1.0
+"""Side of a grid cell, m."""
+_HALF_DIAGONAL = CELL * math.sqrt(0.5)
+
+_FLOATS = ("x", "y", "cos", "sin", "yaw", "resolution", "length", "fx0", "fy0", "fx1", "fy1")
+_INTS = ("rows", "columns", "bits", "cell_rows", "cell_columns", "cells", "line", "nodes")
+MAP = np.dtype(
+    [(name, "f8") for name in _FLOATS]
+    + [(name, "i8") for name in (*_INTS, "closed", "has_finish")]
+)
+"""One track: its origin, finish line and sizes, and where its part of each flat array starts."""
+NODE = np.dtype([(name, "f8") for name in ("x", "y", "dx", "dy", "yaw", "s", "length")])
+"""One piece of a centerline: its start, unit direction, distance along the line and length."""
+
+
+class Atlas(NamedTuple):
+    maps: NDArray
+    bits: NDArray
+    segments: NDArray
+    seen_from: NDArray
+    """For each cell, where its list in ``seen`` starts."""
+    seen: NDArray
+    """The segments that are in range of a cell and face some point of it."""
+    near_from: NDArray
+    near: NDArray
+    """The segments that cross a cell."""
+    nodes: NDArray
+
+
+@kernel
+def to_image(m: Any, x: float, y: float) -> tuple[float, float]:
+    dx, dy = x - m.x, y - m.y
+    return m.cos * dx + m.sin * dy, m.cos * dy - m.sin * dx
+
+
+@kernel
+def is_free(m: Any, bits: NDArray, x: float, y: float) -> bool:
+    """Whether a point in the image's frame is on a free pixel. False outside the image."""
+    column, row = x / m.resolution, y / m.resolution
+    if not (0.0 <= column < m.columns and 0.0 <= row < m.rows):
+        return False
+    byte = bits[m.bits + int(row) * ((m.columns + 7) // 8) + int(column) // 8]
+    return bool((byte >> (7 - int(column) % 8)) & 1)
+
+
+@kernel
+def cell_span(low: float, high: float, cells: int) -> tuple[int, int]:
+    """The range of cells that an interval touches, held inside the grid."""
+    return int(min(max(low / CELL, 0.0), cells)), int(min(max(high / CELL + 1.0, 0.0), cells))
+
+
+@kernel
+def _bin(segments: NDArray, used: NDArray, reach: float, cursor: NDArray, out: NDArray) -> None:
+    """Advance each cell's cursor once for every segment that belongs to it, writing to ``out``.
+
+    With ``reach`` 0 these are the segments that cross the cell; otherwise those it may see.
+    """
+    rows, columns = used.shape
+    for i in range(len(segments)):
+        x0, y0, x1, y1 = segments[i, 0], segments[i, 1], segments[i, 2], segments[i, 3]
+        ex, ey = x1 - x0, y1 - y0
+        slack = (abs(ex) + abs(ey)) * CELL * 0.501
+        row_from, row_to = cell_span(min(y0, y1) - reach, max(y0, y1) + reach, rows)
+        column_from, column_to = cell_span(min(x0, x1) - reach, max(x0, x1) + reach, columns)
+        for row in range(row_from, row_to):
+            for column in range(column_from, column_to):
+                px, py = (column + 0.5) * CELL - x0, (row + 0.5) * CELL - y0
+                t = min(max((px * ex + py * ey) / (ex * ex + ey * ey), 0.0), 1.0)
+                if math.hypot(px - t * ex, py - t * ey) > reach + _HALF_DIAGONAL + 1e-3:
+                    continue
+                if reach == 0.0 or (used[row, column] and ex * py - ey * px > -slack):
+                    if len(out):
+                        out[cursor[row * columns + column]] = i
+                    cursor[row * columns + column] += 1
+
+
+def _index(track: Track, reach: float) -> dict[str, NDArray]:
+    cells = [np.floor((np.arange(n) + 0.5) * track.resolution / CELL) for n in track.shape]
+    shape = tuple(math.floor(n * track.resolution / CELL) + 1 for n in track.shape)
+    starts = [np.flatnonzero(np.diff(axis, prepend=-1)) for axis in cells]
+    any_free = np.logical_or.reduceat(track.free, starts[1], axis=1)
+    any_free = np.logical_or.reduceat(any_free, starts[0], axis=0)
+    used = np.zeros(shape, bool)
+    used[np.ix_(*(a[i].astype(int) for a, i in zip(cells, starts, strict=True)))] = any_free
+    # A pixel can straddle cells, so a cell beside one with a free pixel may hold a sensor too.
+    for _ in range(math.ceil(track.resolution / CELL)):
+        used[1:] |= used[:-1].copy()
+        used[:-1] |= used[1:].copy()
+        used[:, 1:] |= used[:, :-1].copy()
+        used[:, :-1] |= used[:, 1:].copy()
+    arrays = {"shape": np.array(shape)}
+    for name, distance in (("seen", reach), ("near", 0.0)):
+        counts = np.zeros(used.size, np.int64)
+        _bin(track.segments, used, distance, counts, np.empty(0, np.int32))
+        arrays[name] = np.empty(counts.sum(), np.int32)
+        arrays[f"{name}_counts"] = counts
+        _bin(track.segments, used, distance, np.cumsum(counts) - counts, arrays[name])
+    return arrays
+
+
+def _nodes(track: Track) -> NDArray:
+    line = track.centerline
+    if line is None:
+        return np.empty(0, NODE)
+    nodes = np.empty(len(line.points) - 1, NODE)
+    nodes["x"], nodes["y"] = line.points[:-1].T
+    nodes["dx"], nodes["dy"] = line.tangents.T
+    nodes["yaw"] = np.arctan2(nodes["dy"], nodes["dx"])
+    nodes["s"], nodes["length"] = line.distances[:-1], np.diff(line.distances)
+    return nodes
+
+
+def _offsets(sizes: list[int] | NDArray) -> NDArray:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def build_atlas(tracks: list[Track], reach: float) -> Atlas:
+    """``reach`` is the lidar's range."""
+    indices = [
+        cached_arrays(f"{track.digest}-{reach}", functools.partial(_index, track, reach))
+        for track in tracks
+    ]
+    nodes = [_nodes(track) for track in tracks]
+    maps = np.zeros(len(tracks), MAP)
+    for m, track, index in zip(maps, tracks, indices, strict=True):
+        m["x"], m["y"], m["yaw"] = track.origin
+        m["resolution"] = track.resolution
+        m["rows"], m["columns"] = track.shape
+        m["cell_rows"], m["cell_columns"] = index["shape"]
+        if track.centerline is not None:
+            m["length"], m["closed"] = track.centerline.length, track.centerline.closed
+        if track.finish is not None:
+            m["fx0"], m["fy0"], m["fx1"], m["fy1"] = track.finish.ravel()
+            m["has_finish"] = True
+    maps["cos"], maps["sin"] = np.cos(maps["yaw"]), np.sin(maps["yaw"])
+    maps["bits"] = _offsets([track.bits.size for track in tracks])[:-1]
+    maps["cells"] = _offsets(maps["cell_rows"] * maps["cell_columns"])[:-1]
+    maps["nodes"] = [len(part) for part in nodes]
+    maps["line"] = _offsets(maps["nodes"])[:-1]
+    firsts = _offsets([len(track.segments) for track in tracks])[:-1].astype(np.int32)
+
+    def joined(name: str) -> tuple[NDArray, NDArray]:
+        lists = [index[name] + first for index, first in zip(indices, firsts, strict=True)]
+        counts = np.concatenate([index[f"{name}_counts"] for index in indices])
+        return _offsets(counts), np.concatenate(lists).astype(np.uint32)
+
+    bits = np.concatenate([track.bits.ravel() for track in tracks])
+    segments = np.concatenate([track.segments for track in tracks])
+    return Atlas(maps, bits, segments, *joined("seen"), *joined("near"), np.concatenate(nodes))

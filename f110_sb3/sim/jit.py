@@ -1,0 +1,92 @@
+"""Compiling kernels, and running one on several threads."""
+
+import functools
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+from f110_sb3.storage import cache_dir
+
+Kernel = Callable[..., Any]
+
+
+@functools.cache
+def source_hash() -> str:
+    """Changes with any file that can hold a kernel or prepare a map.
+
+    Numba's own check misses edits to a function that a kernel calls in another file.
+    """
+    package = Path(__file__).parent.parent
+    digest = hashlib.sha256(numba.__version__.encode())
+    for path in sorted([*package.glob("sim/**/*.py"), *package.glob("task/**/*.py")]):
+        source = path.read_bytes()
+        if "sim" in path.relative_to(package).parts or b"@kernel" in source:
+            digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+def _compile(function: Kernel, **options: Any) -> Kernel:
+    # Numba reads the folder when a function is decorated. Other packages keep their own.
+    theirs = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = str(cache_dir() / "kernels" / source_hash())  # type: ignore[attr-defined]
+    try:
+        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)  # type: ignore[no-any-return]
+    finally:
+        numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile a function that allocates nothing.
+
+    Reference counting is off: threads would contend for the count of every array that they share.
+    """
+    return _compile(function, _nrt=False, fastmath=False)
+
+
+def vector_kernel(function: Kernel) -> Kernel:
+    """As ``kernel``, for loops over finite floats that must vectorise."""
+    return _compile(function, _nrt=False, fastmath={"nnan", "nsz", "contract"})
+
+
+class _Announcer(event.Listener):
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("f110_sb3."):
+            self.said = True
+            print("Compiling the simulator. This takes about 20 s, once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        """Only the start is announced."""
+
+
+event.register("numba:compile", _Announcer())
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _pool(pid: int, size: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool without its threads."""
+    return ThreadPoolExecutor(size, "f110-sim")
+
+
+def run_together(function: Kernel, calls: list[tuple[Any, ...]]) -> None:
+    """Call a kernel once for each tuple of arguments, the first on this thread.
+
+    Kernels release the GIL, so plain threads serve. Numba's own pool would change torch's thread
+    count and break forked children.
+    """
+    futures = [_pool(os.getpid(), len(calls) - 1).submit(function, *call) for call in calls[1:]]
+    function(*calls[0])
+    for future in futures:
+        future.result()

@@ -1,0 +1,1 @@
+"""From map files and generated tracks to the geometry that the kernels use."""

@@ -1,0 +1,237 @@
+"""The kernels that advance, place and scan a batch of worlds, and the arrays they work on."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+from numpy.typing import NDArray
+
+from f110_sb3.sim import contact
+from f110_sb3.sim.atlas import Atlas, is_free, to_image
+from f110_sb3.sim.dynamics import SPEED, YAW, YAW_RATE, X, Y, drive
+from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.lidar import Lidar, finish_scan, gather_body, see_walls
+from f110_sb3.sim.progress import crosses_finish, follow, nearest_node
+from f110_sb3.sim.streams import bits, stream, uniform
+
+LONGEST_STEP = 0.01
+"""s. A longer physics step is taken in parts, so that results do not depend on it."""
+_NOISE, _DROPOUT = stream("lidar noise"), stream("lidar dropout")
+
+WORLD = np.dtype(
+    [(name, "i8") for name in ("seed", "step", "map")]
+    + [(name, "f8") for name in ("latency", "lidar_noise", "lidar_dropout")]
+)
+CAR = np.dtype(
+    [(name, "i8") for name in ("absent", "contact", "crash_step", "finished", "slow_steps")]
+    + [(name, "i8") for name in ("node", "laps")]
+    + [(name, "f8") for name in ("s", "progress", "lateral", "track_yaw", "clearance")]
+)
+
+
+class Worlds(NamedTuple):
+    """Everything that changes. N worlds of C cars."""
+
+    world: NDArray
+    """(N,) of WORLD."""
+    car: NDArray
+    """(N, C) of CAR."""
+    state: NDArray
+    """(N, C, 7)."""
+    vehicle: NDArray
+    """(N, C) of VEHICLE."""
+    history: NDArray
+    """(N, C, depth, 2): a ring of the commands of recent physics steps."""
+    lap_ends: NDArray
+    """(N, C, laps): the time at which each lap was completed."""
+    scans: NDArray
+    """(N, C, beams)."""
+
+
+class Clock(NamedTuple):
+    """The physics step, and the events that cut a world's control period short."""
+
+    timestep: float
+    slow_speed: float
+    slow_steps: int
+    halts: NDArray
+    """(C,): for each car, a sum of the HALT flags."""
+
+
+HALT_CONTACT, HALT_FINISH, HALT_SLOW = 1, 2, 4
+"""Stop when this car crashes; when it finishes; when all cars so flagged have been slow."""
+
+
+@kernel
+def _body(w: Worlds, i: int, c: int) -> contact.Body:
+    state, p = w.state[i, c], w.vehicle[i, c]
+    return state[X], state[Y], state[YAW], p.length / 2, p.width / 2
+
+
+@kernel
+def _delayed(history: NDArray, step: int, steps_ago: float, column: int) -> float:
+    """A past command. A delay between two physics steps blends them."""
+    whole = int(steps_ago + 1e-9)
+    newer = history[(step - whole) % len(history), column]
+    if steps_ago - whole < 1e-9:
+        return newer  # type: ignore[no-any-return]
+    older = history[(step - whole - 1) % len(history), column]
+    return newer + (older - newer) * (steps_ago - whole)  # type: ignore[no-any-return]
+
+
+@kernel
+def _count_laps(w: Worlds, m: Any, i: int, c: int, crossed: bool, time: float) -> None:
+    car = w.car[i, c]
+    if not m.closed:
+        done, needed = crossed, 1
+    elif m.has_finish:
+        done, needed = crossed and car.progress > (car.laps + 0.5) * m.length, w.lap_ends.shape[2]
+    else:
+        done, needed = car.progress >= (car.laps + 1) * m.length, w.lap_ends.shape[2]
+    if done:
+        w.lap_ends[i, c, car.laps] = time
+        car.laps += 1
+        car.finished = car.laps == needed
+
+
+@kernel
+def _move(w: Worlds, atlas: Atlas, i: int, c: int, timestep: float, parts: int) -> None:
+    world, car, state, p = w.world[i], w.car[i, c], w.state[i, c], w.vehicle[i, c]
+    m = atlas.maps[world.map]
+    steer = _delayed(w.history[i, c], world.step, (world.latency + p.steering_delay) / timestep, 0)
+    speed = _delayed(w.history[i, c], world.step, world.latency / timestep, 1)
+    x, y = state[X], state[Y]
+    drive(state, steer, speed, p, timestep / parts)
+    car.progress += follow(atlas.nodes, m, car, state[X], state[Y])
+    if not car.finished:
+        crossed = m.has_finish != 0 and crosses_finish(m, x, y, state[X], state[Y])
+        _count_laps(w, m, i, c, crossed, (world.step + 1) * timestep)
+
+
+@kernel
+def _find_contacts(w: Worlds, atlas: Atlas, i: int) -> None:
+    """Mark the cars that crash in this physics step. A wreck stays put, as an obstacle."""
+    cars, step = w.car[i], w.world[i].step + 1
+    for c in range(len(cars)):
+        if cars[c].absent or cars[c].contact:
+            continue
+        body, kind = _body(w, i, c), contact.NONE
+        if contact.hits_wall(atlas, atlas.maps[w.world[i].map], body):
+            kind |= contact.WALL
+        for other in range(len(cars)):
+            if other != c and not cars[other].absent:
+                kind |= contact.CAR * contact.bodies_overlap(body, _body(w, i, other))
+        if kind:
+            cars[c].contact, cars[c].crash_step = kind, step
+            w.state[i, c, SPEED] = w.state[i, c, YAW_RATE] = 0.0
+
+
+@kernel
+def _physics_step(w: Worlds, atlas: Atlas, clock: Clock, i: int, commands: NDArray) -> bool:
+    """Returns whether a halting event happened."""
+    world, cars = w.world[i], w.car[i]
+    parts, finished = clock.timestep / LONGEST_STEP, 0
+    for c in range(len(cars)):
+        slot = w.history[i, c, world.step % w.history.shape[2]]
+        slot[0], slot[1] = commands[c, 0], commands[c, 1]
+        # Moving at most half a body at a time, a car cannot jump over a thin wall or a car.
+        p = w.vehicle[i, c]
+        parts = max(parts, 2 * abs(w.state[i, c, SPEED]) * clock.timestep / min(p.length, p.width))
+        finished -= cars[c].finished * (clock.halts[c] & HALT_FINISH)
+    whole = max(math.ceil(parts - 1e-9), 1)
+    for _ in range(whole):
+        for c in range(len(cars)):
+            if not (cars[c].absent or cars[c].contact):
+                _move(w, atlas, i, c, clock.timestep, whole)
+        _find_contacts(w, atlas, i)
+    world.step += 1
+
+    crashed, least_slow = False, 1 << 62
+    for c in range(len(cars)):
+        car = cars[c]
+        car.slow_steps = car.slow_steps + 1 if abs(w.state[i, c, SPEED]) < clock.slow_speed else 0
+        finished += car.finished * (clock.halts[c] & HALT_FINISH)
+        crashed |= clock.halts[c] & HALT_CONTACT != 0 and car.crash_step == world.step
+        if clock.halts[c] & HALT_SLOW and not car.absent:
+            least_slow = min(least_slow, car.slow_steps)
+    return crashed or finished > 0 or least_slow == clock.slow_steps
+
+
+@kernel
+def _scan(w: Worlds, atlas: Atlas, lidar: Lidar, work: NDArray, i: int, c: int) -> None:
+    world, out = w.world[i], w.scans[i, c]
+    m = atlas.maps[world.map]
+    yaw = w.state[i, c, YAW] - m.yaw
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    x, y = to_image(m, w.state[i, c, X], w.state[i, c, Y])
+    x, y = x + lidar.offset * cos, y + lidar.offset * sin
+    if w.car[i, c].absent or not is_free(m, atlas.bits, x, y):
+        for k in range(len(out)):
+            out[k] = 0.0
+        w.car[i, c].clearance = 0.0
+        return
+    w.car[i, c].clearance = see_walls(lidar, work, atlas, m, x, y, f32(cos), f32(sin))
+    count = 0
+    for other in range(w.car.shape[1]):
+        if other != c and not w.car[i, other].absent:
+            body = _body(w, i, other)
+            bx, by = to_image(m, body[0], body[1])
+            count = gather_body(work, count, (bx - x, by - y, body[2] - m.yaw, body[3], body[4]))
+    draw = bits(world.seed, _NOISE + c, world.step)
+    finish_scan(lidar, work, count, f32(cos), f32(sin), world.lidar_noise, draw, out)
+    if world.lidar_dropout > 0.0:
+        k = -1.0
+        while k < len(out):  # jump from one lost beam to the next
+            chance = uniform(draw, _DROPOUT, int(k) + 1)
+            k += 1.0 + np.floor(math.log1p(-chance) / math.log1p(-world.lidar_dropout))
+            if k < len(out):
+                out[int(k)] = lidar.reach
+
+
+@kernel
+def advance(
+    w: Worlds,
+    atlas: Atlas,
+    lidar: Lidar,
+    clock: Clock,
+    work: NDArray,
+    first: int,
+    last: int,
+    commands: NDArray,
+    until: NDArray,
+) -> None:
+    """Run worlds ``first`` to ``last`` up to the physics step ``until``, then scan."""
+    for i in range(first, last):
+        if w.world[i].step < until[i]:
+            while w.world[i].step < until[i]:
+                if _physics_step(w, atlas, clock, i, commands[i]):
+                    break
+            for c in range(w.car.shape[1]):
+                _scan(w, atlas, lidar, work, i, c)
+
+
+@kernel
+def place(
+    w: Worlds, atlas: Atlas, lidar: Lidar, work: NDArray, ids: NDArray, poses: NDArray
+) -> None:
+    """Put the cars of worlds ``ids`` at rest at ``poses``, forget their past, and scan."""
+    for n in range(len(ids)):
+        i = ids[n]
+        w.world[i].step = 0
+        m = atlas.maps[w.world[i].map]
+        for c in range(w.car.shape[1]):
+            car, state = w.car[i, c], w.state[i, c]
+            for k in range(len(state)):
+                state[k] = 0.0
+            for k in range(w.history.shape[2]):
+                w.history[i, c, k, 0] = w.history[i, c, k, 1] = 0.0
+            for k in range(w.lap_ends.shape[2]):
+                w.lap_ends[i, c, k] = 0.0
+            state[X], state[Y], state[YAW] = poses[n, c, 0], poses[n, c, 1], poses[n, c, 2]
+            car.contact = car.crash_step = car.finished = car.slow_steps = car.laps = 0
+            car.progress = car.s = car.lateral = car.track_yaw = 0.0
+            car.node = nearest_node(atlas.nodes, m, state[X], state[Y])
+            follow(atlas.nodes, m, car, state[X], state[Y])
+        for c in range(w.car.shape[1]):
+            _scan(w, atlas, lidar, work, i, c)

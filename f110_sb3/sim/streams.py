@@ -1,0 +1,72 @@
+"""Random numbers that are a pure function of an episode's seed.
+
+A draw is addressed by (seed, stream, index), so there is no generator state to save, and removing
+one car changes nothing that the others draw.
+"""
+
+import math
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.sim.jit import kernel
+
+NAMED_SEEDS = 2**40
+"""Derived seeds lie above this, so training never plays an episode that is evaluated on."""
+
+
+def stream(name: str) -> int:
+    """The number of a named stream."""
+    return zlib.crc32(name.encode())
+
+
+@kernel
+def _mix(value: np.uint64) -> np.uint64:
+    """The SplitMix64 step (Steele, Lea and Flood, 2014)."""
+    value = value + np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@kernel
+def bits(seed: int, source: int, index: int) -> int:
+    """53 random bits."""
+    mixed = _mix(_mix(_mix(np.uint64(seed)) ^ np.uint64(source)) ^ np.uint64(index))
+    return np.int64(mixed >> np.uint64(11))  # type: ignore[return-value]
+
+
+@kernel
+def uniform(seed: int, source: int, index: int) -> float:
+    return float(bits(seed, source, index) / 2.0**53)
+
+
+@kernel
+def _fill(seeds: NDArray, source: int, indices: NDArray, out: NDArray) -> None:
+    for i in range(len(seeds)):
+        out[i] = uniform(seeds[i], source, indices[i])
+
+
+def uniforms(seeds: NDArray, name: str, indices: NDArray | None = None) -> NDArray:
+    """One draw in [0, 1) for each seed."""
+    out = np.empty(len(seeds))
+    indices = np.zeros(len(seeds), np.int64) if indices is None else np.ascontiguousarray(indices)
+    _fill(np.ascontiguousarray(seeds), stream(name), indices, out)
+    return out
+
+
+def between(seeds: NDArray, name: str, bounds: tuple[float, float]) -> NDArray:
+    return bounds[0] + (bounds[1] - bounds[0]) * uniforms(seeds, name)
+
+
+def normals(seeds: NDArray, name: str, indices: NDArray) -> NDArray:
+    """(len(seeds), 2) standard normal draws."""
+    radius = np.sqrt(-2.0 * np.log1p(-uniforms(seeds, name, 2 * indices)))
+    angle = math.tau * uniforms(seeds, name, 2 * indices + 1)
+    return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1)
+
+
+def following(seeds: NDArray) -> NDArray:
+    """The seed of each world's next episode."""
+    return (uniforms(seeds, "next episode") * 2.0**52).astype(np.int64) + NAMED_SEEDS

@@ -1,0 +1,1 @@
+"""Rules: spawns, actions, observations, outcomes, rewards and scripted drivers. No torch."""

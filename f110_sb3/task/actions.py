@@ -1,0 +1,55 @@
+"""From a policy's action to a command of (steering angle, speed)."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from f110_sb3.config import algorithms
+from f110_sb3.config.schema import Agent, Vehicle
+from f110_sb3.errors import UserError
+from f110_sb3.task.parts import checked
+
+DEFAULT_MAX_SPEED = 4.0
+
+
+def top_speed(agent: Agent, vehicle: Vehicle) -> float:
+    given = agent.action.max_speed
+    return min(DEFAULT_MAX_SPEED, vehicle.v_max) if given is None else given
+
+
+def is_discrete(agent: Agent) -> bool:
+    if agent.action.discrete is not None:
+        return agent.action.discrete
+    return agent.action.action_set is not None or algorithms.action_kind(agent.algorithm) == "discrete"
+
+
+class Decoder:
+    def __init__(self, agent: Agent, vehicle: Vehicle) -> None:
+        action = agent.action
+        self.low = np.array([vehicle.s_min, action.min_speed])
+        self.high = np.array([vehicle.s_max, top_speed(agent, vehicle)])
+        self.middle, self.half = (self.high + self.low) / 2, (self.high - self.low) / 2
+        self.table: NDArray | None = None
+        """(actions, 2): the command of each discrete action."""
+        self.space: spaces.Space[Any] = spaces.Box(-1.0, 1.0, (2,), np.float32)
+        if is_discrete(agent):
+            steers = np.linspace(-1, 1, action.steer_bins)
+            speeds = np.linspace(-1, 1, action.speed_bins + 1)[1:]
+            grid = np.array([(steer * abs(steer), speed) for steer in steers for speed in speeds])
+            rows = action.action_set
+            self.table = self.scale(grid) if rows is None else np.array(rows, float)
+            self.space = spaces.Discrete(len(self.table))
+
+    def scale(self, actions: NDArray) -> NDArray:
+        return self.middle + self.half * np.minimum(np.maximum(actions, -1.0), 1.0)  # type: ignore[no-any-return]
+
+    def decode(self, actions: Any, batch: tuple[int, ...], source: str) -> NDArray:
+        """Commands of shape ``batch + (2,)``. ``source`` names the culprit in errors."""
+        if self.table is None:
+            return self.scale(checked(actions, (*batch, 2), source))
+        chosen = checked(actions, batch, source)
+        if ((chosen < 0) | (chosen >= len(self.table)) | (chosen % 1 != 0)).any():
+            raise UserError(f"{source} must give whole numbers from 0 to {len(self.table) - 1}")
+        return self.table[chosen.astype(int)]

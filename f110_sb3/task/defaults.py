@@ -1,0 +1,153 @@
+"""Filling in what a scenario leaves out: cars, roles, presets and the learner's settings."""
+
+import copy
+import re
+from typing import Any
+
+from f110_sb3 import limits
+from f110_sb3.config import algorithms
+from f110_sb3.config.layers import Draft, Layer, dig, merge, nest, preset
+from f110_sb3.errors import UserError, warn
+from f110_sb3.task.rules import TASKS, Task
+
+_SPAWN_GAP = 1.9
+"""m. Each further car starts this much farther along the track."""
+_FOREIGN_TIMESTEPS = 100_000
+
+
+def learns(draft: Draft, name: str, algorithm: Any) -> bool:
+    with draft.problems.at("agents", name, "algorithm"):
+        return algorithms.is_learner(algorithm)
+    return False
+
+
+def _agents(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    agents = data.get("agents")
+    items = agents.items() if isinstance(agents, dict) else ()
+    return {name: agent for name, agent in items if isinstance(agent, dict)}
+
+
+def _roles(task: Task, agents: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    given = [agent.get("role") for agent in agents.values()]
+    unfilled = [role for role in (task.lead, task.rival) if role and role not in given]
+    return {
+        name: agent.get("role") or (unfilled.pop(0) if unfilled else "bystander")
+        for name, agent in agents.items()
+    }
+
+
+def cast(draft: Draft, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The default role, target, algorithm and start of every car."""
+    environment = data["environment"] if isinstance(data.get("environment"), dict) else {}
+    task = TASKS.get(str(environment.get("task")), TASKS["gaplock"])
+    given = _agents(data)
+    numbers = [int(m[1]) for name in given if (m := re.fullmatch(r"car_(0|[1-9]\d{0,3})", name))]
+    count = environment.get("num_agents")
+    if not isinstance(count, int | float) or not 1 <= count <= limits.CARS:
+        needed = 2 if task.rival and not environment.get("id") else 1
+        count = min(max([needed, *(number + 1 for number in numbers)]), limits.CARS)
+    agents = {f"car_{i}": given.get(f"car_{i}", {}) for i in range(int(count))}
+    for name in given.keys() - agents.keys():
+        draft.problems.add(
+            ("agents", name),
+            f"the cars are named car_0 to car_{len(agents) - 1}. Rename it, or raise "
+            f"environment.num_agents (at most {limits.CARS}).",
+        )
+    roles = _roles(task, agents)
+    firsts = {role: name for name, role in reversed(roles.items()) if isinstance(role, str)}
+    anchor = firsts.get(task.rival or task.lead)
+    chosen = [a["algorithm"] for n, a in agents.items() if learns(draft, n, a.get("algorithm"))]
+    leads_choice = [agents[n].get("algorithm") for n in agents if roles[n] == task.lead]
+    for_lead = next((a for a in leads_choice if a in chosen), "cut_in" if chosen else "ppo")
+    defaults, place = {}, 0
+    for name, role in roles.items():
+        others = (other for other in agents if other != name)
+        target = firsts.get(str(task.rival) if role == task.lead else task.lead) or next(others, None)
+        spawn = {"ahead": [0.0, 0.0], "lateral": [-0.3, 0.3]}
+        if name != anchor:
+            ahead = [round(metres + place * _SPAWN_GAP, 2) for metres in (1.2, 2.5)]
+            spawn, place = {"ahead": ahead, "lateral": [-0.6, 0.6]}, place + 1
+        algorithm = for_lead if role == task.lead else "ftg"
+        defaults[name] = {"role": role, "target_id": target, "algorithm": algorithm, "spawn": spawn}
+        if not environment.get("id"):
+            wanted = {"observation": task.observation, "reward": task.rewards.get(str(role))}
+            for section, choice in wanted.items():
+                key = ("agents", name, section)
+                complete = key in draft.with_preset or (data.get("resolved") and section in agents[name])
+                if choice and not complete:
+                    defaults[name][section] = preset(key, choice)
+    return defaults
+
+
+def forget_replaced_algorithms(draft: Draft, own_layers: int) -> set[str]:
+    """Drop the parameters written for an algorithm that the command line then replaces.
+
+    Returns the agents concerned. The first ``own_layers`` layers are the scenario's own.
+    """
+    replaced = set()
+    below = Draft()
+    below.layers = draft.layers[:own_layers]
+    written = below.merged()
+    before = merge(cast(below, written), _agents(written))
+    for name, agent in _agents(draft.merged()).items():
+        old, new = dig(before, (name, "algorithm")), agent.get("algorithm")
+        if old is None or new is None or old == new:
+            continue
+        replaced.add(name)
+        dropped = []
+        for layer in below.layers:
+            for section in ("params", "randomize"):
+                if isinstance(dig(layer.data, ("agents", name, section)), dict):
+                    dropped += layer.data["agents"][name].pop(section)
+        if dropped and not written.get("resolved"):
+            warn(
+                f"{name} was written for {old} and now runs {new} with its shipped settings. "
+                f"Its other sections are kept; these {old} params are not: {', '.join(dropped)}"
+            )
+    return replaced
+
+
+def spell_params_one_way(draft: Draft, name: str) -> None:
+    """Rewrite aliases in each layer, so that a later layer wins whichever spelling it uses."""
+    for layer in draft.layers:
+        params = dig(layer.data, ("agents", name, "params"))
+        for alias, path in algorithms.PARAM_ALIASES.items():
+            if isinstance(params, dict) and alias in params:
+                if dig(params, path) is not None:
+                    message = f"this is the same as {'.'.join(path)}, also given. Keep one."
+                    draft.problems.add(("agents", name, "params", alias), message)
+                value = params.pop(alias)
+                params.update(merge(params, nest(path, value)))
+                prefix = ("agents", name, "params")
+                if line := layer.lines.get((*prefix, alias)):
+                    layer.lines[(*prefix, *path)] = line
+
+
+_SUPERSEDES = {"gradient_steps": "updates_per_transition"}
+
+
+def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Layer:
+    """The shipped settings of a car's algorithm. They were tuned for our simulator only."""
+    algorithm, defaults = data["agents"][name]["algorithm"], {}
+    timesteps = _FOREIGN_TIMESTEPS
+    if algorithm in algorithms.names() and not dig(data, ("environment", "id")):
+        entry = algorithms.entry(algorithm)
+        given = data["agents"][name].get("params")
+        unwanted = {old for new, old in _SUPERSEDES.items() if isinstance(given, dict) and new in given}
+        params = {k: v for k, v in entry.params.items() if with_params and k not in unwanted}
+        defaults = {"training": entry.training, "agents": {name: {"params": params}}}
+        timesteps = entry.timesteps
+    settings = merge({"experiment": {"timesteps": timesteps}}, defaults)
+    return Layer(f"shipped {algorithm} settings", copy.deepcopy(settings))
+
+
+def learner_or_lead(draft: Draft) -> list[str]:
+    """The cars that ``--algo`` applies to."""
+    data = draft.merged()
+    agents = merge(cast(draft, data), _agents(data))
+    learners = [name for name, agent in agents.items() if learns(draft, name, agent.get("algorithm"))]
+    leads = {task.lead for task in TASKS.values()}
+    cars = learners or [name for name, agent in agents.items() if str(agent.get("role")) in leads]
+    if not cars:
+        raise UserError("--algo: the scenario has no car to train")
+    return cars

@@ -1,0 +1,1 @@
+"""Scripted drivers, and the machinery that puts any driver in a car."""

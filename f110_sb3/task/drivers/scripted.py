@@ -1,0 +1,99 @@
+"""Baselines, and drivers that know where the centerline is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.config.fields import NonNegative, Number, Positive
+from f110_sb3.errors import UserError
+from f110_sb3.sim import streams
+from f110_sb3.task.actions import Decoder
+from f110_sb3.task.state import State
+
+
+@dataclass
+class Parked:
+    """Stays where it starts."""
+
+    def act(self, state: State) -> NDArray:
+        return np.zeros((state.n, 2))
+
+
+@dataclass
+class Absent(Parked):
+    """Is not on the track at all."""
+
+
+@dataclass
+class Random:
+    """Draws each decision uniformly from the car's range of actions."""
+
+    def setup(self, state: State) -> None:
+        self.decoder = Decoder(state.agent, state.vehicle)
+
+    def act(self, state: State) -> NDArray:
+        names = (f"random {what} {state.car}" for what in ("steer", "speed"))
+        draws = np.stack([streams.uniforms(state.seed, name, state.periods) for name in names], 1)
+        return self.decoder.scale(2 * draws - 1)
+
+
+class _OnCenterline:
+    def setup(self, state: State) -> None:
+        lines = [track.centerline for track in state.tracks if track.centerline is not None]
+        if len(lines) < len(state.tracks):
+            raise UserError(f"{state.name}'s driver needs a map with a centerline")
+        self.points = np.concatenate([line.points[:-1] for line in lines])
+        self.tangents = np.concatenate([line.tangents for line in lines])
+        self.counts = np.array([len(line.points) - 1 for line in lines])
+        self.firsts = np.cumsum(self.counts) - self.counts
+        self.spacings = np.array([line.length for line in lines]) / self.counts
+        self.closed = np.array([line.closed for line in lines])
+
+    def pursue(self, state: State, ahead: NDArray | float, lateral: NDArray | float) -> NDArray:
+        """The steering angle of the arc to a point beside the centerline, ``ahead`` of the car."""
+        count, spacing = self.counts[state.map], self.spacings[state.map]
+        place = (state.s + ahead) / spacing
+        place = np.where(self.closed[state.map], place % count, place)
+        node = np.clip(place.astype(int), 0, count - 1)
+        along, at = (place - node) * spacing, self.firsts[state.map] + node
+        (x, y), (tx, ty) = self.points[at].T, self.tangents[at].T
+        dx, dy = x + along * tx - lateral * ty - state.x, y + along * ty + lateral * tx - state.y
+        left = np.cos(state.yaw) * dy - np.sin(state.yaw) * dx
+        wheelbase = state.vehicle.lf + state.vehicle.lr
+        return np.arctan2(2 * wheelbase * left, dx**2 + dy**2)  # type: ignore[no-any-return]
+
+
+@dataclass
+class PurePursuit(_OnCenterline):
+    """Follows the centerline, `offset` to its left, and ignores other cars."""
+
+    speed: NonNegative = 3.0
+    lookahead: Positive = 1.2
+    offset: Number = 0.0
+
+    def act(self, state: State) -> NDArray:
+        steer = self.pursue(state, self.lookahead, self.offset)
+        return np.stack(np.broadcast_arrays(steer, self.speed), axis=1)
+
+
+@dataclass
+class CutIn(_OnCenterline):
+    """Holds a place `ahead` of and `aside` from the target, then cuts across, every `cycle` s."""
+
+    ahead: Positive = 1.05
+    aside: NonNegative = 0.6
+    cut_aside: Number = 0.2
+    cycle: Positive = 3.0
+    speed_gain: Positive = 2.0
+    lookahead: Positive = 1.0
+
+    def act(self, state: State) -> NDArray:
+        target = state.target
+        cutting = state.time % self.cycle > self.cycle / 2
+        side = np.where(state.lateral > target.lateral, 1.0, -1.0)
+        lateral = target.lateral + side * np.where(cutting, self.cut_aside, self.aside)
+        room = np.maximum(abs(state.lateral) + state.wall_clearance - state.vehicle.width, 0.0)
+        steer = self.pursue(state, self.lookahead, np.clip(lateral, -room, room))
+        speed = np.maximum(target.speed + self.speed_gain * (self.ahead - state.lead), 0.5)
+        return np.stack([steer, speed], axis=1)

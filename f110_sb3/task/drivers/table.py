@@ -1,0 +1,63 @@
+"""From an agent's `algorithm` to the driver that it names."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from f110_sb3.config.fields import Positive, Range, Section
+from f110_sb3.config.lookup import find_part, load_object
+from f110_sb3.errors import UserError
+from f110_sb3.task.drivers import reactive, scripted
+
+
+class Member(Section):
+    """One driver of a pool."""
+
+    algorithm: str
+    params: dict[str, Any] = {}
+    randomize: dict[str, Range] = {}
+    weight: Positive = 1.0
+
+
+@dataclass
+class Pool:
+    """Draws one of `members` for each episode: `{algorithm, params, randomize, weight}`."""
+
+    members: Annotated[list[Member], Field(min_length=1, max_length=100)]
+
+
+DRIVERS = {
+    "ftg": reactive.FollowTheGap,
+    "ftg_braking": reactive.BrakingFollowTheGap,
+    "disparity_extender": reactive.DisparityExtender,
+    "pure_pursuit": scripted.PurePursuit,
+    "cut_in": scripted.CutIn,
+    "random": scripted.Random,
+    "parked": scripted.Parked,
+    "absent": scripted.Absent,
+    "pool": Pool,
+}
+_ZIP_DRIVER = "f110_sb3.models.driver:ZipDriver"
+"""Loaded as a plug-in is, so that this layer needs no torch."""
+
+
+def is_zip(algorithm: str) -> bool:
+    return algorithm.endswith(".zip")
+
+
+def find_driver(algorithm: str) -> Callable[..., Any]:
+    if is_zip(algorithm):
+        return load_object(_ZIP_DRIVER)  # type: ignore[no-any-return]
+    driver = find_part(algorithm, DRIVERS, "algorithm or driver")
+    batched = driver is Pool or hasattr(driver, "act")
+    if inspect.isclass(driver) and not batched and "__call__" not in dir(driver):
+        raise UserError(f"{algorithm} needs act(state) for a batch, or __call__(scan, speed) for a car")
+    return driver  # type: ignore[no-any-return]
+
+
+def own_arguments(driver: Callable[..., Any], algorithm: str) -> int:
+    """How many leading arguments are supplied to a driver, and so are not its `params`."""
+    return 1 if is_zip(algorithm) else 0 if inspect.isclass(driver) else 2

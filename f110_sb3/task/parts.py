@@ -1,0 +1,74 @@
+"""What reward terms, observation terms and drivers have in common."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.config.lookup import arguments, blame, find_part, is_plugin
+from f110_sb3.errors import UserError
+from f110_sb3.task.state import State
+
+COMMON_KEYS = ("enabled", "type", "scale")
+"""Keys of a term's section that are not its parameters."""
+
+
+def checked(result: Any, shape: tuple[int, ...], source: str) -> NDArray:
+    """``result`` as floats, if it is finite and has the right shape."""
+    try:
+        array = np.asarray(result, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{source} gave {result!r:.60}, not numbers of shape {shape}") from error
+    if array.shape != shape:
+        raise UserError(f"{source} gave shape {array.shape}; expected {shape}")
+    if not np.isfinite(array).all():
+        raise UserError(f"{source} gave NaN or infinity")
+    return array
+
+
+def construct(part: Callable[..., Any], params: Mapping[str, Any], skip: int = 0) -> Any:
+    """An instance of a class, or a function with its parameters bound after the first ``skip``."""
+    if inspect.isclass(part):
+        return part(**arguments(part, params))
+    return functools.partial(part, **arguments(part, params, skip))
+
+
+class Part:
+    """A constructed part. A user's is called with its errors and results checked."""
+
+    def __init__(self, instance: Any, source: str, trusted: bool, state: State) -> None:
+        self.instance, self.source, self.trusted = instance, source, trusted
+        if hasattr(instance, "setup"):
+            with blame(source):
+                instance.setup(state)
+        self.has_memory = hasattr(instance, "reset")
+
+    def call(self, method: Callable[..., Any], shape: tuple[int, ...], *given: Any) -> NDArray:
+        if self.trusted:
+            return method(*given)  # type: ignore[no-any-return]
+        with blame(self.source):
+            return checked(method(*given), shape, self.source)
+
+    def reset(self, ids: NDArray) -> None:
+        if self.has_memory:
+            with blame(self.source):
+                self.instance.reset(ids)
+
+
+def build_terms(
+    sections: Mapping[str, Mapping[str, Any]], built_in: Mapping[str, Any], what: str, state: State
+) -> dict[str, Part]:
+    """The enabled terms of a reward or an observation."""
+    terms = {}
+    for name, section in sections.items():
+        if section["enabled"]:
+            kind = section.get("type", name)
+            source = f"{state.name}'s {what} '{name}'" + (f" ({kind})" if kind != name else "")
+            params = {key: value for key, value in section.items() if key not in COMMON_KEYS}
+            with blame(source):
+                instance = construct(find_part(kind, built_in, what), params, skip=1)
+            terms[name] = Part(instance, source, not is_plugin(kind), state)
+    return terms

@@ -1,0 +1,51 @@
+"""Summing one car's reward terms, and keeping each term's total for the episode."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.task.parts import build_terms
+from f110_sb3.task.reward_terms import REWARD_TERMS, Terminal
+from f110_sb3.task.state import State
+
+
+class Reward:
+    def __init__(self, state: State) -> None:
+        sections = state.agent.reward
+        self.state = state
+        self.terms = build_terms(sections, REWARD_TERMS, "reward term", state)
+        self.totals = np.zeros((len(self.terms), state.n))
+        self._paid = np.zeros_like(self.totals)
+        self._scales = np.array([sections[name].get("scale", 1.0) for name in self.terms])[:, None]
+        timed = [getattr(term.instance, "per_second", True) for term in self.terms.values()]
+        self._timed = np.array(timed, bool)[:, None]
+
+    def reset(self, ids: NDArray) -> None:
+        self.totals[:, ids] = 0.0
+        for term in self.terms.values():
+            term.reset(ids)
+
+    def pay(self) -> NDArray:
+        """(N,): the reward for the control period just played; 0 in worlds that stood still."""
+        state, paid = self.state, self._paid
+        for row, term in enumerate(self.terms.values()):
+            paid[row] = term.call(term.instance, (state.n,), state)
+        paid *= self._scales * np.where(self._timed, state.dt, state.dt > 0)
+        self.totals += paid
+        return paid.sum(axis=0)  # type: ignore[no-any-return]
+
+    def components(self, world: int) -> dict[str, float]:
+        return dict(zip(self.terms, self.totals[:, world].tolist(), strict=True))
+
+    def shaping_against_win(self, win: str) -> tuple[float, float, list[str]]:
+        """The most that shaping can pay in an episode, the pay for ``win``, and unbounded terms."""
+        environment = self.state.environment
+        seconds = environment.max_steps * environment.timestep
+        shaping, prize, unbounded = 0.0, 0.0, []
+        for (name, term), scale in zip(self.terms.items(), self._scales[:, 0], strict=True):
+            if isinstance(term.instance, Terminal):
+                prize += scale * term.instance.payments.get(win, 0.0)
+            elif hasattr(term.instance, "best"):
+                shaping += scale * term.instance.best(seconds)
+            else:
+                unbounded.append(name)
+        return shaping, prize, unbounded

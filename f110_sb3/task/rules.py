@@ -1,0 +1,137 @@
+"""The tasks: their roles, how an episode can end, and who has then won."""
+
+import enum
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.sim.stepping import HALT_CONTACT, HALT_FINISH, HALT_SLOW
+
+RUNNING = -1
+"""The outcome code of an episode that has not ended."""
+
+
+class Event(enum.IntFlag):
+    """What is true of a world. Leads are the cars that the task is about; rivals oppose them."""
+
+    LEAD_CRASHED = enum.auto()
+    RIVAL_CRASHED = enum.auto()
+    LEADS_FINISHED = enum.auto()
+    RIVAL_FINISHED = enum.auto()
+    LEADS_IDLE = enum.auto()
+    OUT_OF_TIME = enum.auto()
+    RIVAL_AHEAD = enum.auto()
+
+
+def _gaplock(events: Event) -> str | None:
+    if Event.RIVAL_FINISHED in events:
+        return "target_finish"
+    if Event.RIVAL_CRASHED in events:
+        if Event.LEAD_CRASHED in events:
+            return "collision"
+        # The rival's crash moves the deadline to the end of `survive_time`.
+        return "target_crash" if Event.OUT_OF_TIME in events else None
+    return _lead_alone(events, "timeout")
+
+
+def _racing(events: Event) -> str | None:
+    if Event.LEADS_FINISHED in events and Event.LEAD_CRASHED not in events:
+        return "finish"
+    return _lead_alone(events, "timeout")
+
+
+def _blocking(events: Event) -> str | None:
+    if Event.RIVAL_CRASHED in events:
+        return "collision" if Event.LEAD_CRASHED in events else "target_crash"
+    if Event.RIVAL_AHEAD in events and Event.LEAD_CRASHED not in events:
+        return "overtaken"
+    if Event.LEADS_FINISHED in events:
+        events |= Event.OUT_OF_TIME
+    return _lead_alone(events, "held")
+
+
+def _lead_alone(events: Event, at_deadline: str) -> str | None:
+    if Event.LEAD_CRASHED in events:
+        return "self_crash"
+    if Event.LEADS_IDLE in events:
+        return "idle_stop"
+    return at_deadline if Event.OUT_OF_TIME in events else None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    lead: str
+    rival: str | None
+    outcomes: tuple[str, ...]
+    classify: Callable[[Event], str | None]
+    wins: Mapping[str, tuple[str, ...]]
+    """The outcomes that are a success for each role."""
+    halts: Mapping[str, int]
+    rewards: Mapping[str, str]
+    """The default reward preset of each role."""
+    observation: str
+    """The default observation preset."""
+
+    @property
+    def roles(self) -> list[str]:
+        return [role for role in (self.lead, self.rival, "bystander") if role]
+
+    @functools.cached_property
+    def table(self) -> NDArray:
+        """The outcome code for every combination of events."""
+        names = (self.classify(Event(events)) for events in range(2 ** len(Event)))
+        return np.array([RUNNING if name is None else self.outcomes.index(name) for name in names])
+
+    def won(self, role: str, outcome: str) -> bool:
+        return outcome in self.wins.get(role, ())
+
+
+TRUNCATING = ("idle_stop", "timeout", "held")
+"""These cut an episode short. Every other outcome terminates it."""
+
+_LEADING = HALT_CONTACT | HALT_SLOW
+TASKS = {
+    "gaplock": Task(
+        lead="attacker",
+        rival="defender",
+        outcomes=(
+            "target_finish",
+            "collision",
+            "target_crash",
+            "self_crash",
+            "idle_stop",
+            "timeout",
+        ),
+        classify=_gaplock,
+        wins={
+            "attacker": ("target_crash",),
+            "defender": ("target_finish", "self_crash", "idle_stop"),
+        },
+        halts={"attacker": _LEADING, "defender": HALT_CONTACT | HALT_FINISH},
+        rewards={"attacker": "gaplock_full", "defender": "defending"},
+        observation="gaplock",
+    ),
+    "racing": Task(
+        lead="racer",
+        rival=None,
+        outcomes=("finish", "self_crash", "idle_stop", "timeout"),
+        classify=_racing,
+        wins={"racer": ("finish",)},
+        halts={"racer": _LEADING | HALT_FINISH},
+        rewards={"racer": "racing"},
+        observation="lidar_only",
+    ),
+    "blocking": Task(
+        lead="blocker",
+        rival="challenger",
+        outcomes=("collision", "target_crash", "overtaken", "self_crash", "idle_stop", "held"),
+        classify=_blocking,
+        wins={"blocker": ("held",), "challenger": ("overtaken",)},
+        halts={"blocker": _LEADING | HALT_FINISH, "challenger": HALT_CONTACT},
+        rewards={"blocker": "blocking", "challenger": "overtaking"},
+        observation="gaplock",
+    ),
+}

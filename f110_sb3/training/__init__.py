@@ -1,0 +1,1 @@
+"""Run folders, training, tuning and hardening."""

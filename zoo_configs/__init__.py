@@ -1,0 +1,1 @@
+"""Shipped data: algorithm settings, presets, scenarios, search spaces, maps and models."""

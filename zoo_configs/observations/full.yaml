@@ -1,0 +1,7 @@
+# Every built-in term. The track term needs a known position on the map.
+lidar: {enabled: true}
+motion: {enabled: true}
+target: {enabled: true}
+command: {enabled: true}
+track: {enabled: true}
+time: {enabled: true}

@@ -1,0 +1,4 @@
+preset: gaplock_medium
+forcing:
+  clearance: {enabled: true}
+  turn: {enabled: true}

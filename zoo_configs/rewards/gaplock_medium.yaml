@@ -1,0 +1,2 @@
+preset: gaplock_simple
+forcing: {enabled: true}
