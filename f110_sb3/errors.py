@@ -2,9 +2,11 @@
 
 import difflib
 import importlib
+import sys
 import warnings
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any
 
 
 class UserError(ValueError):
@@ -17,6 +19,21 @@ class Notice(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=2)
+
+
+def print_notices() -> None:
+    """Show each notice once from now on, as a plain line without Python's file and line."""
+    usual, shown = warnings.showwarning, set()
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if not issubclass(category, Notice):
+            usual(message, category, *rest, **named)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            print(f"warning: {message}", file=sys.stderr, flush=True)
+
+    warnings.simplefilter("always", Notice)
+    warnings.showwarning = show
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

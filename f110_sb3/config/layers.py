@@ -217,7 +217,9 @@ class Draft:
                 value = [] if part == "curriculum" else {}
             if part == "preset" and _takes_preset(key):
                 presets.append((key, value))
-            elif part == "overrides" and (not key or _takes_preset(key)) and isinstance(value, dict):
+            elif (
+                part == "overrides" and (not key or _takes_preset(key)) and isinstance(value, dict)
+            ):
                 pending += [((*key, *dots.split(".")), item) for dots, item in value.items()]
             elif (*key, part) == ("environment", "render"):
                 if dig(self.layers[-1].data, ("rendering", "enabled"), value) != value:
@@ -243,3 +245,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def flatten(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one with dotted keys."""
+    flat = {}
+    for key, value in data.items():
+        nested = isinstance(value, dict) and value
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat

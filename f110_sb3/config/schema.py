@@ -378,7 +378,9 @@ class Scenario(Section):
         """Plain data that loads back to this scenario, whatever the shipped defaults become."""
         data = self.model_dump(mode="json")
         if self.environment.id is not None:
-            data["environment"] = {k: v for k, v in data["environment"].items() if k in FOREIGN_KEYS}
+            data["environment"] = {
+                k: v for k, v in data["environment"].items() if k in FOREIGN_KEYS
+            }
             data["agents"] = {
                 name: {"algorithm": agent.algorithm, "params": agent.params}
                 for name, agent in self.agents.items()

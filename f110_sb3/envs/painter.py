@@ -83,7 +83,9 @@ class _Ground:
         corners = camera.to_world(np.array([(0.0, 0.0), (1.0, 0.0), (0.0, 1.0)]))
         origin, right, down = self.track.to_image(corners) / self.track.resolution
         affine = np.stack([right - origin, down - origin, origin], axis=1)
-        return self.floor.transform(camera.size, Image.Transform.AFFINE, _flat(affine)).convert("RGB")
+        return self.floor.transform(camera.size, Image.Transform.AFFINE, _flat(affine)).convert(
+            "RGB"
+        )
 
 
 class Painter:
@@ -163,7 +165,9 @@ class Painter:
             draw.circle(_flat(camera(state[:2])), radius, outline=CRASH, width=2 * _FINE)
 
     def _read_out(self, draw: ImageDraw.ImageDraw, scene: Scene, cars: NDArray) -> None:
-        def text(x: float, y: float, words: str, colour: Any, size: int, anchor: str = "lm") -> None:
+        def text(
+            x: float, y: float, words: str, colour: Any, size: int, anchor: str = "lm"
+        ) -> None:
             draw.text((x * _FINE, y * _FINE), words, colour, _font(size), anchor)
 
         def panel(*box: float) -> None:

@@ -18,7 +18,11 @@ from f110_sb3.task.drivers.crew import Crew
 from f110_sb3.task.parts import checked
 
 Step = tuple[
-    dict[str, NDArray], dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, Any]]
+    dict[str, NDArray],
+    dict[str, float],
+    dict[str, bool],
+    dict[str, bool],
+    dict[str, dict[str, Any]],
 ]
 _ONLY_WORLD = np.array([0])
 
@@ -109,7 +113,9 @@ class ArenaParallelEnv(ParallelEnv):  # type: ignore[misc]
         if not self.agents:
             raise UserError("there is no episode to step. Call reset() first.")
         if actions.keys() != self._cars.keys():
-            raise UserError(f"step() needs an action for each of {self.agents}, not {list(actions)}")
+            raise UserError(
+                f"step() needs an action for each of {self.agents}, not {list(actions)}"
+            )
         for name, car in self._cars.items():
             action, source = actions[name], f"the action of {name}"
             if isinstance(action, Command):

@@ -57,7 +57,9 @@ class BatchVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         setattr(self, attr_name, value)
 
-    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any
+    ) -> list[Any]:
         result = getattr(self, method_name)(*args, **kwargs)
         return [result for _ in self._get_indices(indices)]
 
@@ -69,7 +71,11 @@ class ArenaVecEnv(BatchVecEnv):
     """One row for each learning car of each world: row ``world * learners + k``."""
 
     def __init__(
-        self, scenario: Scenario, worlds: int, seed: int | None = None, render_mode: str | None = None
+        self,
+        scenario: Scenario,
+        worlds: int,
+        seed: int | None = None,
+        render_mode: str | None = None,
     ) -> None:
         self.cars = subjects(scenario)
         self.arena = arena = Arena(scenario, worlds, self.cars)

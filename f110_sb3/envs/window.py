@@ -26,7 +26,9 @@ class Window:
             pygame.display.init()
         except pygame.error as error:
             raise UserError(f"cannot open a window ({error}). {advice}") from error
-        if pygame.display.get_driver() in ("offscreen", "dummy") and not os.getenv("SDL_VIDEODRIVER"):
+        if pygame.display.get_driver() in ("offscreen", "dummy") and not os.getenv(
+            "SDL_VIDEODRIVER"
+        ):
             pygame.display.quit()
             raise UserError(f"there is no display for a window. {advice}")
         pygame.display.set_caption("f110-sb3")

@@ -17,8 +17,7 @@ _HALF_DIAGONAL = CELL * math.sqrt(0.5)
 _FLOATS = ("x", "y", "cos", "sin", "yaw", "resolution", "length", "fx0", "fy0", "fx1", "fy1")
 _INTS = ("rows", "columns", "bits", "cell_rows", "cell_columns", "cells", "line", "nodes")
 MAP = np.dtype(
-    [(name, "f8") for name in _FLOATS]
-    + [(name, "i8") for name in (*_INTS, "closed", "has_finish")]
+    [(name, "f8") for name in _FLOATS] + [(name, "i8") for name in (*_INTS, "closed", "has_finish")]
 )
 """One track: its origin, finish line and sizes, and where its part of each flat array starts."""
 NODE = np.dtype([(name, "f8") for name in ("x", "y", "dx", "dy", "yaw", "s", "length")])

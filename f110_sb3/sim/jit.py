@@ -25,7 +25,7 @@ def source_hash() -> str:
     """
     package = Path(__file__).parent.parent
     digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted([*package.glob("sim/**/*.py"), *package.glob("task/**/*.py")]):
+    for path in sorted(package.rglob("*.py")):
         source = path.read_bytes()
         if "sim" in path.relative_to(package).parts or b"@kernel" in source:
             digest.update(source)
@@ -37,7 +37,9 @@ def _compile(function: Kernel, **options: Any) -> Kernel:
     theirs = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = str(cache_dir() / "kernels" / source_hash())  # type: ignore[attr-defined]
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)  # type: ignore[no-any-return]
+        return numba.njit(cache=True, nogil=True, forceinline=True, error_model="numpy", **options)(
+            function
+        )  # type: ignore[no-any-return]
     finally:
         numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
 

@@ -158,7 +158,14 @@ def gather_body(work: NDArray, count: int, body: tuple[float, ...]) -> int:
 
 @vector_kernel
 def finish_scan(
-    lidar: Lidar, work: NDArray, count: int, cos: f32, sin: f32, noise: float, draw: int, out: NDArray
+    lidar: Lidar,
+    work: NDArray,
+    count: int,
+    cos: f32,
+    sin: f32,
+    noise: float,
+    draw: int,
+    out: NDArray,
 ) -> None:
     """Paint the gathered cars and write ranges with noise. ``draw`` is a random integer."""
     if count:

@@ -25,7 +25,9 @@ def require_memory(size: int, what: str, fix: str) -> None:
     """Refuse an allocation that would take more memory than is free."""
     free = psutil.virtual_memory().available
     if size > free:
-        raise UserError(f"{what} needs {size / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free. {fix}")
+        raise UserError(
+            f"{what} needs {size / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free. {fix}"
+        )
 
 
 class Simulator:
@@ -70,7 +72,9 @@ class Simulator:
         clock = stepping.Clock(settings.timestep, idle.speed_threshold, idle.patience_steps, flags)
 
         if threads is None:
-            cost = worlds * cars * (0.5 + 0.15 * settings.action_repeat + settings.lidar_beams / 2e3)
+            cost = (
+                worlds * cars * (0.5 + 0.15 * settings.action_repeat + settings.lidar_beams / 2e3)
+            )
             threads = min(usable_cores(), _MOST_THREADS, int(cost / _MICROSECONDS_PER_THREAD))
         bounds = np.linspace(0, worlds, max(min(threads, worlds), 1) + 1).astype(int).tolist()
         self._work = make_scratch(self.lidar)

@@ -22,7 +22,9 @@ def top_speed(agent: Agent, vehicle: Vehicle) -> float:
 def is_discrete(agent: Agent) -> bool:
     if agent.action.discrete is not None:
         return agent.action.discrete
-    return agent.action.action_set is not None or algorithms.action_kind(agent.algorithm) == "discrete"
+    return (
+        agent.action.action_set is not None or algorithms.action_kind(agent.algorithm) == "discrete"
+    )
 
 
 class Decoder:

@@ -45,7 +45,9 @@ class Arena:
         """Only ``watched`` cars, by default all, are given observations and rewards."""
         environment, names = scenario.environment, list(scenario.agents)
         if environment.id is not None:
-            raise UserError(f"this needs the F1TENTH simulator, not environment.id {environment.id}")
+            raise UserError(
+                f"this needs the F1TENTH simulator, not environment.id {environment.id}"
+            )
         self.scenario, self.n, self.task = scenario, worlds, TASKS[environment.task]
         agents, sides = list(scenario.agents.values()), _sides(scenario)
         halts = [self.task.halts[a.role] if s else 0 for a, s in zip(agents, sides, strict=True)]
@@ -53,7 +55,9 @@ class Arena:
         threads = scenario.training.threads
         self.simulator = Simulator(environment, tracks, vehicles, worlds, halts, threads)
         if environment.task != "gaplock" and any(track.centerline is None for track in tracks):
-            raise UserError(f"{environment.task} needs a map with a centerline, to measure progress")
+            raise UserError(
+                f"{environment.task} needs a map with a centerline, to measure progress"
+            )
         self.spawner = Spawner(scenario, self.simulator)
         targets = [names.index(a.target_id or n) for n, a in scenario.agents.items()]
         self.rules = referee.Rules(
@@ -75,7 +79,9 @@ class Arena:
         cars = list(range(len(names)) if watched is None else watched)
         self.observers = {car: Observer(self.states[car], agents[car]) for car in cars}
         self.rewards = {car: Reward(self.states[car]) for car in cars}
-        self.global_space = spaces.Box(-_GLOBAL_BOUND, _GLOBAL_BOUND, (len(names) * _GLOBAL_SIZE + 1,))
+        self.global_space = spaces.Box(
+            -_GLOBAL_BOUND, _GLOBAL_BOUND, (len(names) * _GLOBAL_SIZE + 1,)
+        )
         self._judged = (self.simulator.worlds, self.simulator.atlas.maps, self.rules, self.episodes)
         self._step, self._deadline = self.states[0].step, self.episodes["deadline"]
 
@@ -157,6 +163,11 @@ class Arena:
         for state in self.states:
             angle = state.yaw - state.track_yaw
             columns += [state.lead / 2, state.lateral, np.sin(angle), np.cos(angle)]
-            columns += [state.speed / 4, state.steer / 0.4, state.yaw_rate / 3, state.wall_clearance]
+            columns += [
+                state.speed / 4,
+                state.steer / 0.4,
+                state.yaw_rate / 3,
+                state.wall_clearance,
+            ]
         columns.append(self._step / self.scenario.environment.max_steps)
         return np.stack(columns, axis=1).clip(-_GLOBAL_BOUND, _GLOBAL_BOUND).astype(np.float32)

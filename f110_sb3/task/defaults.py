@@ -62,7 +62,9 @@ def cast(draft: Draft, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
     defaults, place = {}, 0
     for name, role in roles.items():
         others = (other for other in agents if other != name)
-        target = firsts.get(str(task.rival) if role == task.lead else task.lead) or next(others, None)
+        target = firsts.get(str(task.rival) if role == task.lead else task.lead) or next(
+            others, None
+        )
         spawn = {"ahead": [0.0, 0.0], "lateral": [-0.3, 0.3]}
         if name != anchor:
             ahead = [round(metres + place * _SPAWN_GAP, 2) for metres in (1.2, 2.5)]
@@ -73,7 +75,9 @@ def cast(draft: Draft, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
             wanted = {"observation": task.observation, "reward": task.rewards.get(str(role))}
             for section, choice in wanted.items():
                 key = ("agents", name, section)
-                complete = key in draft.with_preset or (data.get("resolved") and section in agents[name])
+                complete = key in draft.with_preset or (
+                    data.get("resolved") and section in agents[name]
+                )
                 if choice and not complete:
                     defaults[name][section] = preset(key, choice)
     return defaults
@@ -123,7 +127,12 @@ def spell_params_one_way(draft: Draft, name: str) -> None:
                     layer.lines[(*prefix, *path)] = line
 
 
-_SUPERSEDES = {"gradient_steps": "updates_per_transition"}
+_SUPERSEDES = {
+    ("gradient_steps",): ("updates_per_transition",),
+    ("policy_kwargs", "optimizer_class"): ("policy_kwargs", "optimizer_kwargs"),
+    ("use_rms_prop",): ("policy_kwargs", "optimizer_kwargs"),
+}
+"""A user who gives the first does not get the shipped value of the second."""
 
 
 def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Layer:
@@ -132,9 +141,10 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
     timesteps = _FOREIGN_TIMESTEPS
     if algorithm in algorithms.names() and not dig(data, ("environment", "id")):
         entry = algorithms.entry(algorithm)
-        given = data["agents"][name].get("params")
-        unwanted = {old for new, old in _SUPERSEDES.items() if isinstance(given, dict) and new in given}
-        params = {k: v for k, v in entry.params.items() if with_params and k not in unwanted}
+        params = copy.deepcopy(entry.params) if with_params else {}
+        for given, shipped in _SUPERSEDES.items():
+            if dig(data, ("agents", name, "params", *given)) is not None:
+                dig(params, shipped[:-1], {}).pop(shipped[-1], None)
         defaults = {"training": entry.training, "agents": {name: {"params": params}}}
         timesteps = entry.timesteps
     settings = merge({"experiment": {"timesteps": timesteps}}, defaults)
@@ -145,7 +155,9 @@ def learner_or_lead(draft: Draft) -> list[str]:
     """The cars that ``--algo`` applies to."""
     data = draft.merged()
     agents = merge(cast(draft, data), _agents(data))
-    learners = [name for name, agent in agents.items() if learns(draft, name, agent.get("algorithm"))]
+    learners = [
+        name for name, agent in agents.items() if learns(draft, name, agent.get("algorithm"))
+    ]
     leads = {task.lead for task in TASKS.values()}
     cars = learners or [name for name, agent in agents.items() if str(agent.get("role")) in leads]
     if not cars:

@@ -84,9 +84,7 @@ class Motion(_Scaled):
 class Target(_Scaled):
     """The target in this car's frame and this car in the target's, and the target's motion."""
 
-    divisors = tuple(
-        zip(RELATIVE, (2.0, 1.0, 2.0, 1.0, 0.5, 1.0, 4.0, 0.4, 3.0), strict=False)
-    )
+    divisors = tuple(zip(RELATIVE, (2.0, 1.0, 2.0, 1.0, 0.5, 1.0, 4.0, 0.4, 3.0), strict=False))
     sees_target = True
 
     def __call__(self, state: State, car: int) -> NDArray:

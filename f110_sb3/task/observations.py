@@ -35,7 +35,9 @@ class Observer:
         self._ends = np.cumsum([part.shape[1] for part in bounds]).tolist()
         self.stack = agent.frame_stack
         self.space = spaces.Box(np.tile(self._low, self.stack), np.tile(self._high, self.stack))
-        self._frames = np.zeros((state.n if self.stack > 1 else 0, self.stack, len(self._low)), "f4")
+        self._frames = np.zeros(
+            (state.n if self.stack > 1 else 0, self.stack, len(self._low)), "f4"
+        )
         self._seen = np.full(state.n, -1)
         """The control period of each world's newest frame; -1 after a reset."""
 

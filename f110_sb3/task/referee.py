@@ -77,7 +77,13 @@ def _relate(w: Worlds, maps: NDArray, targets: NDArray, i: int, out: NDArray) ->
 
 @kernel
 def begin(
-    w: Worlds, maps: NDArray, rules: Rules, episodes: NDArray, out: NDArray, ids: NDArray, steps: int
+    w: Worlds,
+    maps: NDArray,
+    rules: Rules,
+    episodes: NDArray,
+    out: NDArray,
+    ids: NDArray,
+    steps: int,
 ) -> None:
     """Start episodes of at most ``steps`` physics steps in the worlds ``ids``."""
     for i in ids:
@@ -113,7 +119,9 @@ def judge(w: Worlds, maps: NDArray, rules: Rules, episodes: NDArray, out: NDArra
                 events |= _RIVAL_FINISHED * car.finished
                 if car.contact:
                     end = car.crash_step + rules.survive_steps
-                    episode.deadline = min(end, episode.deadline) if events & _RIVAL_CRASHED else end
+                    episode.deadline = (
+                        min(end, episode.deadline) if events & _RIVAL_CRASHED else end
+                    )
                     events |= _RIVAL_CRASHED
         if leads:
             events |= _LEADS_FINISHED * (finished == leads) | _LEADS_IDLE * (idle == leads)

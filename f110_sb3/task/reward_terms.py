@@ -216,7 +216,20 @@ class Progress:
         return abs(self.per_metre) * self.max_speed * seconds
 
 
+@dataclass
+class Time:
+    """Charges for every second, so that sooner is better."""
+
+    cost: Number = 0.1
+
+    def __call__(self, state: State) -> NDArray:
+        return np.full(state.n, -self.cost)
+
+    def best(self, seconds: float) -> float:
+        return max(-self.cost, 0.0) * seconds
+
+
 REWARD_TERMS = {
     term.__name__.lower(): term
-    for term in (Terminal, Pressure, Distance, Heading, Speed, Forcing, Penalties, Progress)
+    for term in (Terminal, Pressure, Distance, Heading, Speed, Forcing, Penalties, Progress, Time)
 }

@@ -120,7 +120,9 @@ def _with_speed_limits(scenario: Scenario) -> Scenario:
     for name, agent in agents.items():
         if agent.role == lead or algorithms.is_learner(agent.algorithm):
             limit = {"max_speed": top_speed(agent, scenario.vehicle(name))}
-            agents[name] = agent.model_copy(update={"action": agent.action.model_copy(update=limit)})
+            agents[name] = agent.model_copy(
+                update={"action": agent.action.model_copy(update=limit)}
+            )
     return scenario.model_copy(update={"agents": agents})
 
 

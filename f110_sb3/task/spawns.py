@@ -44,7 +44,13 @@ def _within(bounds: NDArray, seed: int, index: int) -> float:
 
 @kernel
 def _draw(
-    atlas: Atlas, world: NDArray, ids: NDArray, starts: NDArray, ranges: NDArray, sizes: NDArray, out: NDArray
+    atlas: Atlas,
+    world: NDArray,
+    ids: NDArray,
+    starts: NDArray,
+    ranges: NDArray,
+    sizes: NDArray,
+    out: NDArray,
 ) -> int:
     """Fill ``out`` with poses. Returns the map that had no room for them, or -1."""
     for n in range(len(ids)):

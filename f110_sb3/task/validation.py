@@ -55,13 +55,17 @@ def check_terms(problems: Problems, key: Key, sections: Any, task: Task) -> None
                     construct(part, params, skip=1)
 
 
-def check_driver(problems: Problems, key: Key, agent: dict[str, Any], in_pool: bool = False) -> None:
+def check_driver(
+    problems: Problems, key: Key, agent: dict[str, Any], in_pool: bool = False
+) -> None:
     """Validate a scripted car's `params` and `randomize`, and fill in the defaults."""
     algorithm, given = str(agent.get("algorithm")), agent.get("params", {})
     with problems.at(*key, "algorithm"):
         if algorithm.isidentifier() and algorithm not in DRIVERS:
             choices = [*DRIVERS, *(() if in_pool else algorithms.names())]
-            raise UserError(f"unknown algorithm or driver '{algorithm}'. {suggest(algorithm, choices)}")
+            raise UserError(
+                f"unknown algorithm or driver '{algorithm}'. {suggest(algorithm, choices)}"
+            )
         driver = find_driver(algorithm)
         if driver is Pool and in_pool:
             raise UserError("a pool cannot hold a pool. List its members here.")
@@ -81,7 +85,9 @@ def check_driver(problems: Problems, key: Key, agent: dict[str, Any], in_pool: b
             check_driver(problems, (*key, "params", "members", index), member, in_pool=True)
 
 
-def _check_action(problems: Problems, key: Key, agent: Agent, vehicle: Vehicle, period: float) -> None:
+def _check_action(
+    problems: Problems, key: Key, agent: Agent, vehicle: Vehicle, period: float
+) -> None:
     action, top = agent.action, top_speed(agent, vehicle)
     if not vehicle.v_min <= action.min_speed < top <= vehicle.v_max:
         problems.add(
@@ -98,7 +104,9 @@ def _check_action(problems: Problems, key: Key, agent: Agent, vehicle: Vehicle, 
             )
     kind, discrete = algorithms.action_kind(agent.algorithm), is_discrete(agent)
     if kind == ("continuous" if discrete else "discrete"):
-        problems.add(key, f"{agent.algorithm} needs {kind} actions. Remove discrete and action_set.")
+        problems.add(
+            key, f"{agent.algorithm} needs {kind} actions. Remove discrete and action_set."
+        )
     if action.action_set is not None and not discrete:
         problems.add((*key, "action_set"), "has no effect with discrete: false")
     if (action.steer_bins, action.speed_bins) != (Action().steer_bins, Action().speed_bins) and (
@@ -119,7 +127,9 @@ def _check_cast(problems: Problems, scenario: Scenario, task: Task) -> None:
     for role in (task.lead, task.rival):
         if role and role not in roles.values():
             alone = " One car alone can run environment.task: racing." if len(roles) == 1 else ""
-            problems.add(("agents",), f"{scenario.environment.task} needs a car with role {role}.{alone}")
+            problems.add(
+                ("agents",), f"{scenario.environment.task} needs a car with role {role}.{alone}"
+            )
     for name, agent in scenario.agents.items():
         key, others = ("agents", name), [other for other in roles if other != name]
         if agent.role not in task.roles:
@@ -152,7 +162,9 @@ def _check_environment(problems: Problems, environment: Environment, cars: int) 
         problems.add(("environment", "survive_time"), "applies to gaplock only")
     options = environment.map_options
     if options.wall_rule == "f1tenth" and (options.negate, options.free_thresh) != (None, None):
-        problems.add(("environment", "map_options"), "wall_rule f1tenth ignores negate and free_thresh")
+        problems.add(
+            ("environment", "map_options"), "wall_rule f1tenth ignores negate and free_thresh"
+        )
 
 
 def check_agreement(problems: Problems, scenario: Scenario) -> None:

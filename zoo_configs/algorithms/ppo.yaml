@@ -8,4 +8,7 @@ params:
   batch_size: 1024
   n_epochs: 10
   gamma: 0.98
-  policy_kwargs: {net_arch: [64, 64], log_std_init: -0.7}
+  policy_kwargs:
+    net_arch: [64, 64]
+    log_std_init: -0.7
+    optimizer_kwargs: {fused: true, eps: 1e-5}

@@ -126,7 +126,9 @@ def derive_centerline(free: NDArray, resolution: float, hint: NDArray | None) ->
     rows, columns = np.flatnonzero(free.any(axis=1)), np.flatnonzero(free.any(axis=0))
     free = free[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     factor = max(int(_GRID_METRES / resolution + 1e-6), 1)
-    factor = max(factor, min(math.ceil(math.sqrt(free.size / _GRID_PIXELS)), int(0.25 / resolution)))
+    factor = max(
+        factor, min(math.ceil(math.sqrt(free.size / _GRID_PIXELS)), int(0.25 / resolution))
+    )
     size = factor * resolution
     corner = np.array([columns[0], rows[0]]) * resolution - size
     room = ndimage.distance_transform_edt(np.pad(coarsen(free, factor), 1)) * size
@@ -140,7 +142,9 @@ def derive_centerline(free: NDArray, resolution: float, hint: NDArray | None) ->
         return None
     points = Centerline.through((pixels[:, ::-1] + 0.5) * size + corner, closed).points
     mode = "wrap" if closed else "nearest"
-    points = ndimage.gaussian_filter1d(points[: -1 if closed else None], 0.4 / SPACING, 0, mode=mode)
+    points = ndimage.gaussian_filter1d(
+        points[: -1 if closed else None], 0.4 / SPACING, 0, mode=mode
+    )
     line = Centerline.through(points, closed)
     x, y = line.points.T
     span = line.points[-1] - line.points[0]

@@ -41,7 +41,9 @@ def load_track(name: str, options: MapOptions) -> Track:
     path = paths.require(name, "map", shelf="maps")
     files, meta = map_files(path, options), ros.read_map_file(path, options)
     image = read_bytes(files["image"], limits.IMAGE_BYTES)
-    line = read_bytes(files["centerline"], limits.CENTERLINE_BYTES) if "centerline" in files else b""
+    line = (
+        read_bytes(files["centerline"], limits.CENTERLINE_BYTES) if "centerline" in files else b""
+    )
     settings = meta.model_dump_json(exclude={"image"}) + f"{options.wall_rule} {options.reverse}"
     digest = digest_of(image, line, settings)
     track = cached_track(path.stem, digest, lambda: _prepare(files, image, meta, options))
@@ -101,7 +103,9 @@ def _prepare(files: dict[str, Path], image: bytes, meta: ros.MapFile, options: M
         finish, track = None, replace(track, start=None)  # both belong to the other direction
     if finish is None and line is not None and not line.closed:
         finish = _line_across(track, line)
-    return replace(track, segments=trace_walls(free, meta.resolution), centerline=line, finish=finish)
+    return replace(
+        track, segments=trace_walls(free, meta.resolution), centerline=line, finish=finish
+    )
 
 
 def _looks_inverted(free: NDArray, resolution: float) -> bool:

@@ -80,7 +80,10 @@ def read_map_file(path: Path, options: MapOptions) -> MapFile:
     replaced = options.model_dump(include={"negate", "occupied_thresh", "free_thresh"})
     for key in document.data:
         # Extra keys are tolerated, but one that is ours in another case would be a silent misread.
-        if key not in MapFile.model_fields and key.lower().replace("-", "_") in MapFile.model_fields:
+        if (
+            key not in MapFile.model_fields
+            and key.lower().replace("-", "_") in MapFile.model_fields
+        ):
             problems.unknown((key,), MapFile.model_fields)
     meta = problems.validate(
         MapFile, document.data | {key: v for key, v in replaced.items() if v is not None}

@@ -121,7 +121,9 @@ class Seat:
 
     def gap(self, world: int) -> NDArray | None:
         """The gap that the driver last chose, if it is one that chooses gaps."""
-        gaps = getattr(getattr(self.drivers[self.chosen[world]].part, "instance", None), "gap", None)
+        gaps = getattr(
+            getattr(self.drivers[self.chosen[world]].part, "instance", None), "gap", None
+        )
         return gaps[world].copy() if np.shape(gaps) == (self.state.n, 2) else None  # type: ignore[index]
 
 

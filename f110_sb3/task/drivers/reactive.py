@@ -25,7 +25,9 @@ def _in_view(angles: NDArray, fov: float) -> tuple[int, int, float]:
 
 
 @kernel
-def _follow_gap(scans: NDArray, car: int, angles: NDArray, p: NDArray, out: NDArray, gaps: NDArray) -> None:
+def _follow_gap(
+    scans: NDArray, car: int, angles: NDArray, p: NDArray, out: NDArray, gaps: NDArray
+) -> None:
     for i in range(len(out)):
         first, end, spacing = _in_view(angles, p[i].fov)
         scan = scans[i, car, first:end]
@@ -44,11 +46,15 @@ def _follow_gap(scans: NDArray, car: int, angles: NDArray, p: NDArray, out: NDAr
         gaps[i, 0] = angles[last - widest + 1] if widest else 0.0
         gaps[i, 1] = angles[last] if widest else 0.0
         out[i, 0] = p[i].steering_gain * (gaps[i, 0] + gaps[i, 1]) / 2
-        out[i, 1] = p[i].speed * (p[i].corner_factor if abs(out[i, 0]) >= p[i].corner_steer else 1.0)
+        out[i, 1] = p[i].speed * (
+            p[i].corner_factor if abs(out[i, 0]) >= p[i].corner_steer else 1.0
+        )
 
 
 @kernel
-def _brake(scans: NDArray, car: int, cos: NDArray, sin: NDArray, bumper: float, p: NDArray, out: NDArray) -> None:
+def _brake(
+    scans: NDArray, car: int, cos: NDArray, sin: NDArray, bumper: float, p: NDArray, out: NDArray
+) -> None:
     for i in range(len(out)):
         scan, free = scans[i, car], math.inf
         for k in range(len(scan)):
@@ -58,7 +64,9 @@ def _brake(scans: NDArray, car: int, cos: NDArray, sin: NDArray, bumper: float, 
 
 
 @kernel
-def _extend(scans: NDArray, car: int, angles: NDArray, p: NDArray, safe: NDArray, out: NDArray) -> None:
+def _extend(
+    scans: NDArray, car: int, angles: NDArray, p: NDArray, safe: NDArray, out: NDArray
+) -> None:
     for i in range(len(out)):
         first, end, spacing = _in_view(angles, p[i].fov)
         scan = scans[i, car]
@@ -78,7 +86,9 @@ def _extend(scans: NDArray, car: int, angles: NDArray, p: NDArray, safe: NDArray
             elif safe[k] == deepest and high == k - 1:
                 high = k
         out[i, 0] = p[i].steering_gain * (angles[low] + angles[high]) / 2
-        out[i, 1] = p[i].speed * (p[i].corner_factor if abs(out[i, 0]) >= p[i].corner_steer else 1.0)
+        out[i, 1] = p[i].speed * (
+            p[i].corner_factor if abs(out[i, 0]) >= p[i].corner_steer else 1.0
+        )
 
 
 @dataclass

@@ -54,7 +54,9 @@ def find_driver(algorithm: str) -> Callable[..., Any]:
     driver = find_part(algorithm, DRIVERS, "algorithm or driver")
     batched = driver is Pool or hasattr(driver, "act")
     if inspect.isclass(driver) and not batched and "__call__" not in dir(driver):
-        raise UserError(f"{algorithm} needs act(state) for a batch, or __call__(scan, speed) for a car")
+        raise UserError(
+            f"{algorithm} needs act(state) for a batch, or __call__(scan, speed) for a car"
+        )
     return driver  # type: ignore[no-any-return]
 
 

@@ -1,0 +1,36 @@
+"""What our callbacks share."""
+
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+
+class Stop(Exception):
+    """Ends ``learn`` between two rollouts, where a run can be saved and resumed exactly.
+
+    Returning False from ``on_step`` would end it before the last transition is stored.
+    """
+
+    def __init__(self, status: str) -> None:
+        super().__init__(status)
+        self.status = status
+
+
+class Callback(BaseCallback):
+    """A callback that keeps all it must remember in ``state``, as plain data for checkpoints."""
+
+    def __init__(self, **state: Any) -> None:
+        super().__init__()
+        self.state = state
+
+    def _on_step(self) -> bool:
+        return True
+
+    def is_due(self, every: int) -> bool:
+        """Whether a multiple of ``every`` timesteps has passed since this last returned True."""
+        count = self.model.num_timesteps // every if every else 0
+        due, self.state["count"] = count > self.state.get("count", 0), count
+        return due
+
+    def finish(self) -> None:
+        """Training has reached its end. Not called when it is interrupted."""

@@ -1,0 +1,50 @@
+"""What several verbs do alike."""
+
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+
+import torch
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from f110_sb3.config.layers import parse_assignments
+from f110_sb3.evaluation.subject import Subject, open_subject
+from f110_sb3.training.run_folder import newest_run
+
+PRETRAINED = "gaplock_general"
+
+
+def policy_name(options: Namespace) -> str:
+    if options.policy is not None:
+        return str(options.policy)
+    newest = newest_run()
+    print(
+        f"Using the newest run, {newest}"
+        if newest
+        else f"No runs yet: using the shipped {PRETRAINED}"
+    )
+    return str(newest or PRETRAINED)
+
+
+def subject_of(options: Namespace, name: str | None = None) -> Subject:
+    torch.set_num_threads(1)  # as in training, so that a logged score is reproduced exactly
+    overrides = parse_assignments(options.set)
+    name = name or policy_name(options)
+    return open_subject(name, options.scenario, overrides, options.algo, options.allow_plugins)
+
+
+def seeds_of(options: Namespace) -> range:
+    return range(options.seed, options.seed + options.episodes)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Every cell is plain text, whatever it holds."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(Text(title), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(table)

@@ -1,0 +1,142 @@
+"""From checked `params` to a stock SB3 model."""
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.utils import FloatSchedule, LinearSchedule, update_learning_rate
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from f110_sb3.config.lookup import blame
+from f110_sb3.errors import UserError
+from f110_sb3.models.central_critic import CentralCriticPolicy
+from f110_sb3.models.params import Normalize, algorithm_class, heads, named_class, policy_name
+from f110_sb3.sim.simulator import require_memory
+
+PATCHED = ("_update_learning_rate", "_update_current_progress_remaining")
+"""Methods that may be replaced on one model. They are left out of its zip."""
+_OWN_RATES = {"lr_actor": "actor", "lr_critic": "critic", "lr_alpha": "ent_coef_optimizer"}
+_NOISE_TIME_STEP = 1.0
+_NOISE_PULL = 0.15
+
+
+def _schedule(value: Any) -> Any:
+    linear = isinstance(value, str) and value.startswith("lin_")
+    return LinearSchedule(float(value.removeprefix("lin_")), 0.0, 1.0) if linear else value
+
+
+def _with_objects(section: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: named_class(key, value)
+        if isinstance(value, str) and (key == "activation_fn" or key.endswith("_class"))
+        else _schedule(value)
+        for key, value in section.items()
+    }
+
+
+def _policy_kwargs(cls: type[BaseAlgorithm], arguments: dict[str, Any]) -> dict[str, Any]:
+    kwargs = _with_objects(arguments.get("policy_kwargs") or {})
+    own = {head: arguments.pop(f"{head}_hidden_dims", None) for head in heads(cls)}
+    if any(layers is not None for layers in own.values()):
+        base = kwargs.get("net_arch") or ([64, 64] if "vf" in own else [256, 256])
+        base = base if isinstance(base, dict) else dict.fromkeys(own, base)
+        kwargs["net_arch"] = base | {h: layers for h, layers in own.items() if layers is not None}
+    if "optimizer_kwargs" in kwargs and not heads(cls):
+        kwargs.setdefault("optimizer_class", torch.optim.Adam)  # else QR-DQN discards the kwargs
+    return kwargs
+
+
+def _action_noise(kind: str, deviation: float, space: spaces.Space[Any]) -> Any:
+    """Both kinds settle at the standard deviation asked for."""
+    mean = np.zeros(space.shape or ())
+    if kind == "normal":
+        return NormalActionNoise(mean, mean + deviation)
+    kick = deviation * np.sqrt(_NOISE_PULL * (2 - _NOISE_PULL))
+    return OrnsteinUhlenbeckActionNoise(mean, mean + kick, _NOISE_PULL, _NOISE_TIME_STEP)
+
+
+def _pace_updates(arguments: dict[str, Any], n_envs: int) -> None:
+    """SB3 counts vector steps, so its update ratio would change with the number of envs."""
+    if isinstance(arguments.get("train_freq"), list):
+        arguments["train_freq"] = tuple(arguments["train_freq"])
+    frequency = arguments.get("train_freq")
+    count, unit = frequency if isinstance(frequency, tuple) else (frequency, "step")
+    ratio = arguments.pop("updates_per_transition", None)
+    if unit == "episode" and (n_envs > 1 or ratio):
+        raise UserError("a train_freq in episodes needs training.n_envs: 1 and gradient_steps")
+    if ratio is not None:
+        count = count or max(round(1 / (ratio * n_envs)), 1)
+        arguments |= {"train_freq": count, "gradient_steps": max(round(ratio * n_envs * count), 1)}
+
+
+def _check_memory(cls: type[BaseAlgorithm], arguments: dict[str, Any], env: VecEnv) -> None:
+    size = spaces.flatdim(env.observation_space)
+    if issubclass(cls, OffPolicyAlgorithm):
+        rows = arguments.get("buffer_size", 1_000_000)
+        what = f"a replay buffer of {rows:,} transitions with {size:,} values an observation"
+        require_memory(rows * (8 * size + 32), what, "Lower params.buffer_size or the observation.")
+    else:
+        rows = arguments.get("n_steps", 2048) * env.num_envs
+        fix = "Lower params.n_steps or training.n_envs."
+        require_memory(rows * (8 * size + 32), f"a rollout of {rows:,} steps", fix)
+
+
+def _check_device(name: str) -> None:
+    try:
+        torch.zeros(1, device="cpu" if name == "auto" else name)
+    except (RuntimeError, AssertionError) as error:
+        raise UserError(f"params.device: cannot use '{name}' ({error}). Use cpu.") from error
+
+
+def _apply_rates(model: Any, rates: dict[str, Any], optimizers: Any) -> None:
+    """SB3 sets every optimiser to the one learning rate before each update. Follow it up."""
+    type(model)._update_learning_rate(model, optimizers)
+    for name, rate in rates.items():
+        owner, value = getattr(model, _OWN_RATES[name]), rate(model._current_progress_remaining)
+        update_learning_rate(getattr(owner, "optimizer", owner), value)
+        model.logger.record(f"train/{name}", value)
+
+
+def normalized(env: VecEnv, params: dict[str, Any]) -> VecEnv:
+    if not (choice := params.get("normalize")):
+        return env
+    options = Normalize.model_validate(choice if isinstance(choice, dict) else {})
+    return VecNormalize(env, gamma=params.get("gamma", 0.99), **options.model_dump())
+
+
+def build_model(
+    algorithm: str, params: dict[str, Any], env: VecEnv, seed: int | None, state_size: int = 0
+) -> BaseAlgorithm:
+    """``state_size`` is how many values at the end of an observation only the critic may see."""
+    cls, arguments = algorithm_class(algorithm), copy.deepcopy(params)
+    arguments.pop("normalize", None)
+    policy: Any = arguments.pop("policy", policy_name(cls))
+    if policy_kwargs := _policy_kwargs(cls, arguments):
+        arguments["policy_kwargs"] = policy_kwargs
+    if state_size:
+        if cls.policy_aliases.get(policy) is not ActorCriticPolicy:
+            raise UserError(f"training.central_critic works with ppo and a2c, not {algorithm}")
+        policy = CentralCriticPolicy
+        arguments["policy_kwargs"] = policy_kwargs | {"state_size": state_size}
+    rates = {k: FloatSchedule(_schedule(arguments.pop(k))) for k in _OWN_RATES if k in arguments}
+    kind, deviation = arguments.pop("noise_type", "normal"), arguments.pop("noise_std", 0.0)
+    if deviation:
+        arguments["action_noise"] = _action_noise(kind, deviation, env.action_space)
+    _pace_updates(arguments, env.num_envs)
+    _check_memory(cls, arguments, env)
+    _check_device(arguments.setdefault("device", "cpu"))
+    with blame(f"building {algorithm} from its params"):
+        model = cls(policy, env, seed=seed, **_with_objects(arguments))
+    for name, rate in rates.items():
+        owner = getattr(model, _OWN_RATES[name])
+        update_learning_rate(getattr(owner, "optimizer", owner), rate(1.0))
+    if rates:
+        vars(model)["_update_learning_rate"] = functools.partial(_apply_rates, model, rates)
+    return model

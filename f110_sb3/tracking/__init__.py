@@ -1,0 +1,1 @@
+"""One stream of metrics, and the places that it goes."""

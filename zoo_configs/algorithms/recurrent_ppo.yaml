@@ -1,0 +1,15 @@
+implementation: sb3_contrib:RecurrentPPO
+actions: both
+timesteps: 1_200_000
+training: {n_envs: 256, eval_every: 100_000}
+params:
+  learning_rate: lin_2e-3
+  n_steps: 16
+  batch_size: 1024
+  n_epochs: 5
+  gamma: 0.98
+  policy_kwargs:
+    net_arch: [64]
+    lstm_hidden_size: 64
+    log_std_init: -0.7
+    optimizer_kwargs: {fused: true, eps: 1e-5}
