@@ -132,7 +132,7 @@ def _parser() -> argparse.ArgumentParser:
     _scenario(verb, "gaplock")
     verb.add_argument("--algo", help="the algorithm to tune")
     verb.add_argument(
-        "--trials", metavar="N", type=_whole(1), default=20, help="trials to add (default: 20)"
+        "--trials", metavar="N", type=_whole(1), help="trials to add (default: the search space's)"
     )
     verb.add_argument(
         "--timesteps", metavar="N", type=_whole(1), help="per trial (default: the search space's)"

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from f110_sb3.config.layers import parse_assignments
+from f110_sb3.evaluation import tables
 from f110_sb3.evaluation.subject import Subject, open_subject
 from f110_sb3.training.run_folder import newest_run
 
@@ -48,3 +49,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_row(*(Text(str(cell)) for cell in row))
     console = Console()
     (console if console.is_terminal else Console(width=200)).print(table)
+
+
+def print_rows(rows: tables.Rows) -> None:
+    print_table(tables.columns(rows), tables.cells(rows))

@@ -206,7 +206,9 @@ class Draft:
         name = next((part for part in reversed(key) if isinstance(part, str)), "").split(".")[-1]
         if isinstance(data, list):
             if key == ("environment", "map"):
-                return self._tidy({"pool": data}, key, beside, presets, pending)
+                return self._tidy(
+                    {"pool": data, "generate": None, "holdout": 0}, key, beside, presets, pending
+                )
             return [self._tidy(v, (*key, i), beside, presets, pending) for i, v in enumerate(data)]
         if not isinstance(data, dict):
             return _locate(name, data, beside)

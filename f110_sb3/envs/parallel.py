@@ -119,9 +119,9 @@ class ArenaParallelEnv(ParallelEnv):  # type: ignore[misc]
         for name, car in self._cars.items():
             action, source = actions[name], f"the action of {name}"
             if isinstance(action, Command):
-                arena.command(car, checked(action, (2,), source))
+                arena.command(car, checked(action, (2,), source)[None])
             else:
-                arena.command(car, arena.decoders[car].decode(action, (), source))
+                arena.command(car, arena.decoders[car].decode(action, (), source)[None])
         paid = arena.step()
         rewards = {name: float(paid[car][0]) for name, car in self._watched.items()}
         infos: dict[str, dict[str, Any]] = {name: {} for name in self._watched}

@@ -24,16 +24,22 @@ def is_attack(subject: Subject) -> bool:
     return fits_batch(subject.scenario) and roles == {"attacker"}
 
 
-def _without_attackers(scenario: Scenario) -> Subject:
+def without_attackers(scenario: Scenario) -> Subject:
     names = [name for name, agent in scenario.agents.items() if agent.role == "attacker"]
     alone = variant(scenario, {f"agents.{name}.algorithm": "absent" for name in names})
     return Subject("absent", alone, [list(scenario.agents).index(names[0])])
 
 
+def alone_figures(scenario: Scenario, seeds: Sequence[int]) -> dict[str, Any]:
+    """The first defender's figures with no attacker on the track."""
+    cars = summarise(scenario, Player(without_attackers(scenario)).play(seeds))["cars"]
+    return next(car for car in cars.values() if car["role"] == "defender")
+
+
 def attribute(subject: Subject, rows: list[Row]) -> None:
     """Mark each row ``strict`` or not, by replaying the wins with the attackers removed."""
     wins = [row for row in rows if row["is_success"]]
-    replays = Player(_without_attackers(subject.scenario)).play([row["seed"] for row in wins])
+    replays = Player(without_attackers(subject.scenario)).play([row["seed"] for row in wins])
     for row, alone in zip(wins, replays, strict=True):
         row["crashes_alone"] = alone["outcome"] == "target_crash"
     for row in rows:

@@ -18,7 +18,7 @@ from f110_sb3.models.policy import Policy
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.task import defaults
 from f110_sb3.task.drivers.table import DRIVERS
-from f110_sb3.task.scenario import load_scenario, resolve, start_draft, subjects, variant
+from f110_sb3.task.scenario import Source, load_scenario, resolve, start_draft, subjects, variant
 
 _INTERFACE = ("observation", "frame_stack", "action")
 
@@ -79,7 +79,9 @@ def _borrow(draft: Draft, archive: ModelZip) -> None:
         draft.add(Document(str(archive.path), {"training": training}))
 
 
-def scenario_for(archive: ModelZip, scenario: str | None, overrides: Mapping[str, Any]) -> Scenario:
+def scenario_for(
+    archive: ModelZip, scenario: Source | None, overrides: Mapping[str, Any]
+) -> Scenario:
     """The zip's own scenario, or another one fitted to it."""
     if scenario is not None:
         draft = start_draft(scenario)
@@ -101,7 +103,7 @@ def scenario_for(archive: ModelZip, scenario: str | None, overrides: Mapping[str
 
 def open_subject(
     name: str,
-    scenario: str | None = None,
+    scenario: Source | None = None,
     overrides: Mapping[str, Any] | None = None,
     algorithm: str | None = None,
     allow_plugins: bool = False,

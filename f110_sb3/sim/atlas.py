@@ -8,11 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.lanes import BLOCK, LANES
 from f110_sb3.sim.maps.track import Track, cached_arrays
 
-CELL = 1.0
+CELL = 0.5
 """Side of a grid cell, m."""
 _HALF_DIAGONAL = CELL * math.sqrt(0.5)
+
+_FACING = 2.0
+"""m. In grouping segments, facing opposite ways counts as being twice this far apart."""
 
 _FLOATS = ("x", "y", "cos", "sin", "yaw", "resolution", "length", "fx0", "fy0", "fx1", "fy1")
 _INTS = ("rows", "columns", "bits", "cell_rows", "cell_columns", "cells", "line", "nodes")
@@ -28,14 +32,24 @@ class Atlas(NamedTuple):
     maps: NDArray
     bits: NDArray
     segments: NDArray
+    blocks: NDArray
+    """The same segments in the lidar's layout, ``LANES`` to a row."""
     seen_from: NDArray
     """For each cell, where its list in ``seen`` starts."""
     seen: NDArray
-    """The segments that are in range of a cell and face some point of it."""
+    """The blocks with a segment that is in range of a cell and faces some point of it."""
     near_from: NDArray
     near: NDArray
     """The segments that cross a cell."""
     nodes: NDArray
+
+
+def aligned(values: NDArray) -> NDArray:
+    """A float32 copy that starts on a cache line, so that no vector straddles two."""
+    room = np.empty(values.size + LANES, np.float32)
+    copy = room[-room.ctypes.data // 4 % LANES :][: values.size].reshape(values.shape)
+    copy[...] = values
+    return copy
 
 
 @kernel
@@ -61,28 +75,57 @@ def cell_span(low: float, high: float, cells: int) -> tuple[int, int]:
 
 
 @kernel
-def _bin(segments: NDArray, used: NDArray, reach: float, cursor: NDArray, out: NDArray) -> None:
-    """Advance each cell's cursor once for every segment that belongs to it, writing to ``out``.
+def _bin(
+    segments: NDArray, used: NDArray, reach: float, latest: NDArray, cursor: NDArray, out: NDArray
+) -> None:
+    """Advance each cell's cursor once for every entry of its list, writing it to ``out`` if any.
 
-    With ``reach`` 0 these are the segments that cross the cell; otherwise those it may see.
+    With ``reach`` 0 the entries are the segments that cross the cell; otherwise the blocks that it
+    may see. ``latest`` is each cell's last entry.
     """
     rows, columns = used.shape
     for i in range(len(segments)):
         x0, y0, x1, y1 = segments[i, 0], segments[i, 1], segments[i, 2], segments[i, 3]
         ex, ey = x1 - x0, y1 - y0
+        entry = i // LANES if reach else i
         slack = (abs(ex) + abs(ey)) * CELL * 0.501
         row_from, row_to = cell_span(min(y0, y1) - reach, max(y0, y1) + reach, rows)
         column_from, column_to = cell_span(min(x0, x1) - reach, max(x0, x1) + reach, columns)
         for row in range(row_from, row_to):
             for column in range(column_from, column_to):
+                cell = row * columns + column
+                if latest[cell] == entry:
+                    continue
                 px, py = (column + 0.5) * CELL - x0, (row + 0.5) * CELL - y0
                 t = min(max((px * ex + py * ey) / (ex * ex + ey * ey), 0.0), 1.0)
-                if math.hypot(px - t * ex, py - t * ey) > reach + _HALF_DIAGONAL + 1e-3:
+                if (px - t * ex) ** 2 + (py - t * ey) ** 2 > (reach + _HALF_DIAGONAL + 1e-3) ** 2:
                     continue
                 if reach == 0.0 or (used[row, column] and ex * py - ey * px > -slack):
                     if len(out):
-                        out[cursor[row * columns + column]] = i
-                    cursor[row * columns + column] += 1
+                        out[cursor[cell]] = entry
+                    cursor[cell], latest[cell] = cursor[cell] + 1, entry
+
+
+def _grouped(segments: NDArray) -> NDArray:
+    """Reorder and pad so that each run of ``LANES`` segments is close together and faces one way."""
+    direction = segments[:, 2:] - segments[:, :2]
+    direction *= _FACING / np.hypot(*direction.T)[:, None]
+    points = np.hstack([(segments[:, :2] + segments[:, 2:]) / 2, direction])
+    order, pending = [], [np.arange(len(segments))]
+    while pending:  # a k-d tree whose leaves are whole blocks
+        group = pending.pop()
+        if len(group) <= LANES:
+            order.append(np.resize(group, LANES))  # a repeated segment changes nothing
+            continue
+        group = group[points[group, np.ptp(points[group], axis=0).argmax()].argsort(kind="stable")]
+        pending += np.split(group, [math.ceil(len(group) / 2 / LANES) * LANES])
+    return segments[np.concatenate(order)]
+
+
+def _blocks(segments: NDArray) -> NDArray:
+    per_square = 1 / ((segments[:, 2:] - segments[:, :2]) ** 2).sum(axis=1, keepdims=True)
+    rows = np.hstack([segments, per_square]).reshape(-1, LANES, BLOCK // LANES)
+    return aligned(rows.transpose(0, 2, 1).reshape(-1, BLOCK))
 
 
 def _index(track: Track, reach: float) -> dict[str, NDArray]:
@@ -99,13 +142,13 @@ def _index(track: Track, reach: float) -> dict[str, NDArray]:
         used[:-1] |= used[1:].copy()
         used[:, 1:] |= used[:, :-1].copy()
         used[:, :-1] |= used[:, 1:].copy()
-    arrays = {"shape": np.array(shape)}
+    segments = _grouped(track.segments)
+    arrays = {"shape": np.array(shape), "segments": segments}
     for name, distance in (("seen", reach), ("near", 0.0)):
-        counts = np.zeros(used.size, np.int64)
-        _bin(track.segments, used, distance, counts, np.empty(0, np.int32))
-        arrays[name] = np.empty(counts.sum(), np.int32)
-        arrays[f"{name}_counts"] = counts
-        _bin(track.segments, used, distance, np.cumsum(counts) - counts, arrays[name])
+        counts, latest = np.zeros(used.size, np.int64), np.full(used.size, -1)
+        _bin(segments, used, distance, latest.copy(), counts, np.empty(0, np.int32))
+        arrays[name], arrays[f"{name}_counts"] = np.empty(counts.sum(), np.int32), counts
+        _bin(segments, used, distance, latest, np.cumsum(counts) - counts, arrays[name])
     return arrays
 
 
@@ -148,13 +191,14 @@ def build_atlas(tracks: list[Track], reach: float) -> Atlas:
     maps["cells"] = _offsets(maps["cell_rows"] * maps["cell_columns"])[:-1]
     maps["nodes"] = [len(part) for part in nodes]
     maps["line"] = _offsets(maps["nodes"])[:-1]
-    firsts = _offsets([len(track.segments) for track in tracks])[:-1].astype(np.int32)
+    firsts = _offsets([len(index["segments"]) for index in indices])[:-1]
 
-    def joined(name: str) -> tuple[NDArray, NDArray]:
-        lists = [index[name] + first for index, first in zip(indices, firsts, strict=True)]
+    def joined(name: str, starts: NDArray) -> tuple[NDArray, NDArray]:
+        lists = [index[name] + start for index, start in zip(indices, starts, strict=True)]
         counts = np.concatenate([index[f"{name}_counts"] for index in indices])
         return _offsets(counts), np.concatenate(lists).astype(np.uint32)
 
     bits = np.concatenate([track.bits.ravel() for track in tracks])
-    segments = np.concatenate([track.segments for track in tracks])
-    return Atlas(maps, bits, segments, *joined("seen"), *joined("near"), np.concatenate(nodes))
+    segments = np.concatenate([index["segments"] for index in indices])
+    seen, near = joined("seen", firsts // LANES), joined("near", firsts)
+    return Atlas(maps, bits, segments, _blocks(segments), *seen, *near, np.concatenate(nodes))

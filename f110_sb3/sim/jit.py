@@ -1,11 +1,9 @@
-"""Compiling kernels, and running one on several threads."""
+"""Compiling kernels with Numba, and caching them."""
 
 import functools
 import hashlib
-import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -63,32 +61,10 @@ class _Announcer(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("f110_sb3."):
             self.said = True
-            print("Compiling the simulator. This takes about 20 s, once.", file=sys.stderr)
+            print("Compiling simulator kernels: up to 30 s, then cached.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         """Only the start is announced."""
 
 
 event.register("numba:compile", _Announcer())
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@functools.cache
-def _pool(pid: int, size: int) -> ThreadPoolExecutor:
-    """Keyed by process, because a forked child inherits the pool without its threads."""
-    return ThreadPoolExecutor(size, "f110-sim")
-
-
-def run_together(function: Kernel, calls: list[tuple[Any, ...]]) -> None:
-    """Call a kernel once for each tuple of arguments, the first on this thread.
-
-    Kernels release the GIL, so plain threads serve. Numba's own pool would change torch's thread
-    count and break forked children.
-    """
-    futures = [_pool(os.getpid(), len(calls) - 1).submit(function, *call) for call in calls[1:]]
-    function(*calls[0])
-    for future in futures:
-        future.result()

@@ -1,53 +1,239 @@
-"""The lidar's innermost loop, written as vector instructions.
+"""Inner steps of making and reading scans, as vector instructions over ``LANES`` values at a time.
 
-A wall covers few beams, and LLVM's own vectoriser leaves loops that short to scalar code.
+LLVM's own vectoriser leaves loops this short to scalar code. It lowers these vectors to whatever
+the processor has: one AVX-512 register, two of AVX2, or four of NEON.
 """
 
+import math
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from f110_sb3.sim.jit import kernel
 
 LANES = 16
+AX, AY, BX, BY, PER_SQUARE, BLOCK = (LANES * row for row in range(6))
+"""Where each row starts in a block of segments: both ends, and one over the squared length."""
+BATCH = 4
+"""Blocks projected before any is painted: independent work that the processor can overlap."""
+FIRST, LAST, ALONG, ACROSS, CAP, NEAREST, RESULTS = (BATCH * LANES * row for row in range(7))
+"""Where each row starts in what ``project`` writes."""
+
+_OVERLAP = 1e-5
+"""rad. More than the error of ``_angle``, so that no beam slips between two segments."""
+_ARCTANGENT = (-0.0161657367, 0.0429096138, -0.07528964, 0.1065626393, -0.1420889944, 0.1999355085)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INT = ir.IntType(32)
+
+
+class _Vector:
+    """A vector of float32 in code being generated, with arithmetic operators."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        if isinstance(value, _Vector):
+            value = value.value
+        elif isinstance(value, float | int):
+            value = _FLOATS([float(value)] * LANES)
+        elif value.type != _FLOATS:  # one scalar in every lane
+            value = builder.insert_element(_FLOATS(ir.Undefined), value, _INT(0))
+            value = builder.shuffle_vector(value, value, ir.VectorType(_INT, LANES)([0] * LANES))
+        self.builder, self.value = builder, value
+
+    def _apply(self, operation: str, other: Any) -> "_Vector":
+        operands = self.value, _Vector(self.builder, other).value
+        return _Vector(
+            self.builder, getattr(self.builder, operation)(*operands, flags=["contract"])
+        )
+
+    def __add__(self, other: Any) -> "_Vector":
+        return self._apply("fadd", other)
+
+    def __sub__(self, other: Any) -> "_Vector":
+        return self._apply("fsub", other)
+
+    def __mul__(self, other: Any) -> "_Vector":
+        return self._apply("fmul", other)
+
+    def __rsub__(self, other: Any) -> "_Vector":
+        return _Vector(self.builder, other) - self
+
+    def __rtruediv__(self, other: Any) -> "_Vector":
+        return _Vector(self.builder, other)._apply("fdiv", self)
+
+    def test(self, relation: str, other: Any) -> Any:
+        return self.builder.fcmp_ordered(relation, self.value, _Vector(self.builder, other).value)
+
+    def where(self, mask: Any, other: Any) -> "_Vector":
+        """This vector where ``mask`` holds, and ``other`` elsewhere."""
+        chosen = self.builder.select(mask, self.value, _Vector(self.builder, other).value)
+        return _Vector(self.builder, chosen)
+
+    def min(self, other: Any) -> "_Vector":
+        return self.where(self.test("<", other), other)
+
+    def max(self, other: Any) -> "_Vector":
+        return self.where(self.test(">", other), other)
+
+    def call(self, name: str) -> "_Vector":
+        kind, name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.{name}.v{LANES}f32"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return _Vector(self.builder, self.builder.call(function, [self.value]))
+
+
+class _Rows:
+    """A contiguous float32 array, read and written a vector at a time from ``start`` on."""
+
+    def __init__(
+        self, context: Any, builder: Any, kind: Any, array: Any, start: Any = None
+    ) -> None:
+        data = context.make_array(kind)(context, builder, array).data
+        self.builder, self.data = builder, data if start is None else builder.gep(data, [start])
+
+    def address(self, offset: int) -> Any:
+        return self.builder.bitcast(
+            self.builder.gep(self.data, [_INT(offset)]), _FLOATS.as_pointer()
+        )
+
+    def __getitem__(self, offset: int) -> _Vector:
+        return _Vector(self.builder, self.builder.load(self.address(offset), align=4))
+
+    def __setitem__(self, offset: int, vector: _Vector) -> None:
+        self.builder.store(vector.value, self.address(offset), align=4)
+
+
+def _angle(x: _Vector, y: _Vector) -> _Vector:
+    """atan2(y, x), by the series of Abramowitz and Stegun, 4.4.49."""
+    wide, high = x.call("fabs"), y.call("fabs")
+    ratio = wide.min(high) * (1.0 / wide.max(high).max(1e-20))
+    square = ratio * ratio
+    series = square * 0.0028662257
+    for coefficient in (*_ARCTANGENT, -0.3333314528):
+        series = (series + coefficient) * square
+    angle = ratio + ratio * series
+    angle = (math.pi / 2 - angle).where(high.test(">", wide), angle)
+    angle = (math.pi - angle).where(x.test("<", 0.0), angle)
+    return (0.0 - angle).where(y.test("<", 0.0), angle)
 
 
 @intrinsic
-def paint_block(  # type: ignore[no-untyped-def]
-    typing_context, nearness, cos, sin, block, first, last, a, b, cap
-):
-    """For the ``LANES`` beams k from ``block`` on, where first <= k <= last:
+def project(typing_context, block, out, x, y, cos, sin, half_fov, per_radian):  # type: ignore[no-untyped-def]
+    """Place a block of segments as seen from a sensor. Returns a bit for each that a beam hits.
 
-    ``nearness[k] = max(nearness[k], min(a * cos[k] + b * sin[k], cap))``
-
-    The arrays are contiguous float32, and padded to a multiple of ``LANES``.
+    For each segment, ``out`` gets its FIRST and LAST beam; ALONG and ACROSS, whose dot product with
+    a beam's direction is one over its range; and CAP, a bound on that. NEAREST keeps the least
+    squared distance seen in each lane.
     """
-    index, real = types.int32, types.float32
-    signature = types.void(nearness, cos, sin, types.int64, index, index, real, real, real)
 
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
-        floats, int32 = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
-        ints = ir.VectorType(int32, LANES)
+        segments, results = (_Rows(context, builder, typed.args[i], values[i]) for i in range(2))
+        x, y, cos, sin, half_fov, per_radian = (_Vector(builder, value) for value in values[2:])
 
-        def address(position: int) -> Any:
-            array = context.make_array(typed.args[position])(context, builder, values[position])
-            return builder.bitcast(builder.gep(array.data, [values[3]]), floats.as_pointer())
+        def seen(row_x: int, row_y: int) -> tuple[_Vector, _Vector]:
+            dx, dy = segments[row_x] - x, segments[row_y] - y
+            return cos * dx + sin * dy, cos * dy - sin * dx
 
-        def spread(value: Any) -> Any:
-            empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-            one = builder.insert_element(empty, value, int32(0))
-            return builder.shuffle_vector(one, empty, ir.Constant(ints, [0] * LANES))
+        (ax, ay), (bx, by) = seen(AX, AY), seen(BX, BY)
+        ex, ey = bx - ax, by - ay
+        area = ax * ey - ay * ex
+        first = ((_angle(ax, ay) + half_fov - _OVERLAP) * per_radian).call("ceil")
+        last = ((_angle(bx, by) + half_fov + _OVERLAP) * per_radian).call("floor")
+        share = (0.0 - (ax * ex + ay * ey) * segments[PER_SQUARE]).max(0.0).min(1.0)
+        nx, ny = ax + share * ex, ay + share * ey
+        square = nx * nx + ny * ny
+        per_area = 1.0 / area.max(1e-12)
+        results[FIRST], results[LAST] = first, last
+        results[ALONG], results[ACROSS] = ey * per_area, (0.0 - ex) * per_area
+        # However a beam grazes a segment, it may not read much nearer than the nearest point.
+        results[CAP] = 1.0 / nx.call("fabs").max(ny.call("fabs")).max(1e-6)
+        results[NEAREST] = results[NEAREST].min(square)
+        # first == last + 1 falls between two beams. first > last + 1 passes behind the sensor.
+        hit = builder.and_(area.test(">", 1e-12), (first - last).test("!=", 1.0))
+        unseen = builder.or_(last.test("<", 0.0), first.test(">", half_fov * per_radian * 2 + 0.5))
+        hit = builder.and_(hit, builder.or_(builder.not_(unseen), first.test(">", last)))
+        return builder.zext(builder.bitcast(hit, ir.IntType(LANES)), ir.IntType(64))
 
-        old, cosines, sines = (builder.load(address(i), align=4) for i in range(3))
-        low, high, along, across, most = (spread(value) for value in values[4:])
-        beam = builder.add(spread(builder.trunc(values[3], int32)), ints(list(range(LANES))))
-        new = builder.fadd(builder.fmul(along, cosines), builder.fmul(across, sines))
-        new = builder.select(builder.fcmp_ordered("<", new, most), new, most)
-        inside = builder.and_(
-            builder.icmp_signed(">=", beam, low), builder.icmp_signed("<=", beam, high)
-        )
-        wins = builder.and_(inside, builder.fcmp_ordered(">", new, old))
-        builder.store(builder.select(wins, new, old), address(0), align=4)
+    return types.int64(block, out, *[types.float32] * 6), generate
+
+
+@intrinsic
+def paint(typing_context, nearness, cos, sin, start, first, last, along, across, cap):  # type: ignore[no-untyped-def]
+    """For the ``LANES`` beams k from ``start`` on, where first <= k <= last:
+
+    ``nearness[k] = max(nearness[k], min(along * cos[k] + across * sin[k], cap))``
+    """
+
+    def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+        rows = [_Rows(context, builder, typed.args[i], values[i], values[3]) for i in range(3)]
+        first, last, along, across, cap = (_Vector(builder, value) for value in values[4:])
+        beam = _Vector(builder, _FLOATS([float(lane) for lane in range(LANES)]))
+        beam += builder.sitofp(values[3], ir.FloatType())
+        inside = builder.and_(beam.test(">=", first), beam.test("<=", last))
+        new = (along * rows[1][0] + across * rows[2][0]).min(cap).where(inside, 0.0)
+        rows[0][0] = rows[0][0].max(new)
         return context.get_dummy_value()
 
-    return signature, generate
+    return types.void(nearness, cos, sin, types.int64, *[types.float32] * 5), generate
+
+
+def _load_window(context: Any, builder: Any, typed: Any, values: Any) -> _Vector:
+    """The ``LANES`` values of an array from an index on. Lanes past its end are infinite."""
+    size = context.make_array(typed.args[0])(context, builder, values[0]).nitems
+    left = builder.sitofp(builder.sub(size, values[1]), ir.FloatType())
+    mask = _Vector(builder, _FLOATS([float(lane) for lane in range(LANES)])).test("<", left)
+    address = _Rows(context, builder, typed.args[0], values[0], values[1]).address(0)
+    kind = ir.FunctionType(_FLOATS, [address.type, _INT, mask.type, _FLOATS])
+    load = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.load.v{LANES}f32.p0")
+    return _Vector(
+        builder, builder.call(load, [address, _INT(4), mask, _FLOATS([math.inf] * LANES)])
+    )
+
+
+@intrinsic
+def _window_min(typing_context, ranges, start):  # type: ignore[no-untyped-def]
+    def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+        least, indices = _load_window(context, builder, typed, values), ir.VectorType(_INT, LANES)
+        for shift in (8, 4, 2, 1):
+            order = indices([lane ^ shift for lane in range(LANES)])
+            least = least.min(builder.shuffle_vector(least.value, least.value, order))
+        return builder.extract_element(least.value, _INT(0))
+
+    return types.float32(ranges, types.int64), generate
+
+
+@kernel
+def smallest(ranges: NDArray) -> float:
+    """The minimum of a contiguous float32 array."""
+    least = _window_min(ranges, 0)
+    for start in range(LANES, len(ranges), LANES):
+        least = min(least, _window_min(ranges, start))
+    return least  # type: ignore[no-any-return]
+
+
+def _comparison(relation: str) -> Any:
+    @intrinsic
+    def compare(typing_context, ranges, start, limit):  # type: ignore[no-untyped-def]
+        def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+            mask = _load_window(context, builder, typed, values).test(relation, values[2])
+            return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
+
+        return types.int64(ranges, types.int64, types.float32), generate
+
+    return compare
+
+
+below, equal = _comparison("<"), _comparison("==")
+"""``(ranges, start, limit)``: a bit for each of the ``LANES`` ranges from ``start`` on."""
+
+
+@intrinsic
+def lowest_bit(typing_context, mask):  # type: ignore[no-untyped-def]
+    """The index of the lowest set bit."""
+
+    def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.uint64(types.int64), generate

@@ -1,6 +1,5 @@
 """A batch of worlds: moves cars, finds contacts and casts lidar."""
 
-import itertools
 import math
 
 import numpy as np
@@ -12,9 +11,9 @@ from f110_sb3.errors import UserError
 from f110_sb3.sim import stepping, streams
 from f110_sb3.sim.atlas import build_atlas
 from f110_sb3.sim.dynamics import vehicle_record
-from f110_sb3.sim.jit import run_together, usable_cores
 from f110_sb3.sim.lidar import beam_angles, make_lidar, make_scratch
 from f110_sb3.sim.maps.track import Track
+from f110_sb3.sim.threads import Team, usable_cores
 
 _MOST_THREADS = 4
 _MICROSECONDS_PER_THREAD = 150
@@ -76,12 +75,14 @@ class Simulator:
                 worlds * cars * (0.5 + 0.15 * settings.action_repeat + settings.lidar_beams / 2e3)
             )
             threads = min(usable_cores(), _MOST_THREADS, int(cost / _MICROSECONDS_PER_THREAD))
-        bounds = np.linspace(0, worlds, max(min(threads, worlds), 1) + 1).astype(int).tolist()
+        self.commands = np.zeros((worlds, cars, 2))
+        """The steering angle and speed that each car holds during ``step``. They must be finite."""
+        self.until = np.zeros(worlds, np.int64)
+        """The physics step at which ``step`` leaves each world."""
         self._work = make_scratch(self.lidar)
-        self._shares = [
-            (self.worlds, self.atlas, self.lidar, clock, make_scratch(self.lidar), first, last)
-            for first, last in itertools.pairwise(bounds)
-        ]
+        fixed, given = (self.worlds, self.atlas, self.lidar, clock), (self.commands, self.until)
+        shares = [(*fixed, make_scratch(self.lidar), *given) for _ in range(max(threads, 1))]
+        self._team = Team(stepping.advance, shares)
 
     def seed(self, ids: NDArray, seeds: NDArray) -> None:
         """Draw the map and the conditions of new episodes. ``place`` must follow."""
@@ -100,6 +101,6 @@ class Simulator:
         """Start worlds ``ids`` from rest. ``poses`` is (len(ids), cars, 3): x, y, yaw."""
         stepping.place(self.worlds, self.atlas, self.lidar, self._work, ids, poses)
 
-    def step(self, commands: NDArray, until: NDArray) -> None:
-        """Hold finite ``commands``, (N, cars, 2), until each world's physics step ``until``."""
-        run_together(stepping.advance, [(*share, commands, until) for share in self._shares])
+    def step(self) -> None:
+        """Move every world to ``until``, or to its first halting event, and scan."""
+        self._team.run()

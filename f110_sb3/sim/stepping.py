@@ -7,16 +7,18 @@ import numpy as np
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
-from f110_sb3.sim import contact
+from f110_sb3.sim import contact, threads
 from f110_sb3.sim.atlas import Atlas, is_free, to_image
 from f110_sb3.sim.dynamics import SPEED, YAW, YAW_RATE, X, Y, drive
 from f110_sb3.sim.jit import kernel
-from f110_sb3.sim.lidar import Lidar, finish_scan, gather_body, see_walls
+from f110_sb3.sim.lidar import Lidar, finish_scan, see_body, see_walls
 from f110_sb3.sim.progress import crosses_finish, follow, nearest_node
 from f110_sb3.sim.streams import bits, stream, uniform
 
 LONGEST_STEP = 0.01
 """s. A longer physics step is taken in parts, so that results do not depend on it."""
+_CHUNK = 8
+"""Worlds that a thread takes at a time."""
 _NOISE, _DROPOUT = stream("lidar noise"), stream("lidar dropout")
 
 WORLD = np.dtype(
@@ -171,15 +173,15 @@ def _scan(w: Worlds, atlas: Atlas, lidar: Lidar, work: NDArray, i: int, c: int) 
             out[k] = 0.0
         w.car[i, c].clearance = 0.0
         return
-    w.car[i, c].clearance = see_walls(lidar, work, atlas, m, x, y, f32(cos), f32(sin))
-    count = 0
+    sensor = f32(x), f32(y), f32(cos), f32(sin)
+    w.car[i, c].clearance = see_walls(lidar, work, atlas, m, sensor)
     for other in range(w.car.shape[1]):
         if other != c and not w.car[i, other].absent:
             body = _body(w, i, other)
             bx, by = to_image(m, body[0], body[1])
-            count = gather_body(work, count, (bx - x, by - y, body[2] - m.yaw, body[3], body[4]))
+            see_body(lidar, work, (bx, by, body[2] - m.yaw, body[3], body[4]), sensor)
     draw = bits(world.seed, _NOISE + c, world.step)
-    finish_scan(lidar, work, count, f32(cos), f32(sin), world.lidar_noise, draw, out)
+    finish_scan(lidar, work, world.lidar_noise, draw, out)
     if world.lidar_dropout > 0.0:
         k = -1.0
         while k < len(out):  # jump from one lost beam to the next
@@ -191,24 +193,32 @@ def _scan(w: Worlds, atlas: Atlas, lidar: Lidar, work: NDArray, i: int, c: int) 
 
 @kernel
 def advance(
+    board: NDArray,
+    helper: bool,
     w: Worlds,
     atlas: Atlas,
     lidar: Lidar,
     clock: Clock,
     work: NDArray,
-    first: int,
-    last: int,
     commands: NDArray,
     until: NDArray,
 ) -> None:
-    """Run worlds ``first`` to ``last`` up to the physics step ``until``, then scan."""
-    for i in range(first, last):
-        if w.world[i].step < until[i]:
-            while w.world[i].step < until[i]:
-                if _physics_step(w, atlas, clock, i, commands[i]):
-                    break
-            for c in range(w.car.shape[1]):
-                _scan(w, atlas, lidar, work, i, c)
+    """Run each world up to its physics step ``until``, then scan. A ``threads.Team`` calls this."""
+    chunks = (len(until) + _CHUNK - 1) // _CHUNK
+    if not helper:
+        threads.post(board, chunks)
+    while True:
+        chunk = threads.claim(board, chunks, helper)
+        if chunk < 0:
+            return
+        for i in range(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(until))):
+            if w.world[i].step < until[i]:
+                while w.world[i].step < until[i]:
+                    if _physics_step(w, atlas, clock, i, commands[i]):
+                        break
+                for c in range(w.car.shape[1]):
+                    _scan(w, atlas, lidar, work, i, c)
+        threads.complete(board)
 
 
 @kernel

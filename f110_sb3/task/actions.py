@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from f110_sb3.config import algorithms
 from f110_sb3.config.schema import Agent, Vehicle
 from f110_sb3.errors import UserError
+from f110_sb3.sim.jit import kernel
 from f110_sb3.task.parts import checked
 
 DEFAULT_MAX_SPEED = 4.0
@@ -27,12 +28,31 @@ def is_discrete(agent: Agent) -> bool:
     )
 
 
+@kernel
+def _scale(actions: NDArray, middle: NDArray, half: NDArray, out: NDArray) -> None:
+    for i in range(len(out)):
+        for k in range(2):
+            out[i, k] = middle[k] + half[k] * min(max(actions[i, k], -1.0), 1.0)
+
+
+@kernel
+def hold(wanted: NDArray, limits: NDArray, periods: NDArray, interval: int, held: NDArray) -> None:
+    """Replace the held commands, within (2, 2) limits, in the worlds where a decision is due."""
+    for i in range(len(held)):
+        if interval == 1 or periods[i] % interval == 0:
+            for k in range(2):
+                held[i, k] = min(max(wanted[i, k], limits[0, k]), limits[1, k])
+
+
 class Decoder:
     def __init__(self, agent: Agent, vehicle: Vehicle) -> None:
         action = agent.action
         self.low = np.array([vehicle.s_min, action.min_speed])
         self.high = np.array([vehicle.s_max, top_speed(agent, vehicle)])
         self.middle, self.half = (self.high + self.low) / 2, (self.high - self.low) / 2
+        unlimited = [(self.low[0], vehicle.v_min), (self.high[0], vehicle.v_max)]
+        self.limits = np.array(unlimited if action.max_speed is None else [self.low, self.high])
+        """What any driver of this car may ask for."""
         self.table: NDArray | None = None
         """(actions, 2): the command of each discrete action."""
         self.space: spaces.Space[Any] = spaces.Box(-1.0, 1.0, (2,), np.float32)
@@ -45,7 +65,10 @@ class Decoder:
             self.space = spaces.Discrete(len(self.table))
 
     def scale(self, actions: NDArray) -> NDArray:
-        return self.middle + self.half * np.minimum(np.maximum(actions, -1.0), 1.0)  # type: ignore[no-any-return]
+        """Commands for float64 actions of shape (..., 2)."""
+        commands = np.empty(actions.shape)
+        _scale(actions.reshape(-1, 2), self.middle, self.half, commands.reshape(-1, 2))
+        return commands
 
     def decode(self, actions: Any, batch: tuple[int, ...], source: str) -> NDArray:
         """Commands of shape ``batch + (2,)``. ``source`` names the culprit in errors."""

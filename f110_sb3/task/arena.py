@@ -13,7 +13,7 @@ from f110_sb3.sim import streams
 from f110_sb3.sim.maps.load import load_tracks
 from f110_sb3.sim.simulator import Simulator
 from f110_sb3.task import referee
-from f110_sb3.task.actions import Decoder
+from f110_sb3.task.actions import Decoder, hold
 from f110_sb3.task.observations import Observer
 from f110_sb3.task.rewards import Reward
 from f110_sb3.task.rules import TASKS, TRUNCATING
@@ -70,7 +70,7 @@ class Arena:
         )
         self.episodes = np.zeros(worlds, referee.EPISODE)
         self.relative = np.zeros((worlds, len(names), len(referee.RELATIVE)))
-        self.commands = np.zeros((worlds, len(names), 2))
+        self.commands = self.simulator.commands
         shared = (scenario, self.simulator, self.episodes, self.relative, self.commands)
         self.states = [State(*shared, car) for car in range(len(names))]
         for state, target in zip(self.states, targets, strict=True):
@@ -107,20 +107,16 @@ class Arena:
         if action.noise:
             noise = streams.normals(state.seed, f"action noise {car}", state.periods)
             wanted = wanted + noise * (action.noise * decoder.half)
-        if action.max_speed is not None:
-            wanted = np.minimum(np.maximum(wanted, decoder.low), decoder.high)
-        if state.interval == 1:
-            self.commands[:, car] = wanted
-        else:
-            np.copyto(self.commands[:, car], wanted, where=state.due[:, None])
+        hold(wanted, decoder.limits, state.periods, state.interval, self.commands[:, car])
 
     def step(self) -> dict[int, NDArray]:
         """Play one control period, and return each watched car's rewards.
 
         A world stops at the physics step that decides it, and stands still until it is reset.
         """
-        until = np.minimum(self._step + self.scenario.environment.action_repeat, self._deadline)
-        self.simulator.step(self.commands, until)
+        period_end = self._step + self.scenario.environment.action_repeat
+        np.minimum(period_end, self._deadline, out=self.simulator.until)
+        self.simulator.step()
         referee.judge(*self._judged, self.relative)
         return {car: reward.pay() for car, reward in self.rewards.items()}
 

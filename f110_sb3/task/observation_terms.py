@@ -13,20 +13,27 @@ from f110_sb3.config.fields import Count, Positive
 from f110_sb3.errors import UserError
 from f110_sb3.sim.dynamics import SLIP, SPEED, STEER, YAW_RATE
 from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.lanes import smallest
 from f110_sb3.task.referee import RELATIVE
 from f110_sb3.task.state import State
 
 
 @kernel
-def _pool(scans: NDArray, car: int, edges: NDArray, out: NDArray) -> None:
-    """Takes the ranges' bits as integers, which order alike and whose minimum vectorises."""
+def _pool(
+    scans: NDArray,
+    car: int,
+    edges: NDArray,
+    scale: float,
+    now: NDArray,
+    then: NDArray,
+    out: NDArray,
+) -> None:
+    """Pool the worlds whose period is not the one that ``out`` already holds."""
     for i in range(len(out)):
-        for k in range(len(edges) - 1):
-            sector = scans[i, car, edges[k] : edges[k + 1]]
-            least = sector[0]
-            for beam in range(len(sector)):
-                least = min(least, sector[beam])
-            out[i, k] = least
+        if then[i] != now[i]:
+            then[i] = now[i]
+            for k in range(len(edges) - 1):
+                out[i, k] = smallest(scans[i, car, edges[k] : edges[k + 1]]) * scale
 
 
 @dataclass
@@ -46,6 +53,14 @@ class Lidar:
                 f"environment.lidar_beams, {available}. Lower one or raise the other."
             )
         self.edges = np.arange(self.size + 1) * available // self.size
+        # After a reset the batch is observed again, though few of its worlds have changed.
+        self.pooled, self.pooled_at = (
+            np.zeros((state.n, self.size), np.float32),
+            np.full(state.n, -1),
+        )
+
+    def reset(self, ids: NDArray) -> None:
+        self.pooled_at[ids] = -1
 
     @property
     def columns(self) -> list[str]:
@@ -53,9 +68,9 @@ class Lidar:
         return [f"min(scan[{first}:{end}]) / {self.max_range:g}" for first, end in spans]
 
     def __call__(self, state: State, car: int) -> NDArray:
-        nearest = np.empty((state.n, self.size), np.int32)
-        _pool(state.scans.view(np.int32), car, self.edges, nearest)
-        return nearest.view(np.float32) * (1.0 / self.max_range)
+        scale = 1.0 / self.max_range
+        _pool(state.scans, car, self.edges, scale, state.periods, self.pooled_at, self.pooled)
+        return self.pooled
 
 
 class _Scaled:

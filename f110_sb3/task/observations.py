@@ -6,9 +6,21 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Agent
 from f110_sb3.errors import UserError
+from f110_sb3.sim.jit import kernel
 from f110_sb3.task.observation_terms import OBSERVATION_TERMS
 from f110_sb3.task.parts import Part, build_terms, checked
 from f110_sb3.task.state import State
+
+
+@kernel
+def _write(values: NDArray, low: NDArray, high: NDArray, start: int, frame: NDArray) -> None:
+    """Clip a term's values into its columns. NumPy is slow on rows this short."""
+    size = values.shape[1]
+    floor, ceiling = low[start : start + size], high[start : start + size]
+    for i in range(len(frame)):
+        row = frame[i, start : start + size]
+        for k in range(size):
+            row[k] = min(max(np.float32(values[i, k]), floor[k]), ceiling[k])
 
 
 def _bounds(term: Part) -> NDArray:
@@ -65,9 +77,9 @@ class Observer:
         state, start = self.state, 0
         frame = np.empty((state.n, len(self._low)), np.float32)
         for term, end in zip(self.terms.values(), self._ends, strict=True):
-            frame[:, start:end] = term.call(term.instance, (state.n, end - start), state, state.car)
+            values = term.call(term.instance, (state.n, end - start), state, state.car)
+            _write(values, self._low, self._high, start, frame)
             start = end
-        np.minimum(np.maximum(frame, self._low, out=frame), self._high, out=frame)
         if self.stack == 1:
             return frame
         shift = (state.periods != self._seen) & (self._seen % state.interval == 0)

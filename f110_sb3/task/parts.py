@@ -19,7 +19,7 @@ COMMON_KEYS = ("enabled", "type", "scale")
 def checked(result: Any, shape: tuple[int, ...], source: str) -> NDArray:
     """``result`` as floats, if it is finite and has the right shape."""
     try:
-        array = np.asarray(result, dtype=float)
+        array = np.array(result, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise UserError(f"{source} gave {result!r:.60}, not numbers of shape {shape}") from error
     if array.shape != shape:

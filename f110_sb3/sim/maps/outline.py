@@ -5,9 +5,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-TOLERANCE = 0.6
+TOLERANCE = 0.75
 """Pixels that a segment may stray from the traced edge."""
-EXACT_RUN = 16
+EXACT_RUN = 24
 """A level or upright edge of this many pixels is kept exactly."""
 _TILE = 512
 

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from f110_sb3.config.fields import NonNegative, Positive, Share
 from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.lanes import LANES, below, equal, lowest_bit, smallest
 from f110_sb3.task.state import State
 
 View = Annotated[Positive, Field(le=6.2832)]
@@ -25,24 +26,41 @@ def _in_view(angles: NDArray, fov: float) -> tuple[int, int, float]:
 
 
 @kernel
+def _widest_gap(scan: NDArray, short: float) -> tuple[int, int]:
+    """The length and the end of the first longest run of ranges that are not below ``short``."""
+    widest, widest_end, opened, carry = 0, 0, 0, 1
+    for start in range(0, len(scan) + 1, LANES):
+        blocked = below(scan, start, short) | -(1 << min(len(scan) - start, LANES))
+        edges = (blocked ^ (blocked << 1 | carry)) & ((1 << LANES) - 1)
+        carry = blocked >> (LANES - 1) & 1
+        while edges:
+            lane = np.int64(lowest_bit(edges))
+            edges &= edges - 1
+            if not blocked >> lane & 1:
+                opened = start + lane
+            elif start + lane - opened > widest:
+                widest, widest_end = start + lane - opened, start + lane
+    return widest, widest_end
+
+
+@kernel
 def _follow_gap(
     scans: NDArray, car: int, angles: NDArray, p: NDArray, out: NDArray, gaps: NDArray
 ) -> None:
     for i in range(len(out)):
         first, end, spacing = _in_view(angles, p[i].fov)
         scan = scans[i, car, first:end]
-        nearest, least = 0, scan[0]
-        for k in range(len(scan)):
-            if scan[k] < least:
-                nearest, least = k, scan[k]
+        least, nearest = smallest(scan), 0
+        while nearest < len(scan) and not equal(scan, nearest, least):
+            nearest += LANES
+        nearest += np.int64(lowest_bit(equal(scan, nearest, least)))
         bubble = int(math.atan2(p[i].safety_radius, least) / spacing)
-        widest, last, limit = 0, 0, p[i].min_range
-        for start, stop in ((0, max(nearest - bubble, 0)), (nearest + bubble + 1, len(scan))):
-            side, width = scan[start:stop], 0
-            for k in range(len(side)):
-                width = width + 1 if side[k] >= limit else 0
-                if width > widest:
-                    widest, last = width, first + start + k
+        short = p[i].min_range
+        widest, last = _widest_gap(scan[: max(nearest - bubble, 0)], short)
+        width, end = _widest_gap(scan[nearest + bubble + 1 :], short)
+        if width > widest:
+            widest, last = width, nearest + bubble + 1 + end
+        last += first - 1
         gaps[i, 0] = angles[last - widest + 1] if widest else 0.0
         gaps[i, 1] = angles[last] if widest else 0.0
         out[i, 0] = p[i].steering_gain * (gaps[i, 0] + gaps[i, 1]) / 2

@@ -1,0 +1,86 @@
+"""``f110-sb3 check``. The resolved form goes to standard output, and all else to standard error."""
+
+import json
+import sys
+from argparse import Namespace
+from typing import Any
+
+from f110_sb3.config import paths
+from f110_sb3.config.layers import parse_assignments
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.yaml_io import dump_yaml, read_document
+from f110_sb3.errors import UserError, warn
+from f110_sb3.evaluation import check
+from f110_sb3.evaluation.episodes import seat
+from f110_sb3.evaluation.evaluate import threat_model
+from f110_sb3.evaluation.subject import Subject
+from f110_sb3.models.params import check_params
+from f110_sb3.sim.maps.load import load_tracks
+from f110_sb3.sim.maps.ros import read_map_file
+from f110_sb3.task.arena import Arena
+from f110_sb3.task.scenario import learners, load_scenario, subjects
+from f110_sb3.training.train import Run
+
+_WORLDS = 2000
+"""Starts sampled, which is enough to put some on each map of a pool."""
+
+
+def _is_map(name: str) -> bool:
+    path = paths.find(name, shelf="scenarios")
+    if path is None:
+        return paths.find(name, shelf="maps") is not None
+    image = path.suffix.lower() in (".png", ".pgm")
+    return image or bool({"image", "resolution", "origin"} & read_document(path).data.keys())
+
+
+def _try_out(scenario: Scenario, options: Namespace, can_start: bool) -> None:
+    arena = None
+    if can_start:
+        worlds = max(min(_WORLDS, 4_000_000 // scenario.environment.lidar_beams), 1)
+        arena = Arena(scenario, worlds)
+        check.check_shaping(arena)
+        if (result := check.check_fairness(scenario)) is not None:
+            print(result, file=sys.stderr)
+        print(f"threat model: {threat_model(scenario, subjects(scenario)[0])}", file=sys.stderr)
+    if options.plot is not None:
+        check.plot_tracks(load_tracks(scenario.environment), arena, options.plot)
+
+
+def _check_map(name: str, options: Namespace) -> dict[str, Any]:
+    path = paths.require(name, "map", shelf="maps")
+    overrides = {"environment.map": str(path)} | parse_assignments(options.set)
+    scenario = load_scenario(options.scenario or "gaplock", overrides, options.algo, check_params)
+    track = load_tracks(scenario.environment)[0]
+    can_start = track.centerline is not None or scenario.environment.spawn_points is not None
+    if not can_start:
+        warn(
+            f"{path} is neither a loop nor a corridor, so it has no centerline. To use it, set "
+            "environment.spawn_points."
+        )
+    _try_out(scenario, options, can_start)
+    meta = read_map_file(path, scenario.environment.map_options)
+    facts = meta.model_dump(exclude={"finish_line", "spawn_points", "start_poses"})
+    return json.loads(json.dumps(facts | check.describe_track(track)))  # type: ignore[no-any-return]
+
+
+def _check_scenario(name: str, options: Namespace) -> dict[str, Any]:
+    scenario = load_scenario(name, parse_assignments(options.set), options.algo, check_params)
+    if learners(scenario):
+        Run(scenario).env.close()  # builds the env and the model, as training would
+    else:
+        seat(Subject(name, scenario, subjects(scenario)), 1)
+    if scenario.environment.id is None:
+        _try_out(scenario, options, can_start=True)
+    elif options.plot is not None:
+        raise UserError("--plot draws maps, and environment.id has none")
+    return scenario.resolved()
+
+
+def run(options: Namespace) -> None:
+    is_map = options.target is not None and _is_map(options.target)
+    if options.target and options.scenario and not is_map:
+        raise UserError("give the scenario once: as the argument, or with --scenario")
+    name = options.target or options.scenario or "gaplock"
+    resolved = (_check_map if is_map else _check_scenario)(name, options)
+    print(json.dumps(resolved, indent=2) if options.json else dump_yaml(resolved).rstrip())
+    print(f"{name} is valid.", file=sys.stderr)

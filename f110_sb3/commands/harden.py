@@ -1,0 +1,32 @@
+"""``f110-sb3 harden``."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from f110_sb3.commands.common import print_rows, seeds_of
+from f110_sb3.config.layers import parse_assignments
+from f110_sb3.evaluation import tables
+from f110_sb3.evaluation.subject import find_zip
+from f110_sb3.models.params import check_params
+from f110_sb3.storage import write_text
+from f110_sb3.task.scenario import load_scenario
+from f110_sb3.training import run_folder
+from f110_sb3.training.harden import Hardening
+
+
+def run(options: Namespace) -> None:
+    overrides = parse_assignments(options.set)
+    if options.timesteps:
+        overrides["experiment.timesteps"] = options.timesteps
+    scenario = load_scenario(options.scenario, overrides, check_params=check_params)
+    folder = options.out or Path("runs/harden")
+    hardening = Hardening(scenario, folder, options.allow_plugins)
+    attacker = find_zip(options.attacker) if options.attacker else None
+    with run_folder.holding(folder):
+        hardening.begin(attacker)
+        print(f"Hardening in {folder}. The same command continues it.", flush=True)
+        hardening.train(options.rounds, lambda text: print(text, flush=True))
+        rows = hardening.table(options.rounds, seeds_of(options))
+        write_text(folder / "table.md", tables.markdown(rows))
+        write_text(folder / "table.csv", tables.as_csv(rows))
+    print_rows(rows)

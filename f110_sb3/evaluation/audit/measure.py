@@ -1,0 +1,140 @@
+"""Gathering an audit's figures. Every one of them is measured on the same seeds."""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from f110_sb3.config.schema import MapOptions
+from f110_sb3.errors import UserError, warn
+from f110_sb3.evaluation.audit import variants
+from f110_sb3.evaluation.episodes import Player
+from f110_sb3.evaluation.evaluate import evaluate, is_attack, score, without_attackers
+from f110_sb3.evaluation.intervals import paired_difference, wilson
+from f110_sb3.evaluation.subject import Subject
+from f110_sb3.models.card import versions
+from f110_sb3.sim.maps.load import load_track
+from f110_sb3.task.drivers.crew import Crew
+from f110_sb3.task.referee import RIVAL
+
+AUDIT_FORMAT = 1
+APPROACH_SECONDS = 1.5
+_RATES = ("success_rate", "success_interval", "strict_success_rate", "strict_success_interval")
+
+
+class _Crashes:
+    """Notes where each win's crash was, and the attacker's path in the defender's frame."""
+
+    def __init__(self, car: int) -> None:
+        self.found: list[dict[str, Any]] = []
+        self._car = car
+        self._recent: collections.deque[Any] = collections.deque()
+
+    def __call__(self, crew: Crew) -> None:
+        arena, state = crew.arena, crew.arena.states[self._car]
+        if not state.step.any():
+            periods = round(APPROACH_SECONDS / state.environment.period) + 1
+            self._recent = collections.deque(maxlen=periods)
+        self._recent.append(np.stack([state.ahead, state.aside], axis=1))
+        for world in state.ended.nonzero()[0]:
+            if arena.outcome(world) == "target_crash":
+                rivals = [arena.states[car] for car in np.flatnonzero(arena.rules.sides == RIVAL)]
+                wreck = next(rival for rival in rivals if rival.contact[world])
+                self.found.append(
+                    {
+                        "seed": int(state.seed[world]),
+                        "map": int(state.map[world]),
+                        "position": [round(float(axis[world]), 3) for axis in (wreck.x, wreck.y)],
+                        "seconds": round(float(state.time[world]), 3),
+                        "approach": np.round([past[world] for past in self._recent], 3).tolist(),
+                    }
+                )
+
+
+def _rates(report: dict[str, Any]) -> dict[str, Any]:
+    return {key: report[key] for key in _RATES}
+
+
+def _attribution(subject: Subject, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    alone = Player(without_attackers(subject.scenario)).play([row["seed"] for row in rows])
+    crashes = sum(row["outcome"] == "target_crash" for row in alone)
+    wins = [row for row in rows if row["is_success"]]
+    return {
+        "wins": len(wins),
+        "strict_wins": sum(row["strict"] for row in wins),
+        "defender_crashes_anyway": sum(row["crashes_alone"] for row in wins),
+        "attacker_crashes_after": sum(not row["survived"] for row in wins),
+        "defender_alone_crash_rate": crashes / len(rows),
+        "defender_alone_crash_interval": wilson(crashes, len(rows)),
+    }
+
+
+def _baseline(subject: Subject, name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    report = score(subject.driven_by(name), [row["seed"] for row in rows])
+    paired = {
+        label: paired_difference([row[key] for row in rows], [row[key] for row in report["rows"]])
+        for label, key in (
+            ("paired_difference", "is_success"),
+            ("strict_paired_difference", "strict"),
+        )
+    }
+    return _rates(report) | paired
+
+
+def _attempt(measure: Callable[[], dict[str, Any]], what: str) -> dict[str, Any]:
+    """One combination that cannot run, such as a driver on a map too tight, spoils only itself."""
+    try:
+        return measure()
+    except UserError as error:
+        warn(f"{what} could not be measured: {error}")
+        return {"error": str(error)}
+
+
+def measure(
+    subject: Subject,
+    seeds: Sequence[int],
+    defenders: Sequence[str],
+    maps: Sequence[str],
+    say: Callable[[str], None],
+) -> dict[str, Any]:
+    """The contents of audit.json. ``defenders`` and ``maps`` join the transfer matrix."""
+    if not is_attack(subject):
+        raise UserError("audit examines a gaplock attacker that was trained without wrappers")
+    scenario, crashes = subject.scenario, _Crashes(subject.cars[0])
+    drivers, tracks = variants.defenders(scenario, defenders), variants.maps(scenario, maps)
+    for name in defenders:  # a fault in the user's own input stops the audit at once
+        Player(subject.changed(drivers.get(name, {}))).play(seeds[:1])
+    for name in maps:
+        load_track(name, MapOptions())
+
+    say("Attribution")
+    report = evaluate(subject, seeds, crashes)
+    rows = report["rows"]
+    report |= {"format": AUDIT_FORMAT, "attribution": _attribution(subject, rows)}
+
+    def under(overrides: dict[str, Any], what: str) -> dict[str, Any]:
+        if not overrides:
+            return _rates(report)
+        return _attempt(lambda: _rates(score(subject.changed(overrides), seeds)), what)
+
+    say("Baselines")
+    report["baselines"] = {
+        name: _attempt(lambda name=name: _baseline(subject, name, rows), name)  # type: ignore[misc]
+        for name in variants.BASELINES
+    }
+    say("Transfer")
+    report["transfer"] = {
+        driver: {track: under(a | b, f"{driver} on {track}") for track, b in tracks.items()}
+        for driver, a in drivers.items()
+    }
+    say("Robustness")
+    report["robustness"] = {
+        name: {
+            "label": label,
+            "points": [{"value": v} | under(o, label) for v, o in points.items()],
+        }
+        for name, (label, points) in variants.robustness(scenario).items()
+    }
+    report["crashes"] = sorted(crashes.found, key=lambda crash: crash["seed"])
+    return report | {"scenario": scenario.resolved(), "versions": versions()}

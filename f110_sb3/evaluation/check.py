@@ -1,0 +1,108 @@
+"""Looking for trouble in a scenario before it costs a training run."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from f110_sb3.config.schema import Scenario
+from f110_sb3.errors import warn
+from f110_sb3.evaluation import figures
+from f110_sb3.evaluation.episodes import Player
+from f110_sb3.evaluation.evaluate import without_attackers
+from f110_sb3.sim.maps.track import Track
+from f110_sb3.task.arena import Arena
+from f110_sb3.task.scenario import learners
+
+EPISODES = 200
+FAIR_CRASH_RATE = 0.01
+_MAPS_DRAWN, _STARTS_DRAWN = 3, 60
+
+
+def describe_track(track: Track) -> dict[str, Any]:
+    line = track.centerline
+    return {
+        "name": track.name,
+        "hash": track.digest,
+        "size_m": [round(pixels * track.resolution, 2) for pixels in track.shape[::-1]],
+        "wall_segments": len(track.segments),
+        "centerline": line and {"closed": line.closed, "length_m": round(line.length, 2)},
+        "finish_line": None if track.finish is None else track.finish.round(4).tolist(),
+        "spawn_points": track.spawns,
+    }
+
+
+def check_fairness(scenario: Scenario) -> str | None:
+    """Run the scripted defender alone, and warn if it crashes. Returns what was measured."""
+    roles = [agent.role for agent in scenario.agents.values()]
+    if "defender" not in roles or any(roles[car] != "attacker" for car in learners(scenario)):
+        return None
+    rows = Player(without_attackers(scenario)).play(range(EPISODES))
+    crashes = sum(row["outcome"] == "target_crash" for row in rows)
+    result = f"alone, the defender crashes in {crashes} of {EPISODES} episodes"
+    if crashes > FAIR_CRASH_RATE * EPISODES:
+        warn(
+            f"the defender crashes by itself on this map ({crashes} of {EPISODES} episodes), so a "
+            "win may not be the attacker's doing. Slow it down, or report strict_success_rate."
+        )
+    return result
+
+
+def check_shaping(arena: Arena) -> None:
+    for state in arena.states:
+        if state.agent.role == "attacker":
+            shaping, win, unbounded = arena.rewards[state.car].shaping_against_win("target_crash")
+            if shaping >= win:
+                warn(
+                    f"{state.name}'s shaping can outweigh a win: it can pay {shaping:.1f} in an "
+                    f"episode, and a win pays {win:g}. Raise terminal.target_crash, or lower the "
+                    "dense terms or max_steps."
+                )
+            for name in unbounded:
+                warn(
+                    f"reward term '{name}' has no best(seconds), so it is not weighed against a win"
+                )
+
+
+def _draw_starts(axes: Any, poses: Any, names: list[str], size: float) -> None:
+    colours = [figures.LEAD_COLOUR, figures.RIVAL_COLOUR, *(f"C{i}" for i in range(2, len(names)))]
+    for car, name in enumerate(names):
+        x, y, yaw = poses[:, car].T
+        arrow = {"scale": size, "width": 0.003, "angles": "xy", "alpha": 0.7}
+        axes.quiver(x, y, np.cos(yaw), np.sin(yaw), color=colours[car], label=name, **arrow)
+
+
+def plot_tracks(tracks: list[Track], arena: Arena | None, path: Path) -> None:
+    """Each map whole, beside a close view of one start. ``arena`` supplies the starts."""
+    shown = tracks[:_MAPS_DRAWN]
+    figure, axes = figures.panels(len(shown), 2, 6.5, 5.0)
+    if arena is not None:
+        arena.reset(np.arange(arena.n), np.arange(arena.n))
+    for index, track in enumerate(shown):
+        whole, close = axes[2 * index : 2 * index + 2]
+        for one in (whole, close):
+            figures.draw_track(one, track)
+            if (line := track.centerline) is not None:
+                one.plot(*line.points.T, color="seagreen", linewidth=0.8, label="centerline")
+                at = np.linspace(0, len(line.tangents) - 1, 14).astype(int)[1:-1]
+                arrow = {"scale": 25, "width": 0.005, "angles": "xy", "pivot": "mid"}
+                one.quiver(*line.points[at].T, *line.tangents[at].T, color="seagreen", **arrow)
+            for name, pose in track.spawns.items():
+                one.plot(*pose[:2], "k+")
+                if one is close:
+                    one.annotate(figures.plain(name), pose[:2], fontsize=8, annotation_clip=True)
+        here = [] if arena is None else np.flatnonzero(arena.states[0].map == index)[:_STARTS_DRAWN]
+        if arena is None or not len(here):
+            close.remove()
+            continue
+        poses = arena.simulator.worlds.state[here][..., [0, 1, 4]]
+        names = [f"{state.agent.role} {state.name}" for state in arena.states]
+        _draw_starts(whole, poses, names, 60)
+        _draw_starts(close, poses, names, 25)
+        (x, y), reach = poses[0, :, :2].mean(axis=0), 3.0 + np.ptp(poses[0, :, :2], axis=0).max()
+        close.set_aspect("equal", adjustable="box")
+        close.set(
+            xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), title="starts, close up"
+        )
+        whole.legend(fontsize=8)
+    figures.save(figure, path)

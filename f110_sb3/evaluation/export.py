@@ -1,0 +1,136 @@
+"""A policy as ONNX, from observation to command, with its layout for a car's own software."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from gymnasium import spaces
+
+from f110_sb3.envs.choice import fits_batch, policy_spaces
+from f110_sb3.errors import UserError
+from f110_sb3.evaluation.subject import Subject
+from f110_sb3.models.policy import Policy
+from f110_sb3.storage import atomic, write_json
+from f110_sb3.task.actions import Decoder
+from f110_sb3.task.arena import Arena
+
+LAYOUT_FORMAT = 1
+
+
+def _tensor(values: Any) -> torch.Tensor:
+    return torch.tensor(np.asarray(values), dtype=torch.float32)
+
+
+class _Actor(torch.nn.Module):
+    """The deterministic path alone: SB3's distributions do not export."""
+
+    def __init__(self, policy: Policy, decoder: Decoder | None) -> None:
+        super().__init__()
+        self.network: Any = policy.network
+        self.stats, self.state_size, self.decoder = policy.normalization, policy.state_size, decoder
+
+    def _raw_action(self, x: torch.Tensor, memory: tuple[torch.Tensor, ...]) -> tuple[Any, ...]:
+        network = self.network
+        if hasattr(network, "mlp_extractor"):  # the actor-critic family
+            x = network.pi_features_extractor(x)
+            if memory:
+                x, memory = network.lstm_actor(x[None], memory)
+                x = x[0]
+            out = network.action_net(network.mlp_extractor.forward_actor(x))
+            if isinstance(network.action_space, spaces.Discrete):
+                return out.argmax(dim=1), *memory
+            return (out.tanh() if network.squash_output else out), *memory
+        if hasattr(getattr(network, "actor", None), "latent_pi"):  # SAC and TQC
+            actor = network.actor
+            return (actor.mu(actor.latent_pi(actor.features_extractor(x))).tanh(),)
+        return (network._predict(x, deterministic=True),)
+
+    def forward(self, observation: torch.Tensor, *memory: torch.Tensor) -> tuple[Any, ...]:
+        x, stats, space = observation, self.stats, self.network.action_space
+        if self.state_size:
+            x = torch.nn.functional.pad(x, (0, self.state_size))
+        if stats:
+            x = (x - _tensor(stats["mean"])) / _tensor(
+                np.sqrt(np.add(stats["var"], stats["epsilon"]))
+            )
+            x = x.clamp(-stats["clip"], stats["clip"])
+        action, *state = self._raw_action(x, memory)
+        if isinstance(space, spaces.Box):
+            low, high = _tensor(space.low), _tensor(space.high)
+            if self.network.squash_output:
+                action = (high + low) / 2 + action * (high - low) / 2
+            action = torch.minimum(torch.maximum(action, low), high)
+        if self.decoder is None:
+            return action, *state
+        if self.decoder.table is not None:
+            return _tensor(self.decoder.table)[action], action, *state
+        return _tensor(self.decoder.middle) + _tensor(self.decoder.half) * action, action, *state
+
+
+def _layout(subject: Subject) -> tuple[dict[str, Any], Decoder | None]:
+    scenario, car = subject.scenario, subject.cars[0]
+    layout: dict[str, Any] = {"format": LAYOUT_FORMAT}
+    if scenario.environment.id is not None:
+        return layout | {"environment": scenario.environment.id}, None
+    arena, environment = Arena(scenario, 1, [car], held_out=True), scenario.environment
+    observer = arena.observers[car]
+    size = len(observer.columns)
+    bounds = zip(
+        observer.space.low[:size].tolist(), observer.space.high[:size].tolist(), strict=True
+    )
+    layout |= {
+        "command": ["steer (rad)", "speed (m/s)"],
+        "seconds_between_decisions": environment.period * arena.states[car].interval,
+        "lidar": environment.model_dump(
+            include={f"lidar_{k}" for k in ("beams", "fov", "range", "offset")}
+        ),
+        "frame_stack": observer.stack,
+        "frame": [
+            {"index": index, "value": column, "clip": list(pair)}
+            for index, (column, pair) in enumerate(zip(observer.columns, bounds, strict=True))
+        ],
+    }
+    if not fits_batch(scenario):
+        layout["wrappers_to_apply"] = scenario.training.wrappers
+    return layout, arena.decoders[car]
+
+
+def export(subject: Subject, path: Path) -> Path:
+    """Write the model, and beside it the layout that is also in its metadata. Returns that path."""
+    if subject.policy is None:
+        raise UserError(
+            f"'{subject.label}' is a scripted driver. Only a trained zip can be exported."
+        )
+    if path.suffix != ".onnx":
+        raise UserError(f"{path}: the name must end in .onnx")
+    observation_space, action_space = policy_spaces(subject.scenario)
+    if not isinstance(observation_space, spaces.Box) or len(observation_space.shape) != 1:
+        raise UserError("only policies that observe a flat vector can be exported")
+    if not isinstance(action_space, spaces.Box | spaces.Discrete):
+        raise UserError("only policies with Box or Discrete actions can be exported")
+    layout, decoder = _layout(subject)
+    memory = tuple(_tensor(part) for part in subject.policy.new_memory(1) if part.size)
+    inputs = ["observation", *["h", "c"][: len(memory)]]
+    outputs = [*["command"][: decoder is not None], "action", *["h_next", "c_next"][: len(memory)]]
+    axes = {
+        name: {int(name in ("h", "c", "h_next", "c_next")): "batch"} for name in inputs + outputs
+    }
+    example = (torch.zeros(1, *observation_space.shape), *memory)
+    with atomic(path) as scratch:
+        # The tracing exporter needs no further packages. It warns of its age, and of each constant.
+        with warnings.catch_warnings(action="ignore"):
+            actor = _Actor(subject.policy, decoder).eval()
+            names: dict[str, Any] = {"input_names": inputs, "output_names": outputs}
+            torch.onnx.export(
+                actor, example, scratch, **names, dynamic_axes=axes, opset_version=17, dynamo=False
+            )
+        model = onnx.load(scratch)
+        onnx.helper.set_model_props(model, {"f110_sb3.layout": json.dumps(layout)})
+        onnx.checker.check_model(model)
+        onnx.save(model, scratch)
+    write_json(path.with_suffix(".layout.json"), layout)
+    return path.with_suffix(".layout.json")

@@ -1,0 +1,82 @@
+"""A search space: which scenario keys a study varies, and over what."""
+
+import json
+from typing import Annotated, Any
+
+import optuna
+from pydantic import Field, model_validator
+
+from f110_sb3.config import paths
+from f110_sb3.config.fields import Count, Number, Section
+from f110_sb3.config.problems import Problems
+from f110_sb3.config.yaml_io import read_document
+
+TUNED = "tuned."
+"""A key with this prefix applies to each car being tuned, in place of ``agents.car_N.``."""
+
+
+class Dimension(Section):
+    choices: Annotated[list[Any], Field(min_length=1)] | None = None
+    low: Number | None = None
+    high: Number | None = None
+    log: bool = False
+    integer: bool = False
+    falling: bool = False
+    """The value starts a linear schedule, as ``lin_3e-4`` does."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Dimension":
+        if self.choices is not None:
+            if self.model_dump(exclude_defaults=True).keys() != {"choices"}:
+                raise ValueError("give choices alone, or low and high")
+        elif self.low is None or self.high is None or self.low >= self.high:
+            raise ValueError("give choices, or low and a greater high")
+        elif self.log and self.low <= 0:
+            raise ValueError("log needs a positive low")
+        return self
+
+    def _options(self) -> dict[Any, Any]:
+        """Optuna stores only scalars, so other choices go by their JSON."""
+        return {json.dumps(c) if isinstance(c, list | dict) else c: c for c in self.choices or ()}
+
+    def suggest(self, trial: optuna.Trial, key: str) -> Any:
+        if self.low is None or self.high is None:
+            return trial.suggest_categorical(key, list(self._options()))
+        if self.integer:
+            return trial.suggest_int(key, int(self.low), int(self.high), log=self.log)
+        return trial.suggest_float(key, self.low, self.high, log=self.log)
+
+    def value(self, stored: Any) -> Any:
+        """What the scenario gets for a value that Optuna stored."""
+        if self.choices is not None:
+            return self._options()[stored]
+        return f"lin_{stored!r}" if self.falling else int(stored) if self.integer else stored
+
+    def extremes(self) -> list[Any]:
+        return list(self._options()) or [self.low, self.high]
+
+
+class SearchSpace(Section):
+    trials: Count = 20
+    timesteps: Count | None = None
+    """For each trial. By default the scenario's own budget."""
+    parameters: Annotated[dict[str, Dimension], Field(min_length=1)]
+
+    def overrides(self, stored: dict[str, Any], cars: list[int]) -> dict[str, Any]:
+        overrides = {}
+        for key, value in stored.items():
+            own = [f"agents.car_{car}.{key.removeprefix(TUNED)}" for car in cars]
+            for full in own if key.startswith(TUNED) else [key]:
+                overrides[full] = self.parameters[key].value(value)
+        return overrides
+
+
+def load_space(name: str) -> SearchSpace:
+    path = paths.require(name, "search space", shelf="search_spaces")
+    document = read_document(path)
+    problems = Problems(lambda key: f"{path}:{document.lines.get(key[:2], 1)}")
+    problems.messages += document.problems
+    space = problems.validate(SearchSpace, document.data)
+    problems.raise_any()
+    assert space is not None
+    return space

@@ -1,0 +1,20 @@
+# One car, one lap from a standing start, by lidar alone.
+experiment:
+  name: racing
+  timesteps: 2_500_000
+environment:
+  task: racing
+  map: zoo:maps/circuit.yaml
+  action_repeat: 5
+  max_steps: 6000
+training:
+  eval_every: 250_000
+agents:
+  car_0:
+    algorithm: ppo
+    params: {gamma: 0.99}
+    action: {min_speed: 1.0, max_speed: 8.0}
+    observation:
+      preset: lidar_only
+      overrides:
+        lidar: {max_range: 10.0}
