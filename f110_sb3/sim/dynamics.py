@@ -91,7 +91,7 @@ def _rk4(s: State, steer_rate: float, accel: float, p: Any, h: float) -> State:
 @kernel
 def _acceleration(speed: float, wanted: float, p: Any, dt: float) -> float:
     error = clip(wanted, p.v_min, p.v_max) - speed
-    speeding_up = (error > 0.0) == (speed > 0.0)
+    speeding_up = error * speed >= 0.0
     gain = 10.0 * p.a_max / (p.v_max if speeding_up else -p.v_min)
     most = p.a_max * p.v_switch / speed if speed > p.v_switch else p.a_max
     return clip(error * min(gain, 1.0 / dt), -p.a_max, most)  # type: ignore[no-any-return]

@@ -28,12 +28,17 @@ def _agents(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _roles(task: Task, agents: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    given = [agent.get("role") for agent in agents.values()]
-    unfilled = [role for role in (task.lead, task.rival) if role and role not in given]
-    return {
-        name: agent.get("role") or (unfilled.pop(0) if unfilled else "bystander")
-        for name, agent in agents.items()
-    }
+    """car_0 leads and car_1 opposes. If that leaves a role unfilled, a spare car takes it."""
+    needed = [role for role in (task.lead, task.rival) if role]
+    usual = dict(zip(agents, needed, strict=False))
+    roles = {name: a.get("role") or usual.get(name, "bystander") for name, a in agents.items()}
+    for role in needed:
+        for name, agent in agents.items():
+            taken = list(roles.values())
+            spare = roles[name] == "bystander" or taken.count(roles[name]) > 1
+            if role not in taken and spare and not agent.get("role"):
+                roles[name] = role
+    return roles
 
 
 def cast(draft: Draft, data: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,6 @@
 implementation: stable_baselines3:A2C
 actions: both
-timesteps: 3_000_000
+timesteps: 2_000_000
 training: {n_envs: 128, eval_every: 200_000}
 params:
   learning_rate: lin_2e-3

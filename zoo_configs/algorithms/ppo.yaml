@@ -1,7 +1,7 @@
 implementation: stable_baselines3:PPO
 actions: both
-timesteps: 1_500_000
-training: {n_envs: 256, eval_every: 150_000}
+timesteps: 800_000
+training: {n_envs: 256, eval_every: 100_000}
 params:
   learning_rate: lin_1e-3
   n_steps: 32

@@ -1,7 +1,7 @@
 implementation: sb3_contrib:QRDQN
 actions: discrete
-timesteps: 1_500_000
-training: {n_envs: 64, eval_every: 75_000}
+timesteps: 800_000
+training: {n_envs: 64, eval_every: 50_000}
 params:
   learning_rate: lin_1e-3
   buffer_size: 300_000

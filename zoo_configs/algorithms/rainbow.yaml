@@ -1,7 +1,7 @@
 implementation: f110_sb3.models.rainbow:Rainbow
 actions: discrete
-timesteps: 1_500_000
-training: {n_envs: 64, eval_every: 75_000}
+timesteps: 400_000
+training: {n_envs: 64, eval_every: 25_000}
 params:
   learning_rate: lin_1e-3
   buffer_size: 300_000

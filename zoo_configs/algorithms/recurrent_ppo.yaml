@@ -1,7 +1,7 @@
 implementation: sb3_contrib:RecurrentPPO
 actions: both
-timesteps: 1_200_000
-training: {n_envs: 256, eval_every: 100_000}
+timesteps: 600_000
+training: {n_envs: 256, eval_every: 50_000}
 params:
   learning_rate: lin_2e-3
   n_steps: 16

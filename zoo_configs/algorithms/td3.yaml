@@ -1,7 +1,7 @@
 implementation: stable_baselines3:TD3
 actions: continuous
-timesteps: 600_000
-training: {n_envs: 32, eval_every: 30_000}
+timesteps: 300_000
+training: {n_envs: 32, eval_every: 25_000}
 params:
   learning_rate: 1e-3
   buffer_size: 300_000

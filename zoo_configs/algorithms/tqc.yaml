@@ -1,7 +1,7 @@
 implementation: sb3_contrib:TQC
 actions: continuous
-timesteps: 600_000
-training: {n_envs: 32, eval_every: 30_000}
+timesteps: 150_000
+training: {n_envs: 32, eval_every: 15_000}
 params:
   learning_rate: 1e-3
   buffer_size: 300_000

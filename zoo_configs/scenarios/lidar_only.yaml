@@ -1,13 +1,13 @@
 # The reference task for an attacker that is told nothing about its target. The lidar is blind
-# behind the car, so the policy needs a few frames of memory.
-includes: [gaplock_ppo.yaml]
+# behind the car, so the policy needs a few frames of memory. PPO finds this attack far more slowly.
+includes: [gaplock.yaml]
 experiment:
   name: lidar_only
-  timesteps: 2_000_000
+  timesteps: 1_200_000
 training:
-  eval_every: 200_000
+  eval_every: 100_000
 agents:
   car_0:
+    preset: rainbow_gaplock
     observation: {preset: lidar_only}
     frame_stack: 4
-    params: {hidden_dims: [128, 128]}

@@ -1,14 +1,14 @@
 # One car, one lap from a standing start, by lidar alone.
 experiment:
   name: racing
-  timesteps: 2_500_000
+  timesteps: 1_200_000
 environment:
   task: racing
   map: zoo:maps/circuit.yaml
   action_repeat: 5
   max_steps: 6000
 training:
-  eval_every: 250_000
+  eval_every: 150_000
 agents:
   car_0:
     algorithm: ppo

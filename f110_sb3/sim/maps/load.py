@@ -75,7 +75,8 @@ def _prepare(files: dict[str, Path], image: bytes, meta: ros.MapFile, options: M
             "under environment.map_options."
         )
     notices = []
-    if meta.negate and options.wall_rule == "ros" and _looks_inverted(free, meta.resolution):
+    inverted = meta.negate and options.wall_rule == "ros" and _looks_inverted(free, meta.resolution)
+    if inverted:
         notices.append(
             "'negate: 1' looks wrong: it makes the enclosed bright area a wall and its "
             "surroundings free. Override it with --set environment.map_options.negate=false"
@@ -95,7 +96,7 @@ def _prepare(files: dict[str, Path], image: bytes, meta: ros.MapFile, options: M
         points = centerlines.read_points(files["centerline"])
         line: Centerline | None = centerlines.fit(points, track.is_free, files["centerline"])
     else:
-        line = _derived(track, mapped)
+        line = None if inverted else _derived(track, mapped)
     if line is not None and options.reverse:
         line = line.reversed()
     finish = np.array([meta.finish_line.start, meta.finish_line.end]) if meta.finish_line else None

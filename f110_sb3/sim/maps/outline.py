@@ -4,11 +4,15 @@ import contourpy
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 
-TOLERANCE = 0.75
-"""Pixels that a segment may stray from the traced edge."""
-EXACT_RUN = 24
+TOLERANCE = 0.45
+"""Pixels that a segment may stray from the smoothed edge."""
+EXACT_RUN = 32
 """A level or upright edge of this many pixels is kept exactly."""
+_SMOOTHING, _MOST_SHIFT, _SHORTEST_SMOOTHED = 2.0, 0.35, 12
+_INSET = 0.15
+"""Pixels. A simplified outline errs into the wall, more than into a car's way."""
 _TILE = 512
 
 
@@ -47,7 +51,8 @@ def _pieces(ring: NDArray) -> list[NDArray]:
     """Split a ring at the points that simplifying must keep."""
     edge = np.roll(ring, -1, axis=0) - ring
     exact = (edge == 0).any(axis=1) & (np.abs(edge).max(axis=1) >= EXACT_RUN)
-    keep = exact | np.roll(exact, 1)
+    straight = (edge == 0).any(axis=1) & (np.abs(edge).max(axis=1) >= 3)
+    keep = exact | np.roll(exact, 1) | (straight & np.roll(straight, 1))  # and right angles
     if not keep.any():  # the extremes stop a small obstacle from collapsing
         keep[[*ring.argmin(axis=0), *ring.argmax(axis=0)]] = True
     marks = np.flatnonzero(keep)
@@ -56,9 +61,24 @@ def _pieces(ring: NDArray) -> list[NDArray]:
     return [twice[start : end + 1] for start, end in zip(marks, ends, strict=True)]
 
 
+def _smoothed(piece: NDArray) -> NDArray:
+    """Take the pixel steps out of a slanted or curved edge. Its ends stay where they are."""
+    if len(piece) < 4 or np.abs(np.diff(piece, axis=0)).sum() < _SHORTEST_SMOOTHED:
+        return piece
+    points = shapely.get_coordinates(shapely.segmentize(shapely.LineString(piece), 1.0))
+    margin = round(4 * _SMOOTHING)
+    padded = np.pad(points, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
+    smooth = gaussian_filter1d(padded, _SMOOTHING, axis=0)[margin:-margin]
+    tangent = np.gradient(smooth, axis=0)
+    into_wall = tangent[:, ::-1] * (1, -1) / np.maximum(np.hypot(*tangent.T), 1e-9)[:, None]
+    points[1:-1] += (np.clip(smooth - points, -_MOST_SHIFT, _MOST_SHIFT) + _INSET * into_wall)[1:-1]
+    return points
+
+
 def trace_walls(free: NDArray, resolution: float) -> NDArray:
     """(segments, 4): x0, y0, x1, y1 in metres from the image's lower left, free side on the left."""
-    pieces = [p for ring in _rings(free) for p in _pieces(_square_corners(_turning_points(ring)))]
+    rings = (_square_corners(_turning_points(ring)) for ring in _rings(free))
+    pieces = [_smoothed(piece) for ring in rings for piece in _pieces(ring)]
     owners = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
     lines = shapely.linestrings(np.concatenate(pieces), indices=owners)
     simple = shapely.simplify(lines, TOLERANCE, preserve_topology=False)
