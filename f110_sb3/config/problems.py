@@ -86,15 +86,15 @@ def _data_path(data: Any, location: Key, keep_last: bool) -> Key:
     return tuple(path)
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)
 
 
 def _field_names(model: type[BaseModel], path: Key) -> list[str]:
     for part in path:
         if part in model.model_fields:
-            model = next(_models_in(model.model_fields[part].annotation), model)
+            model = next(models_in(model.model_fields[part].annotation), model)
     return [field.alias or name for name, field in model.model_fields.items()]

@@ -88,7 +88,7 @@ class Vehicle(Section):
 
     @model_validator(mode="after")
     def _plausible_inertia(self) -> "Vehicle":
-        if self.I < 0.01 * self.m * self.lf * self.lr:
+        if 0.01 * self.m * self.lf * self.lr > self.I:
             raise ValueError("I is too small for this mass and wheelbase. Its unit is kg m²")
         return self
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.envs.shared import SharedVecEnv, learners_env

@@ -28,7 +28,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from f110_sb3 import limits
-from f110_sb3.config import algorithms, paths
+from f110_sb3.config import algorithms
 from f110_sb3.config.layers import dig, leaves
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.problems import Problems
@@ -40,7 +40,7 @@ from f110_sb3.models.build import build_model
 from f110_sb3.models.card import ATTRIBUTE, ZIP_FORMAT, Card, describe_spaces
 from f110_sb3.models.params import algorithm_class, check_params
 from f110_sb3.models.policy import Policy
-from f110_sb3.sim.maps.load import load_track, map_files
+from f110_sb3.sim.maps.load import load_track
 from f110_sb3.storage import atomic, cache_dir, check_format
 
 _FREE_TEXT = {("experiment",), ("wandb",)}

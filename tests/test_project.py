@@ -1,0 +1,122 @@
+"""The package as it is installed, and the docs as they are written."""
+
+import os
+import re
+import runpy
+import shutil
+import site
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+from support import EXAMPLES, ROOT, SHARED, cli, evaluation, read_json, tiny
+
+import f110_sb3
+from f110_sb3.config import paths
+from f110_sb3.task.scenario import load_scenario
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    found = [
+        (page.name, code)
+        for page in PAGES
+        for code in re.findall(f"(?s)```{language}\n(.*?)```", page.read_text())
+    ]
+    return [pytest.param(code, id=name) for name, code in found]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_the_docs_python_runs(code):
+    assert cli("export", "gaplock_general", "--scenario=gaplock", "--out=policy.onnx") == 0
+    Path("example.py").write_text(code)
+    assert any(not name.startswith("__") for name in runpy.run_path("example.py"))
+
+
+@pytest.mark.parametrize(
+    "text", [block for block in blocks("yaml") if "parameters:" not in block.values[0]]
+)
+def test_the_docs_scenarios_load(text):
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
+    Path("example.yaml").write_text(text)
+    assert load_scenario("example.yaml").agents
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_generated_reference_is_current():
+    for path, contents in runpy.run_path(str(ROOT / "docs/generate_reference.py"))[
+        "files"
+    ]().items():
+        assert path.read_text(encoding="utf-8") == contents, "run `make reference`"
+
+
+def test_the_json_schema_takes_real_scenarios_and_refuses_a_typo():
+    validator = jsonschema.Draft202012Validator(read_json(paths.ZOO / "scenario.schema.json"))
+    for path in [
+        *(paths.ZOO / "scenarios").rglob("*.yaml"),
+        *SHARED.glob("scenarios/*.yaml"),
+        EXAMPLES / "plugins.yaml",
+    ]:
+        validator.validate(yaml.safe_load(path.read_text()))
+    validator.validate(load_scenario("gaplock_general").resolved())
+    assert not validator.is_valid({"environment": {"lidar_beam": 9}})
+    assert not validator.is_valid({"environment": {"lidar_beams": "many"}})
+
+
+def test_the_public_names_are_few_and_help_loads_nothing_heavy():
+    assert f110_sb3.__all__ == ["UserError", "make_vec_env", "parallel_env"]
+    code = "import sys, f110_sb3.cli; print(*{'torch', 'numba', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_the_shipped_attacker_still_opens_and_wins():
+    """It is a zip of format 1, so this also guards that format and the meaning of observations."""
+    assert (
+        evaluation("gaplock_general", "--scenario=gaplock", "--episodes=100")["strict_success_rate"]
+        > 0.8
+    )
+
+
+def test_the_wheel_trains_and_evaluates_outside_the_checkout():
+    skipped = shutil.ignore_patterns(".*", "build", "runs", "studies", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, "source", symlinks=True, ignore=skipped)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", "dist", "source"],
+        check=True,
+        capture_output=True,
+    )
+    with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
+        wheel.extractall("installed")
+    assert [p.name for p in Path("installed").iterdir() if "dist-info" not in p.name] == [
+        "f110_sb3"
+    ]
+    package = Path("source/f110_sb3")
+    wanted = {
+        Path(folder, name).relative_to(package)
+        for folder, _, names in os.walk(package, followlinks=True)
+        for name in names
+    }
+    assert [path for path in wanted if not Path("installed/f110_sb3", path).is_file()] == []
+
+    # -S leaves out the editable install. Numba's cache is by path, so this compiles afresh.
+    search = os.pathsep.join([str(Path("installed").absolute()), *site.getsitepackages()])
+    script = f"from f110_sb3.cli import main; import f110_sb3; assert 'installed' in f110_sb3.__file__; assert main({[*map(str, ['train', *tiny(timesteps=64), '--out=run'])]}) == 0; assert main(['evaluate', 'run', '--episodes=2']) == 0"
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", script],
+        env=os.environ | {"PYTHONPATH": search},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Compiling" in done.stderr
+    assert "success rate" in done.stdout
