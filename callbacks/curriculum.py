@@ -1,5 +1,6 @@
 """Advancing through a scenario's stages by rolling success rate."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def fresh_seed(scenario: Scenario, timesteps: int) -> int:
 
 class CurriculumCallback(Callback):
     def __init__(
-        self, scenario: Scenario, env: TrainingEnv, outcomes: OutcomeCallback, announce: Any
+        self, scenario: Scenario, env: TrainingEnv, outcomes: OutcomeCallback, announce: Callable[[str], None]
     ) -> None:
         super().__init__(stage=0, since=0)
         self._scenario, self._env, self._outcomes, self._announce = (
@@ -64,4 +65,10 @@ class CurriculumCallback(Callback):
             self._announce(
                 f"Stage {index} ({[*names, 'the final task'][index]}) at {steps:,} steps"
             )
+        self._record()
+
+    def finish(self) -> None:
+        self._record()
+
+    def _record(self) -> None:
         self.logger.record("curriculum/stage", self.state["stage"])

@@ -40,7 +40,7 @@ class EvaluationCallback(Callback):
     @property
     def history(self) -> list[list[float]]:
         """[timesteps, success rate] of each evaluation so far."""
-        return self.state["history"]  # type: ignore[no-any-return]
+        return self.state["history"]
 
     def _on_rollout_start(self) -> None:
         if self.is_due(self._scenario.training.eval_every):

@@ -43,7 +43,8 @@ def _section(model: type[BaseModel], title: str) -> str:
 
 
 def _parts(title: str, parts: dict[str, Any]) -> str:
-    text = f"\n## {title}\n\n| Name | What it does | Parameters and their own defaults |\n| --- | --- | --- |\n"
+    text = f"\n## {title}\n\n| Name | What it does | Parameters, before any preset |\n"
+    text += "| --- | --- | --- |\n"
     for name, part in parts.items():
         fields = parameter_model(part).model_fields.items()
         listed = (

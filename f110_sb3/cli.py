@@ -54,7 +54,7 @@ def _policy(verb: argparse.ArgumentParser, episodes: int | None) -> None:
         "policy",
         metavar="POLICY",
         nargs="?",
-        help="a zip, a run folder, or random, parked, ftg, cut_in or absent (default: the newest run)",
+        help="a zip, a run folder (default: the newest), or random, parked, ftg, cut_in or absent",
     )
     _scenario(verb)
     verb.add_argument("--algo", help="the algorithm of a zip that f110-sb3 did not write")

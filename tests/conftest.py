@@ -17,7 +17,7 @@ def _outside_the_checkout(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """A function from an algorithm, and any flags, to a short run's folder. Treat it as read-only."""
+    """A function from an algorithm and any flags to a short run's folder. Do not change it."""
     folders = {}
 
     def train(algorithm="ppo", *flags):

@@ -95,10 +95,22 @@ def test_pools_and_ranges_are_drawn_for_each_episode():
     assert not np.array_equal(speeds, env.crew.seats[1].act()[:, 1])
 
 
+CONTROLLERS = """
+class Count:
+    calls = 0
+    def __call__(self, scan, speed):
+        self.calls += 1
+        return 0.0, self.calls / 100
+
+def steady(scan, speed, pace=1.0):
+    return 0, pace
+"""
+
+
 def test_a_one_car_controller_has_its_own_memory_in_each_episode():
     write(
         "mine.py",
-        "class Count:\n    calls = 0\n    def __call__(self, scan, speed):\n        self.calls += 1\n        return 0.0, self.calls / 100\n\ndef steady(scan, speed, pace=1.0):\n    return 0, pace",
+        CONTROLLERS,
     )
     env = batch({"agents.car_1.algorithm": "mine.py:Count"}, 2)
     actions = np.array([[1, 1], [0, 0]])  # world 0 crashes again and again

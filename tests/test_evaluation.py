@@ -167,7 +167,8 @@ def test_code_named_in_a_zip_runs_only_with_permission(key, trained, capsys):
         assert "--allow-plugins" in capsys.readouterr().err
     assert not Path("mark").exists()
     cli("evaluate", path, "--allow-plugins")
-    assert Path("mark").exists()
+    assert "names code" not in capsys.readouterr().err
+    assert Path("mark").exists() == (key != "scenario.environment.id")  # refused for other reasons
 
 
 @pytest.mark.parametrize("cls", [PPO, SAC])
@@ -265,7 +266,7 @@ def test_compare_groups_seeds_and_tells_settings_apart(trained):
 
 def test_the_audit_is_paired_self_contained_and_escaped():
     Path("mine.py").write_text("def crawl(scan, speed):\n    return 0.0, 0.5\n")
-    short = {"experiment.name": "<script>x</script>", "environment.max_steps": 450}
+    short = {"experiment.name": "<script>x</script>", "environment.max_steps": 700}
     assert (
         cli(
             "audit",

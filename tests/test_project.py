@@ -110,7 +110,12 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout():
 
     # -S leaves out the editable install. Numba's cache is by path, so this compiles afresh.
     search = os.pathsep.join([str(Path("installed").absolute()), *site.getsitepackages()])
-    script = f"from f110_sb3.cli import main; import f110_sb3; assert 'installed' in f110_sb3.__file__; assert main({[*map(str, ['train', *tiny(timesteps=64), '--out=run'])]}) == 0; assert main(['evaluate', 'run', '--episodes=2']) == 0"
+    train = [str(argument) for argument in ("train", *tiny(timesteps=64), "--out=run")]
+    script = (
+        "import f110_sb3.cli as cli\n"
+        "assert 'installed' in cli.__file__\n"
+        f"assert cli.main({train}) == cli.main(['evaluate', 'run', '--episodes=2']) == 0"
+    )
     done = subprocess.run(
         [sys.executable, "-S", "-c", script],
         env=os.environ | {"PYTHONPATH": search},

@@ -11,7 +11,7 @@ ENVS = 3
 
 
 def filled(steps, size=12, n_steps=1, ends=()):
-    """Observation and reward are both ``10 * step + env``. ``ends`` lists (step, env, truncated)."""
+    """Observation and reward are both ``10 * step + env``. ``ends``: (step, env, truncated)."""
     spaces = gymnasium.spaces.Box(0, 999, (1,)), gymnasium.spaces.Discrete(2)
     buffer = PrioritizedReplayBuffer(
         size, *spaces, "cpu", n_envs=ENVS, alpha=0.5, n_steps=n_steps, gamma=0.5

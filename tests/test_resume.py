@@ -140,16 +140,16 @@ def test_dqn_carries_on_with_its_counters_schedules_and_buffer():
         )
         == 0
     )
-    for later in checkpoints("run")[64:]:
+    for later in checkpoints("run")[8:]:
         later.unlink()
     buffer = Checkpoint.read(checkpoints("run")[-1]).state["learner"]["buffer"]
     assert (buffer["pos"], len(buffer["observations"])) == (64, 65)
     assert cli("train", "--resume=run") == 0
-    after = DQN.load(checkpoints("run")[64])
-    assert (after.num_timesteps, after._n_calls) == (260, 65)
-    assert after.exploration_rate == pytest.approx(1 - 0.95 * 260 / 512)
+    after = DQN.load(checkpoints("run")[8])
+    assert (after.num_timesteps, after._n_calls) == (288, 72)
+    assert after.exploration_rate == pytest.approx(1 - 0.95 * 288 / 512)
     assert after.policy.optimizer.param_groups[0]["lr"] == pytest.approx(
-        1e-3 * (1 - 256 / 512), rel=0.1
+        1e-3 * (1 - 288 / 512)
     )
 
 

@@ -84,7 +84,8 @@ def test_layers_apply_in_order():
     )
     write(
         "base/mid.yaml",
-        "includes: [deep.yaml]\nexperiment: {seed: 2}\nagents: {car_0: {reward: {heading: {coefficient: 9}}}}",
+        "includes: [deep.yaml]\nexperiment: {seed: 2}\n"
+        "agents: {car_0: {reward: {heading: {coefficient: 9}}}}",
     )
     text = """
 includes: [base/mid.yaml]
@@ -204,7 +205,8 @@ def test_a_bad_scenario_names_the_place_and_the_fix(text, message):
 def test_all_of_a_files_errors_are_reported_at_once(capsys):
     write(
         "s.yaml",
-        "experiment: {sed: 1}\nenvironment: {timestep: -1}\nagents:\n  car_0: {params: {gama: 1}}\n  car_1: {params: {speed: x}}",
+        "experiment: {sed: 1}\nenvironment: {timestep: -1}\n"
+        "agents:\n  car_0: {params: {gama: 1}}\n  car_1: {params: {speed: x}}",
     )
     assert cli("train", "--scenario", "s.yaml") == 2
     error = capsys.readouterr().err

@@ -60,7 +60,7 @@ def _check_map(name: str, options: Namespace) -> dict[str, Any]:
     _try_out(scenario, options, can_start)
     meta = read_map_file(path, scenario.environment.map_options)
     facts = meta.model_dump(exclude={"finish_line", "spawn_points", "start_poses"})
-    return json.loads(json.dumps(facts | check.describe_track(track)))  # type: ignore[no-any-return]
+    return json.loads(json.dumps(facts | check.describe_track(track)))
 
 
 def _check_scenario(name: str, options: Namespace) -> dict[str, Any]:

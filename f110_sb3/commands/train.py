@@ -87,7 +87,8 @@ def _resume(options: Namespace) -> tuple[Path, dict[str, Any]]:
 
 def run(options: Namespace) -> None:
     folder, record = _resume(options) if options.resume else _start(options)
-    done = f"{record['timesteps']:,} steps and {record['episodes']:,} episodes in {record['seconds']:.0f} s"
+    done = f"{record['timesteps']:,} steps and {record['episodes']:,} episodes"
+    done += f" in {record['seconds']:.0f} s"
     if record["status"] == "interrupted":
         print(f"Saved after {done}. Continue with: f110-sb3 train --resume {folder}")
         return

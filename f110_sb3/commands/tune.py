@@ -89,6 +89,5 @@ def run(options: Namespace) -> None:
     print_rows(
         [{key: row[key] for key in shown} for row in tune.write_results(study, fresh, folder)]
     )
-    print(
-        f"Wrote best.yaml, trials.csv and plots. Next: f110-sb3 train --scenario {folder / 'best.yaml'}"
-    )
+    print("Wrote best.yaml, trials.csv and plots. To train with the best settings:")
+    print(f"  f110-sb3 train --scenario {folder / 'best.yaml'}")

@@ -251,7 +251,7 @@ def _plain(value: Any) -> Any:
 
 def flatten(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested mappings as one with dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in data.items():
         nested = isinstance(value, dict) and value
         flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

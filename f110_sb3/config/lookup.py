@@ -45,11 +45,12 @@ def blame(source: str) -> Iterator[None]:
 @functools.cache
 def _import_file(path: Path, source: bytes) -> Any:
     name = f"f110_plugin_{paths.slug(path.stem)}_{hashlib.sha256(source).hexdigest()[:8]}"
-    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
-    module.__file__ = str(path)
-    sys.modules[name] = module
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.parent))  # a controller may import its neighbours
-    exec(compile(source, path, "exec"), module.__dict__)
+    spec.loader.exec_module(module)
     return module
 
 

@@ -14,7 +14,7 @@ from f110_sb3.errors import UserError
 _AGENT = "agent"
 
 
-class OneAgent(ParallelEnv):  # type: ignore[misc]
+class OneAgent(ParallelEnv):
     """A Gymnasium environment as a ``ParallelEnv``. Nested observations are flattened."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:

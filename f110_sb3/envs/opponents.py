@@ -8,12 +8,13 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.envs.parallel import ArenaParallelEnv, Command, Step
+from f110_sb3.envs.view import render_metadata
 from f110_sb3.errors import UserError
 from f110_sb3.task.drivers.crew import Seat
 from f110_sb3.task.scenario import subjects
 
 
-class EmbeddedOpponents(BaseParallelWrapper):  # type: ignore[misc]
+class EmbeddedOpponents(BaseParallelWrapper):
     """A ``ParallelEnv`` of the learning cars. A step is one of their decisions."""
 
     def __init__(self, scenario: Scenario, render_mode: str | None, held_out: bool = False) -> None:
@@ -49,28 +50,26 @@ class EmbeddedOpponents(BaseParallelWrapper):  # type: ignore[misc]
 class OpponentWrapper(gymnasium.Env[NDArray, Any]):
     """The Gymnasium environment: one learning car, with every other car driven for it."""
 
-    metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 10}  # noqa: RUF012
-
     def __init__(self, scenario: Scenario, render_mode: str | None = None) -> None:
         self.parallel = EmbeddedOpponents(scenario, render_mode)
         if len(self.parallel.possible_agents) != 1:
             raise UserError(
-                f"a Gymnasium environment has one learning car, not {self.parallel.possible_agents}. "
+                "a Gymnasium environment has one learning car, and this scenario has several. "
                 "Use f110_sb3.parallel_env or f110_sb3.make_vec_env."
             )
         (self.agent,) = self.parallel.possible_agents
         self.observation_space = self.parallel.observation_space(self.agent)
         self.action_space = self.parallel.action_space(self.agent)
         self.render_mode = render_mode
-        self.metadata = {key: self.parallel.metadata[key] for key in self.metadata}
+        self.metadata = render_metadata(scenario)
 
     @property
     def car_states(self) -> NDArray:
-        return self.parallel.unwrapped.car_states  # type: ignore[no-any-return]
+        return self.parallel.unwrapped.car_states
 
     @property
     def scans(self) -> NDArray:
-        return self.parallel.unwrapped.scans  # type: ignore[no-any-return]
+        return self.parallel.unwrapped.scans
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -34,7 +34,7 @@ def _font(size: int) -> Any:
 
 
 def _flat(points: NDArray) -> list[float]:
-    return points.ravel().tolist()  # type: ignore[no-any-return]
+    return points.ravel().tolist()
 
 
 def _rotated(points: NDArray, angle: float) -> NDArray:
@@ -49,10 +49,10 @@ class Camera:
         self.centre, self.scale, self.size = centre, scale, size
 
     def __call__(self, points: NDArray) -> NDArray:
-        return (points - self.centre) * (self.scale, -self.scale) + np.array(self.size) / 2  # type: ignore[no-any-return]
+        return (points - self.centre) * (self.scale, -self.scale) + np.array(self.size) / 2
 
     def to_world(self, pixels: NDArray) -> NDArray:
-        return (pixels - np.array(self.size) / 2) / (self.scale, -self.scale) + self.centre  # type: ignore[no-any-return]
+        return (pixels - np.array(self.size) / 2) / (self.scale, -self.scale) + self.centre
 
 
 class _Ground:
@@ -113,7 +113,7 @@ class Painter:
         draw = ImageDraw.Draw(image, "RGBA")
         self._scan(draw, camera, scene)
         ground.outline(draw, camera, WALL, 2 * _FINE)
-        cars = np.flatnonzero(~scene.absent)
+        cars = np.flatnonzero(~scene.absent).tolist()
         for car in cars:
             path = camera(trail[:, car])
             pieces = np.linspace(0, len(path) - 1, 7).astype(int)
@@ -164,7 +164,7 @@ class Painter:
             radius = vehicle.length * camera.scale * 0.8
             draw.circle(_flat(camera(state[:2])), radius, outline=CRASH, width=2 * _FINE)
 
-    def _read_out(self, draw: ImageDraw.ImageDraw, scene: Scene, cars: NDArray) -> None:
+    def _read_out(self, draw: ImageDraw.ImageDraw, scene: Scene, cars: list[int]) -> None:
         def text(
             x: float, y: float, words: str, colour: Any, size: int, anchor: str = "lm"
         ) -> None:

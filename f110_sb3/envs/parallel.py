@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.view import RENDER_MODES, View, frames_per_second
+from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena
@@ -49,7 +49,7 @@ def requested_poses(options: dict[str, Any] | None, arena: Arena) -> NDArray | N
     return np.ascontiguousarray(poses[None])
 
 
-class ArenaParallelEnv(ParallelEnv):  # type: ignore[misc]
+class ArenaParallelEnv(ParallelEnv):
     """A step is one control period. All agents stay until the episode ends, and end together."""
 
     def __init__(
@@ -64,8 +64,7 @@ class ArenaParallelEnv(ParallelEnv):  # type: ignore[misc]
         self.crew = Crew(self.arena, {})
         self.view = View(self.arena, render_mode, self.crew)
         self.render_mode = render_mode
-        self.metadata = {"name": "f110_v0", "render_modes": RENDER_MODES}
-        self.metadata["render_fps"] = frames_per_second(scenario)
+        self.metadata = {"name": "f110_v0"} | render_metadata(scenario)
         self.possible_agents = list(scenario.agents)
         self.agents: list[str] = []
         self.state_space = self.arena.global_space
@@ -82,15 +81,15 @@ class ArenaParallelEnv(ParallelEnv):  # type: ignore[misc]
     @property
     def car_states(self) -> NDArray:
         """(cars, 7): x, y, steer, speed, yaw, yaw_rate, slip."""
-        return self.arena.simulator.worlds.state[0].copy()  # type: ignore[no-any-return]
+        return self.arena.simulator.worlds.state[0].copy()
 
     @property
     def scans(self) -> NDArray:
         """(cars, beams), in metres."""
-        return self.arena.simulator.worlds.scans[0].copy()  # type: ignore[no-any-return]
+        return self.arena.simulator.worlds.scans[0].copy()
 
     def state(self) -> NDArray:
-        return self.arena.global_state()[0]  # type: ignore[no-any-return]
+        return self.arena.global_state()[0]
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None

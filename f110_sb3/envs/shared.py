@@ -28,7 +28,7 @@ WRAPPERS = [
 ]
 
 
-class _WithState(BaseParallelWrapper):  # type: ignore[misc]
+class _WithState(BaseParallelWrapper):
     """Appends ``state()`` to each observation, for a central critic."""
 
     def observation_space(self, agent: str) -> Any:
@@ -49,7 +49,7 @@ class _WithState(BaseParallelWrapper):  # type: ignore[misc]
         return self._joined(observations), *rest
 
 
-class _Scored(BaseParallelWrapper):  # type: ignore[misc]
+class _Scored(BaseParallelWrapper):
     """Completes each agent's last info with what SB3 and the callbacks read from it."""
 
     def __init__(self, env: ParallelEnv, threshold: float | None) -> None:
@@ -118,7 +118,7 @@ class SharedVecEnv(BatchVecEnv):
 
     def seed(self, seed: int | None = None) -> Sequence[int]:
         self._first_seeds = world_seeds(seed, len(self.copies))
-        return np.repeat(self._first_seeds, self.agents).tolist()  # type: ignore[no-any-return]
+        return np.repeat(self._first_seeds, self.agents).tolist()
 
     def reset(self) -> NDArray:
         seeds, self._first_seeds = self._first_seeds, [None] * len(self.copies)

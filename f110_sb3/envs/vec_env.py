@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.envs.parallel import first_seed, requested_poses
-from f110_sb3.envs.view import RENDER_MODES, View, frames_per_second
+from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena
@@ -84,17 +84,17 @@ class ArenaVecEnv(BatchVecEnv):
         self.view = View(arena, render_mode, self.crew)
         self.render_mode = render_mode
         self._central = scenario.training.central_critic
-        space = arena.observers[self.cars[0]].space
+        space: Any = arena.observers[self.cars[0]].space
         space = with_state(space, arena.global_space) if self._central else space
         super().__init__(worlds * len(self.cars), space, arena.decoders[self.cars[0]].space)
-        self.metadata = {"render_modes": RENDER_MODES, "render_fps": frames_per_second(scenario)}
+        self.metadata = render_metadata(scenario)
         self._first_seeds: NDArray | None = None
         self.seed(seed)
 
     def seed(self, seed: int | None = None) -> Sequence[int]:
         """Returns the seed of each row's next episode, as a Gymnasium ``reset`` would take it."""
         self._first_seeds = np.array(world_seeds(seed, self.arena.n))
-        return np.repeat(self._first_seeds, len(self.cars)).tolist()  # type: ignore[no-any-return]
+        return np.repeat(self._first_seeds, len(self.cars)).tolist()
 
     def reset(self) -> NDArray:
         seeds, self._first_seeds = self._first_seeds, None

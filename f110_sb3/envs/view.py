@@ -1,6 +1,7 @@
 """An environment's ``render``: frames of its first world, as arrays or in a window."""
 
 import functools
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -15,8 +16,11 @@ from f110_sb3.task.drivers.crew import Crew
 RENDER_MODES = ["rgb_array", "human"]
 
 
-def frames_per_second(scenario: Scenario) -> int:
-    return max(round(1 / scenario.environment.period), 1)
+def render_metadata(scenario: Scenario) -> dict[str, Any]:
+    return {
+        "render_modes": RENDER_MODES,
+        "render_fps": max(round(1 / scenario.environment.period), 1),
+    }
 
 
 class View:
@@ -24,7 +28,9 @@ class View:
         if mode is not None and mode not in RENDER_MODES:
             raise UserError(f"unknown render_mode '{mode}'. {suggest(mode, RENDER_MODES)}")
         self._crew, self._mode, self._trail = crew, mode, Trail()
-        self._window = Window(frames_per_second(arena.scenario)) if mode == "human" else None
+        self._window = (
+            Window(render_metadata(arena.scenario)["render_fps"]) if mode == "human" else None
+        )
 
     @functools.cached_property
     def _painter(self) -> Painter:

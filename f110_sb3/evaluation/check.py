@@ -91,7 +91,9 @@ def plot_tracks(tracks: list[Track], arena: Arena | None, path: Path) -> None:
                 one.plot(*pose[:2], "k+")
                 if one is close:
                     one.annotate(figures.plain(name), pose[:2], fontsize=8, annotation_clip=True)
-        here = [] if arena is None else np.flatnonzero(arena.states[0].map == index)[:_STARTS_DRAWN]
+        here: Any = (
+            [] if arena is None else np.flatnonzero(arena.states[0].map == index)[:_STARTS_DRAWN]
+        )
         if arena is None or not len(here):
             close.remove()
             continue

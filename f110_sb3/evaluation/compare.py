@@ -102,7 +102,7 @@ def _row(label: str, runs: list[Result]) -> dict[str, Any]:
     rates = [run.report["success_rate"] for run in runs]
     mean, half = mean_interval(np.array(rates))
     interval = [max(float(mean - half), 0.0), min(float(mean + half), 1.0)]
-    strict = [run.report.get("strict_success_rate") for run in runs]
+    strict: list[Any] = [run.report.get("strict_success_rate") for run in runs]
     reached = [next((t for _, t, rate in run.curve if rate >= MILESTONE), np.inf) for run in runs]
     soon = float(statistics.median(reached))
     return {

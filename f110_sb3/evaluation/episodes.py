@@ -89,7 +89,7 @@ class Player:
     def play(
         self, seeds: Sequence[int], watch: Watcher | None = None, aftermath: bool = False
     ) -> list[Row]:
-        """With ``aftermath``, wins are played on, and each row says whether the leads ``survived``."""
+        """With ``aftermath``, wins are played on, and rows say whether the leads ``survived``."""
         scenario = self.subject.scenario
         if not fits_batch(scenario):
             chunks = (seeds[i : i + _MOST_COPIES] for i in range(0, len(seeds), _MOST_COPIES))
@@ -106,7 +106,7 @@ class Player:
             crew.reset(np.arange(len(chunk)), chunk)
             _run(crew, recorder, extra)
             contact = crew.arena.simulator.worlds.car["contact"]
-            whole = ~contact[:, crew.arena.rules.sides == LEAD].any(axis=1)
+            whole: Any = ~contact[:, crew.arena.rules.sides == LEAD].any(axis=1)
             for world in range(len(chunk)):
                 rows.append(
                     recorder.rows[world] | ({"survived": bool(whole[world])} if aftermath else {})

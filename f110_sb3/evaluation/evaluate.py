@@ -95,12 +95,12 @@ def threat_model(scenario: Scenario, car: int) -> dict[str, Any]:
 
 
 def _warn_of_weak_evidence(subject: Subject, rows: list[Row]) -> None:
-    if len(rows) > 1 and len({(row["outcome"], row["steps"], row["return"]) for row in rows}) == 1:
-        if subject.policy is not None and subject.scenario.environment.id is None:
-            warn(
-                f"all {len(rows)} episodes are identical, so they count as one. Remove "
-                "spawn_points, or add lidar_noise."
-            )
+    distinct = {(row["outcome"], row["steps"], row["return"]) for row in rows}
+    if len(rows) > len(distinct) == 1 and subject.policy and not subject.scenario.environment.id:
+        warn(
+            f"all {len(rows)} episodes are identical, so they count as one. Remove spawn_points, "
+            "or add lidar_noise."
+        )
     chosen = subject.card and subject.card.selection
     if chosen and any(0 <= row["seed"] - chosen.first_seed < chosen.episodes for row in rows):
         warn("these seeds chose this model during training, so its score on them is optimistic")
@@ -119,7 +119,7 @@ def evaluate(
     subject: Subject, seeds: Sequence[int], watch: Watcher | None = None
 ) -> dict[str, Any]:
     """The report that ``evaluate --json`` writes."""
-    report = {"policy": subject.label} | score(subject, seeds, watch)
+    report: dict[str, Any] = {"policy": subject.label} | score(subject, seeds, watch)
     _warn_of_weak_evidence(subject, report["rows"])
     if subject.policy is not None and fits_batch(subject.scenario):
         report["threat_model"] = threat_model(subject.scenario, subject.cars[0])

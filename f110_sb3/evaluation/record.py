@@ -21,7 +21,10 @@ FPS = 20
 HOLD_SECONDS = 1.5
 SEARCH_LIMIT = 2000
 """Seeds tried when looking for episodes with a given outcome."""
-_GIF_FILTER = "scale=640:-1:flags=area,split[a][b];[a]palettegen=max_colors=48[p];[b][p]paletteuse=dither=none"
+_GIF_FILTER = (
+    "scale=640:-1:flags=area,split[a][b];[a]palettegen=max_colors=96[p];"
+    "[b][p]paletteuse=dither=none"
+)
 
 
 def check_suffix(path: Path) -> None:
@@ -74,7 +77,8 @@ def film(player: Player, seed: int) -> tuple[Row, Iterable[NDArray], float]:
         frames: list[NDArray] = []
         (row,) = play_wrapped(player.subject, [seed], frames.append)
         return row, frames, 30 if scenario.environment.id else 1 / scenario.environment.period
-    scenes, crews = [], []
+    scenes: list[Scene] = []
+    crews: list[Crew] = []
 
     def watch(crew: Crew) -> None:
         crews[:] = [crew]

@@ -76,7 +76,7 @@ class ZipWriter:
             digest, members = load_track(name, options).digest, {}
             if not name.startswith(paths.ZOO_PREFIX):
                 for kind, file in map_files(paths.require(name, "map"), options).items():
-                    members[kind] = f"maps/{digest[:16]}/{kind}{file.suffix}"
+                    members[kind] = f"maps/{digest[:16]}/{file.name}"
                     self._files[members[kind]] = file.read_bytes()
             self._maps[name] = PackedMap(digest=digest, members=members)
 

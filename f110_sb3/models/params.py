@@ -30,7 +30,7 @@ from f110_sb3.errors import UserError, suggest
 
 def algorithm_class(name: str) -> type[BaseAlgorithm]:
     shipped = name in algorithms.names()
-    return load_object(algorithms.entry(name).implementation if shipped else name)  # type: ignore[no-any-return]
+    return load_object(algorithms.entry(name).implementation if shipped else name)
 
 
 def policy_name(cls: type[BaseAlgorithm]) -> str:

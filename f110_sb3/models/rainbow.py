@@ -43,6 +43,7 @@ class RainbowNetwork(QuantileNetwork):
     def __init__(self, *args: Any, dueling: bool, noise_sigma: float | None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         *body, last = self.quantile_net
+        assert isinstance(last, nn.Linear)
         self.dueling = dueling
         # The dueling value stream is one more column beside the actions.
         sizes = (last.in_features, last.out_features + dueling * self.n_quantiles)
@@ -57,9 +58,9 @@ class RainbowNetwork(QuantileNetwork):
         out = self.head(self.quantile_net(self.extract_features(obs, self.features_extractor)))
         out = out.view(-1, self.n_quantiles, int(self.action_space.n) + self.dueling)
         if not self.dueling:
-            return out  # type: ignore[no-any-return]
+            return out
         value, advantage = out[..., :1], out[..., 1:]
-        return advantage + (value - advantage.mean(dim=2, keepdim=True))  # type: ignore[no-any-return]
+        return advantage + (value - advantage.mean(dim=2, keepdim=True))
 
     def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
         self.set_noise(not deterministic)
@@ -133,7 +134,7 @@ class Rainbow(QRDQN):
         discounts = self.gamma if batch.discounts is None else batch.discounts
         return (
             batch.rewards + (1 - batch.dones) * discounts * future[torch.arange(len(best)), :, best]
-        )  # type: ignore[no-any-return]
+        )
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self.policy.set_training_mode(True)

@@ -5,7 +5,6 @@ plain data and given the saved tensors.
 """
 
 import copy
-import hashlib
 import io
 import json
 import pickle
@@ -41,6 +40,7 @@ from f110_sb3.models.card import ATTRIBUTE, ZIP_FORMAT, Card, describe_spaces
 from f110_sb3.models.params import algorithm_class, check_params
 from f110_sb3.models.policy import Policy
 from f110_sb3.sim.maps.load import load_track
+from f110_sb3.sim.maps.track import digest_of
 from f110_sb3.storage import atomic, cache_dir, check_format
 
 _FREE_TEXT = {("experiment",), ("wandb",)}
@@ -163,39 +163,37 @@ class ModelZip:
             warn(f"{self.path} was trained with lidar_fov {trained['lidar_fov']}")
 
     def scenario_data(self) -> dict[str, Any]:
-        """The scenario, not yet vetted. A map that has moved or changed is unpacked from the zip."""
+        """The scenario, not yet vetted. A map that has moved or changed is unpacked."""
         assert self.card is not None
         data = copy.deepcopy(self.card.scenario)
         environment = data["environment"]
         for name, packed in self.card.maps.items():
             options = MapOptions.model_validate(environment["map_options"])
             if packed.members and not _still_there(name, options, packed.digest):
-                files = self._unpack(packed.members)
+                unpacked = str(self._unpack(packed.members))
                 if environment["map"] == name:
-                    environment["map"] = str(files["yaml"])
+                    environment["map"] = unpacked
                 else:
                     pool = environment["map"]["pool"]
-                    pool[:] = [str(files["yaml"]) if entry == name else entry for entry in pool]
-                if "centerline" in files:
+                    pool[:] = [unpacked if entry == name else entry for entry in pool]
+                if "centerline" in packed.members:
                     environment["map_options"]["centerline"] = None
         return data
 
-    def _unpack(self, members: dict[str, str]) -> dict[str, Path]:
+    def _unpack(self, members: dict[str, str]) -> Path:
+        """Write a packed map into the cache, under names of our own. Returns its YAML file."""
         with reading(self.path) as archive:
             contents = {kind: _member(archive, member) for kind, member in members.items()}
-        folder = (
-            cache_dir() / "unpacked" / hashlib.sha256(b"".join(contents.values())).hexdigest()[:16]
-        )
-        names = {"yaml": "map.yaml", "image": "map.img", "centerline": "map_centerline.csv"}
-        with atomic(folder / "original.yaml") as scratch:
-            scratch.write_bytes(contents["yaml"])
-        contents["yaml"] = dump_yaml(
-            read_yaml(folder / "original.yaml") | {"image": "map.img"}
-        ).encode()
+            meta, stem = contents.pop("yaml"), paths.slug(Path(members["yaml"]).stem)
+        folder = cache_dir() / "unpacked" / digest_of(meta, *contents.values())[:16]
+        path, names = folder / f"{stem}.yaml", {"image": "image", "centerline": f"{stem}_centerline.csv"}
         for kind in names.keys() & contents.keys():
             with atomic(folder / names[kind]) as scratch:
                 scratch.write_bytes(contents[kind])
-        return {kind: folder / names[kind] for kind in names.keys() & contents.keys()}
+        with atomic(path) as scratch:
+            scratch.write_bytes(meta)
+            scratch.write_text(dump_yaml(read_yaml(scratch) | {"image": "image"}), encoding="utf-8")
+        return path
 
     def params(self) -> dict[str, Any]:
         """The parameters that shape the network."""
@@ -231,7 +229,7 @@ class ModelZip:
             # SB3 warns about batch sizes, which do not matter to a model that will not train.
             model = build_model(self.algorithm, params, env, None, state_size)
         self.load_into(model)
-        return Policy(model.policy, self.card and self.card.normalization)
+        return Policy(model.policy, self.card.normalization if self.card else None)
 
     def check_spaces(self, observation: spaces.Space[Any], action: spaces.Space[Any]) -> None:
         wanted = describe_spaces(observation, action)

@@ -107,7 +107,7 @@ def _bin(
 
 
 def _grouped(segments: NDArray) -> NDArray:
-    """Reorder and pad so that each run of ``LANES`` segments is close together and faces one way."""
+    """Reorder and pad so that each ``LANES`` segments lie close together and face one way."""
     direction = segments[:, 2:] - segments[:, :2]
     direction *= _FACING / np.hypot(*direction.T)[:, None]
     points = np.hstack([(segments[:, :2] + segments[:, 2:]) / 2, direction])

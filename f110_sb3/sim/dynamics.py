@@ -85,7 +85,7 @@ def _rk4(s: State, steer_rate: float, accel: float, p: Any, h: float) -> State:
     k2 = derivative(_moved(s, k1, h / 2), steer_rate, accel, p)
     k3 = derivative(_moved(s, k2, h / 2), steer_rate, accel, p)
     k4 = derivative(_moved(s, k3, h), steer_rate, accel, p)
-    return _moved(s, _moved(_moved(k1, k4, 1.0), _moved(k2, k3, 1.0), 2.0), h / 6)  # type: ignore[no-any-return]
+    return _moved(s, _moved(_moved(k1, k4, 1.0), _moved(k2, k3, 1.0), 2.0), h / 6)
 
 
 @kernel
@@ -94,7 +94,7 @@ def _acceleration(speed: float, wanted: float, p: Any, dt: float) -> float:
     speeding_up = error * speed >= 0.0
     gain = 10.0 * p.a_max / (p.v_max if speeding_up else -p.v_min)
     most = p.a_max * p.v_switch / speed if speed > p.v_switch else p.a_max
-    return clip(error * min(gain, 1.0 / dt), -p.a_max, most)  # type: ignore[no-any-return]
+    return clip(error * min(gain, 1.0 / dt), -p.a_max, most)
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.extending import intrinsic
 
 from f110_sb3.storage import cache_dir
 
@@ -37,7 +38,7 @@ def _compile(function: Kernel, **options: Any) -> Kernel:
     try:
         return numba.njit(cache=True, nogil=True, forceinline=True, error_model="numpy", **options)(
             function
-        )  # type: ignore[no-any-return]
+        )
     finally:
         numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
 
@@ -53,6 +54,11 @@ def kernel(function: Kernel) -> Kernel:
 def vector_kernel(function: Kernel) -> Kernel:
     """As ``kernel``, for loops over finite floats that must vectorise."""
     return _compile(function, _nrt=False, fastmath={"nnan", "nsz", "contract"})
+
+
+def instruction(typer: Callable[..., Any]) -> Kernel:
+    """A function for kernels to call, whose LLVM code is written out: Numba's ``intrinsic``."""
+    return intrinsic(typer)
 
 
 class _Announcer(event.Listener):

@@ -10,10 +10,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.jit import instruction, kernel
 
 LANES = 16
 AX, AY, BX, BY, PER_SQUARE, BLOCK = (LANES * row for row in range(6))
@@ -32,6 +31,8 @@ _INT = ir.IntType(32)
 
 class _Vector:
     """A vector of float32 in code being generated, with arithmetic operators."""
+
+    value: Any
 
     def __init__(self, builder: Any, value: Any) -> None:
         if isinstance(value, _Vector):
@@ -119,8 +120,18 @@ def _angle(x: _Vector, y: _Vector) -> _Vector:
     return (0.0 - angle).where(y.test("<", 0.0), angle)
 
 
-@intrinsic
-def project(typing_context, block, out, x, y, cos, sin, half_fov, per_radian):  # type: ignore[no-untyped-def]
+@instruction
+def project(
+    typing_context: Any,
+    block: Any,
+    out: Any,
+    x: Any,
+    y: Any,
+    cos: Any,
+    sin: Any,
+    half_fov: Any,
+    per_radian: Any,
+) -> Any:
     """Place a block of segments as seen from a sensor. Returns a bit for each that a beam hits.
 
     For each segment, ``out`` gets its FIRST and LAST beam; ALONG and ACROSS, whose dot product with
@@ -159,8 +170,19 @@ def project(typing_context, block, out, x, y, cos, sin, half_fov, per_radian):  
     return types.int64(block, out, *[types.float32] * 6), generate
 
 
-@intrinsic
-def paint(typing_context, nearness, cos, sin, start, first, last, along, across, cap):  # type: ignore[no-untyped-def]
+@instruction
+def paint(
+    typing_context: Any,
+    nearness: Any,
+    cos: Any,
+    sin: Any,
+    start: Any,
+    first: Any,
+    last: Any,
+    along: Any,
+    across: Any,
+    cap: Any,
+) -> Any:
     """For the ``LANES`` beams k from ``start`` on, where first <= k <= last:
 
     ``nearness[k] = max(nearness[k], min(along * cos[k] + across * sin[k], cap))``
@@ -192,8 +214,8 @@ def _load_window(context: Any, builder: Any, typed: Any, values: Any) -> _Vector
     )
 
 
-@intrinsic
-def _window_min(typing_context, ranges, start):  # type: ignore[no-untyped-def]
+@instruction
+def _window_min(typing_context: Any, ranges: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
         least, indices = _load_window(context, builder, typed, values), ir.VectorType(_INT, LANES)
         for shift in (8, 4, 2, 1):
@@ -210,12 +232,12 @@ def smallest(ranges: NDArray) -> float:
     least = _window_min(ranges, 0)
     for start in range(LANES, len(ranges), LANES):
         least = min(least, _window_min(ranges, start))
-    return least  # type: ignore[no-any-return]
+    return least
 
 
 def _comparison(relation: str) -> Any:
-    @intrinsic
-    def compare(typing_context, ranges, start, limit):  # type: ignore[no-untyped-def]
+    @instruction
+    def compare(typing_context: Any, ranges: Any, start: Any, limit: Any) -> Any:
         def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
             mask = _load_window(context, builder, typed, values).test(relation, values[2])
             return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
@@ -229,11 +251,11 @@ below, equal = _comparison("<"), _comparison("==")
 """``(ranges, start, limit)``: a bit for each of the ``LANES`` ranges from ``start`` on."""
 
 
-@intrinsic
-def lowest_bit(typing_context, mask):  # type: ignore[no-untyped-def]
+@instruction
+def lowest_bit(typing_context: Any, mask: Any) -> Any:
     """The index of the lowest set bit."""
 
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
         return builder.cttz(values[0], ir.IntType(1)(1))
 
-    return types.uint64(types.int64), generate
+    return types.int64(types.int64), generate

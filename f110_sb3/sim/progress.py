@@ -9,7 +9,7 @@ from f110_sb3.sim.jit import kernel
 
 @kernel
 def _along(node: Any, x: float, y: float) -> float:
-    return (x - node.x) * node.dx + (y - node.y) * node.dy  # type: ignore[no-any-return]
+    return (x - node.x) * node.dx + (y - node.y) * node.dy
 
 
 @kernel
@@ -50,7 +50,7 @@ def follow(nodes: NDArray, m: Any, car: Any, x: float, y: float) -> float:
         gained += m.length if gained < 0.0 else -m.length
     car.node, car.s, car.track_yaw = index, s, node.yaw
     car.lateral = (y - node.y) * node.dx - (x - node.x) * node.dy
-    return gained  # type: ignore[no-any-return]
+    return gained
 
 
 @kernel

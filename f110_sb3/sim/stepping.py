@@ -77,9 +77,9 @@ def _delayed(history: NDArray, step: int, steps_ago: float, column: int) -> floa
     whole = int(steps_ago + 1e-9)
     newer = history[(step - whole) % len(history), column]
     if steps_ago - whole < 1e-9:
-        return newer  # type: ignore[no-any-return]
+        return newer
     older = history[(step - whole - 1) % len(history), column]
-    return newer + (older - newer) * (steps_ago - whole)  # type: ignore[no-any-return]
+    return newer + (older - newer) * (steps_ago - whole)
 
 
 @kernel
@@ -183,12 +183,12 @@ def _scan(w: Worlds, atlas: Atlas, lidar: Lidar, work: NDArray, i: int, c: int) 
     draw = bits(world.seed, _NOISE + c, world.step)
     finish_scan(lidar, work, world.lidar_noise, draw, out)
     if world.lidar_dropout > 0.0:
-        k = -1.0
-        while k < len(out):  # jump from one lost beam to the next
-            chance = uniform(draw, _DROPOUT, int(k) + 1)
-            k += 1.0 + np.floor(math.log1p(-chance) / math.log1p(-world.lidar_dropout))
-            if k < len(out):
-                out[int(k)] = lidar.reach
+        lost = -1.0
+        while lost < len(out):  # jump from one lost beam to the next
+            chance = uniform(draw, _DROPOUT, int(lost) + 1)
+            lost += 1.0 + np.floor(math.log1p(-chance) / math.log1p(-world.lidar_dropout))
+            if lost < len(out):
+                out[int(lost)] = lidar.reach
 
 
 @kernel

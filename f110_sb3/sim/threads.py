@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.jit import instruction, kernel
 
 _TAKEN, _POSTED, _DONE, _ENDS = 0, 16, 32, 48
 """Counters of chunks, each on its own cache line. The first three only ever rise."""
@@ -31,16 +30,16 @@ def _slot(context: Any, builder: Any, typed: Any, values: Any) -> Any:
     )
 
 
-@intrinsic
-def _read(typing_context, board, index):  # type: ignore[no-untyped-def]
+@instruction
+def _read(typing_context: Any, board: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
         return builder.load_atomic(_slot(context, builder, typed, values), "acquire", 8)
 
     return types.int64(board, types.int64), generate
 
 
-@intrinsic
-def _add(typing_context, board, index, amount):  # type: ignore[no-untyped-def]
+@instruction
+def _add(typing_context: Any, board: Any, index: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
         return builder.atomic_rmw(
             "add", _slot(context, builder, typed, values), values[2], "acq_rel"
@@ -49,8 +48,8 @@ def _add(typing_context, board, index, amount):  # type: ignore[no-untyped-def]
     return types.int64(board, types.int64, types.int64), generate
 
 
-@intrinsic
-def _step_from(typing_context, board, index, expected):  # type: ignore[no-untyped-def]
+@instruction
+def _step_from(typing_context: Any, board: Any, index: Any, expected: Any) -> Any:
     """Add one to a counter if it still holds ``expected``. Returns whether it did."""
 
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
@@ -83,7 +82,7 @@ def claim(board: NDArray, chunks: int, helper: bool) -> int:
         if taken < posted:
             if _step_from(board, _TAKEN, taken):
                 turn = _add(board, _ENDS + helper, 1)
-                return chunks - 1 - turn if helper else turn  # type: ignore[no-any-return]
+                return chunks - 1 - turn if helper else turn
         elif not helper and _read(board, _DONE) == posted:
             board[_ENDS] = board[_ENDS + 1] = 0
             break
@@ -121,6 +120,6 @@ class Team:
             if helper is None or helper.done():
                 if helper is not None:
                     helper.result()  # raises if it failed
-                call = (self._function, self._board, True, *self._theirs[index])
-                self._helpers[index] = self._pool.submit(*call)
+                arguments = (self._board, True, *self._theirs[index])
+                self._helpers[index] = self._pool.submit(self._function, *arguments)
         self._function(self._board, False, *self._own)

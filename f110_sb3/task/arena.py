@@ -97,8 +97,9 @@ class Arena:
         self.simulator.place(ids, self.spawner.draw(ids) if poses is None else poses)
         self.commands[ids] = 0.0
         referee.begin(*self._judged, self.relative, ids, self.scenario.environment.max_steps)
-        for part in (*self.observers.values(), *self.rewards.values()):
-            part.reset(ids)
+        for car, observer in self.observers.items():
+            observer.reset(ids)
+            self.rewards[car].reset(ids)
 
     def command(self, car: int, wanted: NDArray) -> None:
         """Give a car finite (N, 2) commands, subject to its noise, limits and decision rate."""

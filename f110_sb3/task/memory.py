@@ -49,7 +49,7 @@ def capture(value: Any, seen: set[int] | None = None) -> Any:
         return {"generator": value.bit_generator.state}
     for kind, sequence in _SEQUENCES.items():
         if isinstance(value, sequence):
-            return {kind: [capture(item, seen) for item in value]}  # type: ignore[attr-defined]
+            return {kind: [capture(item, seen) for item in value]}
     if isinstance(value, dict):
         plain = [key for key in value if isinstance(key, str | int)]
         return {"dict": [[key, capture(value[key], seen)] for key in plain]}

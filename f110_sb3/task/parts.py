@@ -48,7 +48,7 @@ class Part:
 
     def call(self, method: Callable[..., Any], shape: tuple[int, ...], *given: Any) -> NDArray:
         if self.trusted:
-            return method(*given)  # type: ignore[no-any-return]
+            return method(*given)
         with blame(self.source):
             return checked(method(*given), shape, self.source)
 

@@ -73,7 +73,7 @@ class Distance:
         self.rates = np.array([self.reward_near, -abs(self.penalty_far)])
 
     def __call__(self, state: State) -> NDArray:
-        return np.interp(state.distance, self.knots, self.rates)  # type: ignore[return-value]
+        return np.interp(state.distance, self.knots, self.rates)
 
     def best(self, seconds: float) -> float:
         return max(self.reward_near, 0.0) * seconds
@@ -103,7 +103,7 @@ class Speed:
         self.knots, self.rates = np.array([0, self.target_speed]), np.array([0, self.bonus_coef])
 
     def __call__(self, state: State) -> NDArray:
-        return np.interp(state.speed, self.knots, self.rates)  # type: ignore[return-value]
+        return np.interp(state.speed, self.knots, self.rates)
 
     def best(self, seconds: float) -> float:
         return max(self.bonus_coef, 0.0) * seconds
@@ -163,7 +163,7 @@ class Forcing:
             rate -= self.clearance.amount * self.room.rate(room, state.dt)
         if self.turn.amount:
             rate += self.turn.amount / target.vehicle.s_max * abs(target.steer)
-        return rate  # type: ignore[no-any-return]
+        return rate
 
     def best(self, seconds: float) -> float:
         rate = max(self.pinch_pockets.amount, 0.0) + max(self.turn.amount, 0.0)
@@ -189,7 +189,7 @@ class Penalties:
         slow, size = state.environment.idle.speed_threshold, abs(state.speed)
         braking = self.speed.rate(size, state.dt) < -self.brake_threshold
         rate = (size < slow) * -abs(self.idle) - braking * abs(self.brake)
-        return rate - (state.speed <= -slow) * abs(self.reverse)  # type: ignore[no-any-return]
+        return rate - (state.speed <= -slow) * abs(self.reverse)
 
     def best(self, seconds: float) -> float:
         return 0.0
@@ -210,7 +210,7 @@ class Progress:
 
     def __call__(self, state: State) -> NDArray:
         speed = self.gained.rate(state.progress, state.dt)
-        return self.per_metre * np.minimum(speed, self.max_speed)  # type: ignore[no-any-return]
+        return self.per_metre * np.minimum(speed, self.max_speed)
 
     def best(self, seconds: float) -> float:
         return abs(self.per_metre) * self.max_speed * seconds

@@ -31,7 +31,7 @@ class Reward:
             paid[row] = term.call(term.instance, (state.n,), state)
         paid *= self._scales * np.where(self._timed, state.dt, state.dt > 0)
         self.totals += paid
-        return paid.sum(axis=0)  # type: ignore[no-any-return]
+        return paid.sum(axis=0)
 
     def components(self, world: int) -> dict[str, float]:
         return dict(zip(self.terms, self.totals[:, world].tolist(), strict=True))

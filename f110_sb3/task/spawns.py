@@ -39,7 +39,7 @@ def _fits(atlas: Atlas, index: int, poses: NDArray, sizes: NDArray, c: int, marg
 
 @kernel
 def _within(bounds: NDArray, seed: int, index: int) -> float:
-    return bounds[0] + (bounds[1] - bounds[0]) * uniform(seed, _STREAM, index)  # type: ignore[no-any-return]
+    return bounds[0] + (bounds[1] - bounds[0]) * uniform(seed, _STREAM, index)
 
 
 @kernel
@@ -73,7 +73,7 @@ def _draw(
             if placed == len(sizes):
                 break
         if placed < len(sizes):
-            return index  # type: ignore[no-any-return]
+            return index
     return -1
 
 

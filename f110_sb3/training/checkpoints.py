@@ -30,7 +30,7 @@ _ATTRIBUTES = (
 
 def _buffer_state(buffer: Any) -> dict[str, Any]:
     """Only the filled rows: an empty buffer's arrays are already full size."""
-    state = {}
+    state: dict[str, Any] = {}
     for name, value in vars(buffer).items():
         if isinstance(value, np.ndarray):
             state[name] = value[: buffer.size() + 1] if len(value) == buffer.buffer_size else value

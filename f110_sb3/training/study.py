@@ -77,7 +77,7 @@ class Study:
         keys = [*before, *(key for key in question if key.startswith("space."))]
         if changed := [key for key in keys if before.get(key) != question.get(key)]:
             raise UserError(
-                f"study '{self.name}' began with another {changed[0]}: {before.get(changed[0])}, not "
+                f"study '{self.name}' began with {changed[0]} {before.get(changed[0])}, not "
                 f"{question.get(changed[0])}. Its trials would not be comparable, so choose "
                 "another --out, or another experiment.name with --storage."
             )
@@ -126,7 +126,8 @@ class Study:
     ) -> None:
         """Run ``count`` new trials, and run again any whose worker was killed."""
         study = self.open()
-        wanted, waited_for = _started(study.trials) + count, set()
+        wanted = _started(study.trials) + count
+        waited_for: set[int] = set()
         while True:
             optuna.storages.fail_stale_trials(study)
             trials = study.trials

@@ -37,7 +37,7 @@ class _Crashes:
             periods = round(APPROACH_SECONDS / state.environment.period) + 1
             self._recent = collections.deque(maxlen=periods)
         self._recent.append(np.stack([state.ahead, state.aside], axis=1))
-        for world in state.ended.nonzero()[0]:
+        for world in state.ended.nonzero()[0].tolist():
             if arena.outcome(world) == "target_crash":
                 rivals = [arena.states[car] for car in np.flatnonzero(arena.rules.sides == RIVAL)]
                 wreck = next(rival for rival in rivals if rival.contact[world])

@@ -76,7 +76,7 @@ def _smoothed(piece: NDArray) -> NDArray:
 
 
 def trace_walls(free: NDArray, resolution: float) -> NDArray:
-    """(segments, 4): x0, y0, x1, y1 in metres from the image's lower left, free side on the left."""
+    """(segments, 4): x0, y0, x1, y1 in metres in the image's frame, free side on the left."""
     rings = (_square_corners(_turning_points(ring)) for ring in _rings(free))
     pieces = [_smoothed(piece) for ring in rings for piece in _pieces(ring)]
     owners = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])

@@ -138,7 +138,7 @@ def _is_free(grey: NDArray, meta: MapFile, rule: str) -> NDArray:
 
 
 def read_pixels(data: bytes, path: Path, meta: MapFile, rule: str) -> tuple[NDArray, NDArray]:
-    """Which pixels are free, and which of those have SLAM's "unmapped" grey. Row 0 is the bottom."""
+    """Which pixels are free, and which of those are SLAM's "unmapped" grey. Row 0 is the bottom."""
     image = _open(data, path)
     if max(image.size) * meta.resolution > limits.MAP_METRES:
         raise UserError(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from f110_sb3.config.lookup import arguments, blame, is_plugin
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena
+from f110_sb3.task.drivers.reactive import FollowTheGap
 from f110_sb3.task.drivers.table import Member, Pool, find_driver, is_zip
 from f110_sb3.task.parts import Part, checked, construct
 from f110_sb3.task.state import State
@@ -121,10 +122,9 @@ class Seat:
 
     def gap(self, world: int) -> NDArray | None:
         """The gap that the driver last chose, if it is one that chooses gaps."""
-        gaps = getattr(
-            getattr(self.drivers[self.chosen[world]].part, "instance", None), "gap", None
-        )
-        return gaps[world].copy() if np.shape(gaps) == (self.state.n, 2) else None  # type: ignore[index]
+        driver = self.drivers[self.chosen[world]]
+        instance = driver.part.instance if isinstance(driver, _Batched) else None
+        return instance.gap[world].copy() if isinstance(instance, FollowTheGap) else None
 
 
 class Crew:

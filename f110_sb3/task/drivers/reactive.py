@@ -34,7 +34,7 @@ def _widest_gap(scan: NDArray, short: float) -> tuple[int, int]:
         edges = (blocked ^ (blocked << 1 | carry)) & ((1 << LANES) - 1)
         carry = blocked >> (LANES - 1) & 1
         while edges:
-            lane = np.int64(lowest_bit(edges))
+            lane = lowest_bit(edges)
             edges &= edges - 1
             if not blocked >> lane & 1:
                 opened = start + lane
@@ -53,7 +53,7 @@ def _follow_gap(
         least, nearest = smallest(scan), 0
         while nearest < len(scan) and not equal(scan, nearest, least):
             nearest += LANES
-        nearest += np.int64(lowest_bit(equal(scan, nearest, least)))
+        nearest += lowest_bit(equal(scan, nearest, least))
         bubble = int(math.atan2(p[i].safety_radius, least) / spacing)
         short = p[i].min_range
         widest, last = _widest_gap(scan[: max(nearest - bubble, 0)], short)

@@ -61,7 +61,7 @@ class _OnCenterline:
         dx, dy = x + along * tx - lateral * ty - state.x, y + along * ty + lateral * tx - state.y
         left = np.cos(state.yaw) * dy - np.sin(state.yaw) * dx
         wheelbase = state.vehicle.lf + state.vehicle.lr
-        return np.arctan2(2 * wheelbase * left, dx**2 + dy**2)  # type: ignore[no-any-return]
+        return np.arctan2(2 * wheelbase * left, dx**2 + dy**2)
 
 
 @dataclass

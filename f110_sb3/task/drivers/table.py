@@ -50,14 +50,14 @@ def is_zip(algorithm: str) -> bool:
 
 def find_driver(algorithm: str) -> Callable[..., Any]:
     if is_zip(algorithm):
-        return load_object(_ZIP_DRIVER)  # type: ignore[no-any-return]
+        return load_object(_ZIP_DRIVER)
     driver = find_part(algorithm, DRIVERS, "algorithm or driver")
     batched = driver is Pool or hasattr(driver, "act")
     if inspect.isclass(driver) and not batched and "__call__" not in dir(driver):
         raise UserError(
             f"{algorithm} needs act(state) for a batch, or __call__(scan, speed) for a car"
         )
-    return driver  # type: ignore[no-any-return]
+    return driver
 
 
 def own_arguments(driver: Callable[..., Any], algorithm: str) -> int:
