@@ -27,10 +27,9 @@ class Callback(BaseCallback):
         return True
 
     def is_due(self, every: int) -> bool:
-        """Whether a multiple of ``every`` timesteps has passed since this last returned True."""
-        count = self.model.num_timesteps // every if every else 0
-        due, self.state["count"] = count > self.state.get("count", 0), count
-        return due
+        """Whether a multiple of ``every`` timesteps has passed since the last call."""
+        before, self.state["checked_at"] = self.state.get("checked_at", 0), self.model.num_timesteps
+        return every > 0 and self.model.num_timesteps // every > before // every
 
     def finish(self) -> None:
         """Training has reached its end. Not called when it is interrupted."""

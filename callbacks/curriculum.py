@@ -34,7 +34,11 @@ def fresh_seed(scenario: Scenario, timesteps: int) -> int:
 
 class CurriculumCallback(Callback):
     def __init__(
-        self, scenario: Scenario, env: TrainingEnv, outcomes: OutcomeCallback, announce: Callable[[str], None]
+        self,
+        scenario: Scenario,
+        env: TrainingEnv,
+        outcomes: OutcomeCallback,
+        announce: Callable[[str], None],
     ) -> None:
         super().__init__(stage=0, since=0)
         self._scenario, self._env, self._outcomes, self._announce = (

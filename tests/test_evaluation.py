@@ -171,6 +171,21 @@ def test_code_named_in_a_zip_runs_only_with_permission(key, trained, capsys):
     assert Path("mark").exists() == (key != "scenario.environment.id")  # refused for other reasons
 
 
+def test_a_zip_cannot_reach_code_through_a_preset_or_another_zip(trained, capsys):
+    for change in (
+        {"reward": "side.yaml"},
+        {"algorithm": "b.zip", "params": {"allow_plugins": True}},
+    ):
+        path = rewritten(
+            trained() / "model.zip",
+            lambda data, change=change: data["f110_sb3"]["scenario"]["agents"]["car_1"].update(
+                change
+            ),
+        )
+        assert cli("evaluate", path) == 2
+        assert "names code to run" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("cls", [PPO, SAC])
 def test_a_zip_from_a_users_own_script(cls, capsys):
     env = f110_sb3.make_vec_env(n_envs=1, seed=0)

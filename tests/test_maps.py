@@ -212,6 +212,7 @@ def test_centerline_spellings(text):
     [
         ("x,y\n1,2\n3,nan", "c.csv:3"),
         ("x,y\n1,2\n3", "c.csv:3"),
+        ("x,y\n1,2\n#DIV/0!,3\n4,5", "c.csv:3"),
         ("east,north\n1,2\n3,4", "c.csv:1"),
         ("x,y\n1,5,2,0\n3,0,4,25", "decimal commas"),
         ("x,y\n1,2", "two rows"),

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import random
 import resource
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -148,9 +149,7 @@ def test_dqn_carries_on_with_its_counters_schedules_and_buffer():
     after = DQN.load(checkpoints("run")[8])
     assert (after.num_timesteps, after._n_calls) == (288, 72)
     assert after.exploration_rate == pytest.approx(1 - 0.95 * 288 / 512)
-    assert after.policy.optimizer.param_groups[0]["lr"] == pytest.approx(
-        1e-3 * (1 - 288 / 512)
-    )
+    assert after.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-3 * (1 - 288 / 512))
 
 
 def test_saving_and_loading_three_times_drifts_no_hyperparameter():
@@ -222,6 +221,10 @@ def test_a_new_run_overwrites_nothing_and_a_resumed_one_changes_nothing(trained,
     for flag in ("--seed=5", "--algo=a2c", "--set=environment.laps=2", "--set=training.n_envs=2"):
         assert cli("train", "--resume", trained(), flag) == 2
         assert "cannot take" in capsys.readouterr().err
+    shutil.copytree(trained(), "copy")
+    assert cli("train", *tiny(), "--resume=copy") == 0, (
+        "repeating the first command's flags is fine"
+    )
     assert run_folder.new_folder(Path("runs"), "x") != run_folder.new_folder(Path("runs"), "x")
 
 

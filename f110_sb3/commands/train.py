@@ -4,7 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.config.layers import parse_assignments
+from f110_sb3.config.layers import flatten, parse_assignments
+from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.subject import find_zip, scenario_for
 from f110_sb3.models.params import check_params
@@ -14,9 +15,12 @@ from f110_sb3.training import run_folder
 from f110_sb3.training.checkpoints import latest_checkpoint
 from f110_sb3.training.train import Run, shared_learner
 
-_RESUMABLE = ("experiment.timesteps", "experiment.episodes", "wandb.", "rendering.", "training.")
-_FIXED = ("training.n_envs", "training.central_critic", "training.vec_env", "training.wrappers")
-_FIXED += ("training.eval_episodes",)  # type: ignore[assignment]
+_MAY_CHANGE = (
+    *("experiment.timesteps", "experiment.episodes", "wandb.", "rendering."),
+    *("training.threads", "training.torch_threads", "training.log_every", "training.eval_every"),
+    *("training.stop_at_success", "training.checkpoint_seconds", "training.keep_checkpoints"),
+)
+"""The settings that may differ when a run is resumed."""
 
 
 def _overrides(options: Namespace) -> dict[str, Any]:
@@ -56,22 +60,30 @@ def _start(options: Namespace) -> tuple[Path, dict[str, Any]]:
         return folder, run.train(folder)
 
 
-def _resume(options: Namespace) -> tuple[Path, dict[str, Any]]:
-    folder, overrides = options.resume, _overrides(options)
+def _resumed_scenario(folder: Path, options: Namespace) -> Scenario:
+    """The run's scenario with the flags applied. The original flags may be repeated."""
     if not (folder / "scenario.yaml").is_file():
         raise UserError(f"--resume: {folder} is not a run folder. It has no scenario.yaml.")
-    refused = [key for key in overrides if not key.startswith(_RESUMABLE) or key in _FIXED]
-    refused += [f"--{flag}" for flag in ("scenario", "out") if getattr(options, flag)]
-    scenario = load_scenario(folder / "scenario.yaml", overrides, options.algo, check_params)
+    source = options.scenario or folder / "scenario.yaml"
+    scenario = load_scenario(source, _overrides(options), options.algo, check_params)
+    old, new = (
+        flatten(one.resolved()) for one in (load_scenario(folder / "scenario.yaml"), scenario)
+    )
+    changed = [k for k in old | new if old.get(k) != new.get(k) and not k.startswith(_MAY_CHANGE)]
+    if options.out is not None and options.out.resolve() != folder.resolve():
+        changed.insert(0, "--out")
+    if changed:
+        raise UserError(
+            f"--resume continues a run as it was, so it cannot take another {changed[0]}. To "
+            f"change that, start a new run with --checkpoint {folder}"
+        )
+    return scenario
+
+
+def _resume(options: Namespace) -> tuple[Path, dict[str, Any]]:
+    folder, scenario = options.resume, _resumed_scenario(options.resume, options)
     with run_folder.holding(folder):
         record = run_folder.read_record(folder)
-        if record.get("algorithm") not in (None, shared_learner(scenario)[0]):
-            refused.append("--algo")
-        if refused:
-            raise UserError(
-                f"--resume continues a run as it was, so it cannot take {', '.join(refused)}. "
-                f"To change that, start a new run with --checkpoint {folder}"
-            )
         checkpoint = latest_checkpoint(folder)
         run = Run(scenario, checkpoint)
         if record.get("map_hash", run.writer.map_hashes) != run.writer.map_hashes:

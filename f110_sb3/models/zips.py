@@ -27,7 +27,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from f110_sb3 import limits
-from f110_sb3.config import algorithms
+from f110_sb3.config import algorithms, paths
 from f110_sb3.config.layers import dig, leaves
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.problems import Problems
@@ -57,6 +57,8 @@ def named_code(data: Any) -> list[str]:
         found += [part for part in key if is_plugin(part)]
         if is_plugin(value) or (name == "id" and re.search(r"[:.]", str(value))):
             found.append(value)
+        elif name in ("preset", "reward", "observation") and value:
+            found.append(f"whatever the preset {value} names")
         elif name == "allow_plugins" and value:
             found.append("the plug-ins of another zip")
     return list(dict.fromkeys(found))
@@ -186,7 +188,10 @@ class ModelZip:
             contents = {kind: _member(archive, member) for kind, member in members.items()}
             meta, stem = contents.pop("yaml"), paths.slug(Path(members["yaml"]).stem)
         folder = cache_dir() / "unpacked" / digest_of(meta, *contents.values())[:16]
-        path, names = folder / f"{stem}.yaml", {"image": "image", "centerline": f"{stem}_centerline.csv"}
+        path, names = (
+            folder / f"{stem}.yaml",
+            {"image": "image", "centerline": f"{stem}_centerline.csv"},
+        )
         for kind in names.keys() & contents.keys():
             with atomic(folder / names[kind]) as scratch:
                 scratch.write_bytes(contents[kind])

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.errors import UserError
+from f110_sb3.errors import UserError, warn
 from f110_sb3.sim import streams
 from f110_sb3.sim.maps.load import load_tracks
 from f110_sb3.sim.simulator import Simulator
@@ -58,6 +58,8 @@ class Arena:
             raise UserError(
                 f"{environment.task} needs a map with a centerline, to measure progress"
             )
+        if environment.laps > 1 and not any(t.centerline and t.centerline.closed for t in tracks):
+            warn("environment.laps has no effect, because the map is not a loop")
         self.spawner = Spawner(scenario, self.simulator)
         targets = [names.index(a.target_id or n) for n, a in scenario.agents.items()]
         self.rules = referee.Rules(

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from f110_sb3.config import algorithms, paths
-from f110_sb3.config.layers import Draft, Layer, dig
+from f110_sb3.config.layers import Draft, Layer, dig, leaves
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema import SCENARIO_FORMAT, MapPool, Scenario
 from f110_sb3.config.yaml_io import Document, Key
-from f110_sb3.errors import UserError
+from f110_sb3.errors import UserError, warn
 from f110_sb3.storage import check_format
 from f110_sb3.task import defaults, validation
 from f110_sb3.task.actions import top_speed
@@ -93,6 +93,10 @@ def _with_defaults(draft: Draft, own_layers: int) -> dict[str, Any]:
     check_format(draft.merged().get("version", SCENARIO_FORMAT), SCENARIO_FORMAT, draft.place(()))
     replaced = defaults.forget_replaced_algorithms(draft, own_layers)
     source, written = draft.place(()), draft.merged()
+    if dig(written, ("environment", "spawn_points")) and not written.get("resolved"):
+        for key, _ in leaves(written.get("agents")):
+            if key[1:2] == ("spawn",):
+                warn(f"agents.{key[0]}.spawn has no effect with environment.spawn_points")
     draft.layers.insert(0, Layer(source, {"agents": defaults.cast(draft, written)}))
     data = draft.merged()
     for name, agent in data["agents"].items() if isinstance(data["agents"], dict) else ():

@@ -7,7 +7,7 @@ training:
 agents:
   car_0:
     preset: ppo_gaplock
-    params: {hidden_dims: [128, 128], batch_size: 2048, n_epochs: 6, ent_coef: 0.003}
+    params: {hidden_dims: [128, 128], normalize: true, n_steps: 64, batch_size: 2048, n_epochs: 6, ent_coef: 0.01, gamma: 0.99}
   car_1:
     algorithm: ftg_braking
 curriculum:

@@ -15,6 +15,8 @@ from f110_sb3.config.text import read_text
 from f110_sb3.errors import UserError
 
 SPACING = 0.25
+_COMMENT = re.compile(r'[" ]*[#%](?!N/A|[A-Z/0]+[!?])')
+"""A spreadsheet's error, such as #DIV/0!, is a broken row and no comment."""
 _COLUMN = re.compile(r"(?:pos(?:ition)?[_ .]?)?([xy])(?:[_ ]?(?:ref[_ ]?)?[(\[]?m[)\]]?|_ref)?")
 
 
@@ -83,7 +85,7 @@ def _columns(line: str) -> tuple[int, int] | None:
     """Where a header puts x and y, or None if the line does not name both."""
     line = line.lstrip("\"'#% ").lower()
     names = _fields(line, _delimiter(line))
-    axes = [match[1] if (match := _COLUMN.fullmatch(name.strip("\"'"))) else "" for name in names]
+    axes = [match[1] if (match := _COLUMN.fullmatch(name.strip("\"'# "))) else "" for name in names]
     return (axes.index("x"), axes.index("y")) if axes.count("x") == axes.count("y") == 1 else None
 
 
@@ -97,7 +99,7 @@ def read_points(path: Path) -> NDArray:
     rows = [(n, line) for n, line in enumerate(lines, 1) if line.strip(' \t,;|"')]
     header = next(((n, found) for n, line in rows[:50] if (found := _columns(line))), None)
     start, (x, y) = header or (0, (0, 1))
-    rows = [(n, line) for n, line in rows if n > start and line.lstrip('" ')[0] not in "#%"]
+    rows = [(n, line) for n, line in rows if n > start and not _COMMENT.match(line)]
     if rows and rows[0][1].lower().startswith("sep="):
         rows = rows[1:]
     if len(rows) < 2:
