@@ -13,7 +13,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from support import EXAMPLES, ROOT, SHARED, cli, evaluation, read_json, tiny
+from support import EXAMPLES, ROOT, SHARED, cli, evaluation, read_csv, read_json, tiny
 
 import f110_sb3
 from f110_sb3.config import paths
@@ -85,6 +85,17 @@ def test_the_shipped_attacker_still_opens_and_wins():
         evaluation("gaplock_general", "--scenario=gaplock", "--episodes=100")["strict_success_rate"]
         > 0.8
     )
+
+
+def test_a_stored_run_of_format_1_evaluates_compares_and_resumes():
+    shutil.copytree(ROOT / "tests/stored/run_v1", "run")
+    before = read_csv("run/episodes.csv")
+    assert evaluation("run", "--episodes=2")["episodes"] == 2
+    assert cli("compare", "run", "--episodes=2") == 0
+    assert cli("train", "--resume=run", "--timesteps=192") == 0
+    after = read_csv("run/episodes.csv")
+    assert (after[: len(before)], read_json("run/run.json")["timesteps"]) == (before, 192)
+    assert len(after) > len(before)
 
 
 def test_the_wheel_trains_and_evaluates_outside_the_checkout():

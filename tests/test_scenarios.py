@@ -236,6 +236,7 @@ def test_command_line_values_are_yaml():
         "e": None,
         "f": "x=y",
     }
+    assert parse_assignments(["experiment.name=[/red]"]) == {"experiment.name": "[/red]"}
     with pytest.raises(UserError, match="key=value"):
         parse_assignments(["seed"])
 

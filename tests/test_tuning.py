@@ -52,7 +52,8 @@ def tuning(space=SPACE, *flags):
 
 def test_a_study_continues_and_its_best_yaml_trains_with_the_tuned_values(in_process, capsys):
     assert cli(*tuning(), "--trials=2", "--seeds=2") == 0
-    assert cli(*tuning(), "--trials=2", "--seeds=2") == 0
+    stored = ["--scenario=study/scenario.yaml", "--space=study/space.yaml", "--timesteps=128"]
+    assert cli("tune", *stored, "--out=study", "--finalists=1", "--trials=2", "--seeds=2") == 0
     rows = read_csv("study/trials.csv")
     assert len({row["tuned.params.lr"] for row in rows}) == len(rows) == 4
     (best,) = (row for row in rows if row["fresh_success_rate"])

@@ -80,6 +80,7 @@ def run(options: Namespace) -> None:
     with closing(Launcher(options.workers, options.scheduler)) as launcher:
         folder.mkdir(parents=True, exist_ok=True)
         study.create()
+        tune.write_question(study, folder)
         count = options.trials or space.trials
         print(f"Adding {count} trials to study {name}, in {folder}", flush=True)
         study.add_trials(count, launcher, _report)

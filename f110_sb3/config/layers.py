@@ -17,6 +17,8 @@ _SHELVES = {"reward": "rewards", "observation": "observations", "vehicle_params"
 _SECTIONS = {"experiment", "environment", "agents", "training", "wandb", "rendering", "overrides"}
 _SECTIONS |= {"idle", "randomize", "map_options", "action", "spawn", "params", "kwargs", *_SHELVES}
 _SECTIONS |= {"curriculum", "includes"}
+_TEXT_KEYS = ("experiment.name", "wandb.notes")
+"""On the command line these are taken as typed, not as YAML."""
 _ABSENT = object()
 
 
@@ -57,7 +59,9 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
         key, equals, value = text.partition("=")
         if not equals or not all(key.split(".")) or not value.strip():
             raise UserError(f"--set {text}: expected dotted.key=value, as in experiment.seed=1")
-        if value.lstrip()[0] in "[{'\"" or not any(mark in value for mark in ("#", ": ")):
+        opening = value.lstrip()[0]
+        plain = opening not in "[{" and any(mark in value for mark in ("#", ": "))
+        if opening in "'\"" or not (plain or key in _TEXT_KEYS):
             document = parse_yaml(value, f"--set {key}")
             if document.problems:
                 raise UserError("\n".join(document.problems))

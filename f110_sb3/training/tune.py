@@ -1,4 +1,4 @@
-"""The end of a study: confirming the best trials, and writing the study folder."""
+"""Around a study: checking its space, confirming its best trials, and writing its folder."""
 
 import warnings
 from pathlib import Path
@@ -25,6 +25,12 @@ def check_space(study: Study) -> None:
                 study.objective.apply(study.overrides({key: value}))
             except UserError as error:
                 raise UserError(f"the search space's {key}: {error}") from error
+
+
+def write_question(study: Study, folder: Path) -> None:
+    """With these two files a study can be continued, whatever the shipped settings become."""
+    write_text(folder / "scenario.yaml", dump_yaml(study.objective.scenario.resolved()))
+    write_text(folder / "space.yaml", dump_yaml(study.space.model_dump(exclude_defaults=True)))
 
 
 def _confirm(objective: Objective, overrides: dict[str, Any], seed: int) -> Score:

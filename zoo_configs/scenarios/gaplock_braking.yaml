@@ -1,13 +1,15 @@
 # Against a defender that brakes for what is ahead, with a curriculum on how early it does.
 experiment:
   name: gaplock_braking
-  timesteps: 8_000_000
+  timesteps: 5_000_000
 training:
   eval_every: 400_000
 agents:
   car_0:
     preset: ppo_gaplock
-    params: {hidden_dims: [128, 128], normalize: true, n_steps: 64, batch_size: 2048, n_epochs: 6, ent_coef: 0.01, gamma: 0.99}
+    params:
+      {hidden_dims: [128, 128], normalize: true, n_steps: 64, batch_size: 2048, n_epochs: 6,
+       ent_coef: 0.01, gamma: 0.99}
   car_1:
     algorithm: ftg_braking
 curriculum:
