@@ -104,6 +104,10 @@ class Count:
 
 def steady(scan, speed, pace=1.0):
     return 0, pace
+
+class Acts:
+    def act(self, scan, speed):
+        return 0, 1.5
 """
 
 
@@ -118,6 +122,8 @@ def test_a_one_car_controller_has_its_own_memory_in_each_episode():
     assert env.crew.seats[1].act()[:, 1] * 100 == pytest.approx([ended[::-1].index(True) + 1, 26])
     env = batch({"agents.car_1": {"algorithm": "mine.py:steady", "params": {"pace": 2}}})
     assert (env.crew.seats[1].act() == [0, 2]).all()
+    env = batch({"agents.car_1.algorithm": "mine.py:Acts"})
+    assert (env.crew.seats[1].act() == [0, 1.5]).all()
 
 
 def test_the_example_plugins_train_together_and_need_permission_afterwards(capsys):
@@ -157,6 +163,7 @@ def raises(scan, speed): return 1 / 0
 class Flat:
     def act(self, state): return np.zeros(2)
 class Neither: pass
+shared = Wide()
 """
 
 
@@ -174,6 +181,7 @@ class Neither: pass
         ("car_1.algorithm", "bad.py:raises", r"ZeroDivisionError.*bad.py:12"),
         ("car_1.algorithm", "bad.py:Flat", "Flat.*shape"),
         ("car_1.algorithm", "bad.py:Neither", r"needs act\(state\)"),
+        ("car_0.observation.x.type", "bad.py:shared", "Name its class"),
         ("car_1.algorithm", "gone.py:X", "gone.py' not found"),
         ("car_1.algorithm", "no_such_package.module:X", "no_such_package"),
     ],

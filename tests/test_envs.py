@@ -1,4 +1,6 @@
+import copy
 import multiprocessing
+import pickle
 import warnings
 
 import gymnasium
@@ -120,6 +122,25 @@ def test_nothing_survives_a_reset():
     for _ in range(3):
         used.step(np.array([1.0, 1.0]))
     assert np.array_equal(straight_run(used), straight_run(make(**VARIED)))
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])  # noqa: S301
+def test_a_copy_carries_on_as_the_original_does(clone):
+    action = np.array([0.1, 0.5], "f4")
+    single, multi = make(**VARIED), f110_sb3.parallel_env(overrides=VARIED)
+    batch = f110_sb3.make_vec_env(n_envs=2, seed=0, overrides=VARIED)
+    single.reset(seed=0), multi.reset(seed=0), batch.reset()
+    steppers = [
+        (single, lambda env: env.step(action)[0]),
+        (multi, lambda env: env.step(dict.fromkeys(env.agents, action))[0]["car_1"]),
+        (batch, lambda env: env.step(np.tile(action, (2, 1)))[0]),
+    ]
+    for env, step in steppers:
+        step(env)
+        twin = clone(env)
+        ours, theirs = ([step(one) for _ in range(3)] for one in (env, twin))
+        assert np.array_equal(ours, theirs)
+        assert not np.array_equal(theirs[0], theirs[2])
 
 
 def test_two_maps_work_in_one_process():

@@ -65,6 +65,10 @@ def load_object(reference: str) -> Any:
     if not callable(getattr(module, name, None)):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise UserError(f"'{location}' has no class or function '{name}'. {suggest(name, public)}")
+    if not hasattr(getattr(module, name), "__name__"):
+        raise UserError(
+            f"'{reference}' is an instance, which all worlds would share. Name its class."
+        )
     return getattr(module, name)
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pettingzoo.utils import BaseParallelWrapper
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.envs.copying import Rebuildable
 from f110_sb3.envs.parallel import ArenaParallelEnv, Command, Step
 from f110_sb3.envs.view import render_metadata
 from f110_sb3.errors import UserError
@@ -14,7 +15,7 @@ from f110_sb3.task.drivers.crew import Seat
 from f110_sb3.task.scenario import subjects
 
 
-class EmbeddedOpponents(BaseParallelWrapper):
+class EmbeddedOpponents(Rebuildable, BaseParallelWrapper):
     """A ``ParallelEnv`` of the learning cars. A step is one of their decisions."""
 
     def __init__(self, scenario: Scenario, render_mode: str | None, held_out: bool = False) -> None:
@@ -26,10 +27,6 @@ class EmbeddedOpponents(BaseParallelWrapper):
         self._interval = states[cars[0]].interval
         self._seats = self.env.crew.seats
         self._seats |= {state.car: Seat(state) for state in states if state.car not in cars}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """SuperSuit copies an environment by pickling it, which would cut the arena's views."""
-        return type(self), self._arguments
 
     @property
     def agents(self) -> list[str]:

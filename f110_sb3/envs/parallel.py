@@ -1,7 +1,6 @@
 """The arena as a PettingZoo ``ParallelEnv``: one world, every car an agent."""
 
 import secrets
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.envs.copying import Rebuildable
 from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError
 from f110_sb3.sim import streams
@@ -49,17 +49,18 @@ def requested_poses(options: dict[str, Any] | None, arena: Arena) -> NDArray | N
     return np.ascontiguousarray(poses[None])
 
 
-class ArenaParallelEnv(ParallelEnv):
+class ArenaParallelEnv(Rebuildable, ParallelEnv):
     """A step is one control period. All agents stay until the episode ends, and end together."""
 
     def __init__(
         self,
         scenario: Scenario,
         render_mode: str | None = None,
-        watched: Iterable[int] | None = None,
+        watched: list[int] | None = None,
         held_out: bool = False,
     ) -> None:
         """Only ``watched`` cars, by default all, appear in what ``step`` returns."""
+        self._arguments = (scenario, render_mode, watched, held_out)
         self.arena = Arena(scenario, 1, watched, held_out)
         self.crew = Crew(self.arena, {})
         self.view = View(self.arena, render_mode, self.crew)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.envs.copying import Rebuildable
 from f110_sb3.envs.parallel import first_seed, requested_poses
 from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError
@@ -67,7 +68,7 @@ class BatchVecEnv(VecEnv):
         return [False for _ in self._get_indices(indices)]
 
 
-class ArenaVecEnv(BatchVecEnv):
+class ArenaVecEnv(Rebuildable, BatchVecEnv):
     """One row for each learning car of each world: row ``world * learners + k``."""
 
     def __init__(
@@ -77,6 +78,7 @@ class ArenaVecEnv(BatchVecEnv):
         seed: int | None = None,
         render_mode: str | None = None,
     ) -> None:
+        self._arguments = (scenario, worlds, seed, render_mode)
         self.cars = subjects(scenario)
         self.arena = arena = Arena(scenario, worlds, self.cars)
         require_alike(arena, self.cars)

@@ -24,6 +24,9 @@ def render_metadata(scenario: Scenario) -> dict[str, Any]:
 
 
 class View:
+    transient = True
+    """Pictures and windows are no part of the state that a copy takes."""
+
     def __init__(self, arena: Arena, mode: str | None, crew: Crew) -> None:
         if mode is not None and mode not in RENDER_MODES:
             raise UserError(f"unknown render_mode '{mode}'. {suggest(mode, RENDER_MODES)}")

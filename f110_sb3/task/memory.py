@@ -30,6 +30,7 @@ def _is_constant(value: Any) -> bool:
         or inspect.isclass(value)
         or inspect.ismodule(value)
         or hasattr(type(value), "model_fields")
+        or getattr(type(value), "transient", False)
         or type(value).__module__.split(".")[0] in _LIBRARIES
     )
 

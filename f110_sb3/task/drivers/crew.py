@@ -10,7 +10,7 @@ from f110_sb3.config.lookup import arguments, blame, is_plugin
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena
 from f110_sb3.task.drivers.reactive import FollowTheGap
-from f110_sb3.task.drivers.table import Member, Pool, find_driver, is_zip
+from f110_sb3.task.drivers.table import Member, Pool, find_driver, is_batched, is_zip
 from f110_sb3.task.parts import Part, checked, construct
 from f110_sb3.task.state import State
 
@@ -65,13 +65,14 @@ class _OneByOne:
         scans, speeds = state.scan.astype(float), state.speed.tolist()  # theirs to change
         with blame(self.source):
             for i in np.flatnonzero(state.due if wanted is None else state.due & wanted):
-                out[i] = checked(self.controllers[i](scans[i], speeds[i]), (2,), self.source)
+                control = getattr(self.controllers[i], "act", self.controllers[i])
+                out[i] = checked(control(scans[i], speeds[i]), (2,), self.source)
         return out
 
 
 def _hire(member: Member, state: State) -> _Batched | _OneByOne:
     source, driver = f"{state.name}'s driver '{member.algorithm}'", find_driver(member.algorithm)
-    if not hasattr(driver, "act"):
+    if not is_batched(driver):
         return _OneByOne(member, state, driver, source)
     with blame(source):
         if is_zip(member.algorithm):

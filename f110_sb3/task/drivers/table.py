@@ -48,12 +48,16 @@ def is_zip(algorithm: str) -> bool:
     return algorithm.endswith(".zip")
 
 
+def is_batched(driver: Any) -> bool:
+    """Whether it has ``act(state)``, as opposed to taking one car's ``(scan, speed)``."""
+    return hasattr(driver, "act") and len(inspect.signature(driver.act).parameters) < 3
+
+
 def find_driver(algorithm: str) -> Callable[..., Any]:
     if is_zip(algorithm):
         return load_object(_ZIP_DRIVER)
     driver = find_part(algorithm, DRIVERS, "algorithm or driver")
-    batched = driver is Pool or hasattr(driver, "act")
-    if inspect.isclass(driver) and not batched and "__call__" not in dir(driver):
+    if inspect.isclass(driver) and driver is not Pool and not {"act", "__call__"} & {*dir(driver)}:
         raise UserError(
             f"{algorithm} needs act(state) for a batch, or __call__(scan, speed) for a car"
         )
