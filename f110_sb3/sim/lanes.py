@@ -74,15 +74,18 @@ class _Vector:
         return _Vector(self.builder, chosen)
 
     def min(self, other: Any) -> "_Vector":
-        return self.where(self.test("<", other), other)
+        return self.call("minnum", other)
 
     def max(self, other: Any) -> "_Vector":
-        return self.where(self.test(">", other), other)
+        """Not a compare and a select: stored, those become a masked store, slow on AMD's AVX2."""
+        return self.call("maxnum", other)
 
-    def call(self, name: str) -> "_Vector":
-        kind, name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.{name}.v{LANES}f32"
+    def call(self, name: str, *others: Any) -> "_Vector":
+        """An LLVM intrinsic, on values that are never NaN."""
+        values = [_Vector(self.builder, value).value for value in (self, *others)]
+        kind, name = ir.FunctionType(_FLOATS, [_FLOATS] * len(values)), f"llvm.{name}.v{LANES}f32"
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
-        return _Vector(self.builder, self.builder.call(function, [self.value]))
+        return _Vector(self.builder, self.builder.call(function, values, fastmath=["nnan", "nsz"]))
 
 
 class _Rows:

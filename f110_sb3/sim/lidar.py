@@ -17,7 +17,7 @@ from f110_sb3 import limits
 from f110_sb3.sim import lanes
 from f110_sb3.sim.atlas import CELL, Atlas, aligned
 from f110_sb3.sim.jit import kernel, vector_kernel
-from f110_sb3.sim.lanes import BATCH, LANES, lowest_bit, paint, project
+from f110_sb3.sim.lanes import BATCH, LANES, lowest_bit, paint, project, smallest
 
 _BODY = lanes.RESULTS
 _NEARNESS = _BODY + lanes.BLOCK
@@ -101,13 +101,7 @@ def see_walls(lidar: Lidar, work: NDArray, atlas: Atlas, m: Any, sensor: Sensor)
             block = atlas.blocks[seen[first + k]]
             hits |= _project(lidar, work[k * LANES :], block, sensor) << k * LANES
         _paint(lidar, work, hits)
-    # Positive floats order as their bits do, and a minimum of integers vectorises.
-    squares = work[lanes.NEAREST : lanes.RESULTS].view(np.int32)
-    least = squares[0]
-    for k in range(BATCH * LANES):
-        least = min(least, squares[k])
-    nearest = np.int32(least).view(f32)
-    return math.sqrt(nearest)
+    return math.sqrt(smallest(work[lanes.NEAREST : lanes.RESULTS]))
 
 
 @kernel

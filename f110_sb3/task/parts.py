@@ -53,7 +53,9 @@ class Part:
             return checked(method(*given), shape, self.source)
 
     def reset(self, ids: NDArray) -> None:
-        if self.has_memory:
+        if self.has_memory and self.trusted:
+            self.instance.reset(ids)
+        elif self.has_memory:
             with blame(self.source):
                 self.instance.reset(ids)
 
