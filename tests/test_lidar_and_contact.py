@@ -48,7 +48,7 @@ def test_scans_match_f1tenth_gym():
     assert np.percentile(errors, 95) < 0.12
 
 
-@pytest.mark.parametrize(("beams", "fov"), [(8, 4.7), (108, 4.7), (1081, 6.283)])
+@pytest.mark.parametrize(("beams", "fov"), [(8, 4.7), (40, 2.0), (108, 4.7), (1081, 6.283)])
 def test_walls_and_cars_are_where_exact_geometry_puts_them(beams, fov):
     env = world(write_map(room(16, 6)), [AWAY, AWAY], lidar_beams=beams, lidar_fov=fov)
     for _, poses in enumerate(np.random.default_rng(1).uniform([1, 1, -4], [15, 5, 4], (25, 2, 3))):

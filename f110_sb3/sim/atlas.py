@@ -15,7 +15,7 @@ CELL = 0.5
 """Side of a grid cell, m."""
 _HALF_DIAGONAL = CELL * math.sqrt(0.5)
 
-_FACING = 2.0
+_FACING = 4.0
 """m. In grouping segments, facing opposite ways counts as being twice this far apart."""
 
 _FLOATS = ("x", "y", "cos", "sin", "yaw", "resolution", "length", "fx0", "fy0", "fx1", "fy1")

@@ -109,6 +109,10 @@ class _Rows:
         self.builder.store(vector.value, self.address(offset), align=4)
 
 
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
+
+
 def _angle(x: _Vector, y: _Vector) -> _Vector:
     """atan2(y, x), by the series of Abramowitz and Stegun, 4.4.49."""
     wide, high = x.call("fabs"), y.call("fabs")
@@ -134,17 +138,19 @@ def project(
     sin: Any,
     half_fov: Any,
     per_radian: Any,
+    blind: Any,
 ) -> Any:
     """Place a block of segments as seen from a sensor. Returns a bit for each that a beam hits.
 
     For each segment, ``out`` gets its FIRST and LAST beam; ALONG and ACROSS, whose dot product with
     a beam's direction is one over its range; and CAP, a bound on that. NEAREST keeps the least
-    squared distance seen in each lane.
+    squared distance seen in each lane. No beam points where ``x + blind * |y| <= 0``, so a block
+    whose segments all lie there, or face away, is spared the arctangents.
     """
 
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
         segments, results = (_Rows(context, builder, typed.args[i], values[i]) for i in range(2))
-        x, y, cos, sin, half_fov, per_radian = (_Vector(builder, value) for value in values[2:])
+        x, y, cos, sin, half_fov, per_radian, blind = (_Vector(builder, v) for v in values[2:])
 
         def seen(row_x: int, row_y: int) -> tuple[_Vector, _Vector]:
             dx, dy = segments[row_x] - x, segments[row_y] - y
@@ -153,24 +159,29 @@ def project(
         (ax, ay), (bx, by) = seen(AX, AY), seen(BX, BY)
         ex, ey = bx - ax, by - ay
         area = ax * ey - ay * ex
-        first = ((_angle(ax, ay) + half_fov - _OVERLAP) * per_radian).call("ceil")
-        last = ((_angle(bx, by) + half_fov + _OVERLAP) * per_radian).call("floor")
         share = (0.0 - (ax * ex + ay * ey) * segments[PER_SQUARE]).max(0.0).min(1.0)
         nx, ny = ax + share * ex, ay + share * ey
-        square = nx * nx + ny * ny
-        per_area = 1.0 / area.max(1e-12)
-        results[FIRST], results[LAST] = first, last
-        results[ALONG], results[ACROSS] = ey * per_area, (0.0 - ex) * per_area
-        # However a beam grazes a segment, it may not read much nearer than the nearest point.
-        results[CAP] = 1.0 / nx.call("fabs").max(ny.call("fabs")).max(1e-6)
-        results[NEAREST] = results[NEAREST].min(square)
-        # first == last + 1 falls between two beams. first > last + 1 passes behind the sensor.
-        hit = builder.and_(area.test(">", 1e-12), (first - last).test("!=", 1.0))
-        unseen = builder.or_(last.test("<", 0.0), first.test(">", half_fov * per_radian * 2 + 0.5))
-        hit = builder.and_(hit, builder.or_(builder.not_(unseen), first.test(">", last)))
-        return builder.zext(builder.bitcast(hit, ir.IntType(LANES)), ir.IntType(64))
+        results[NEAREST] = results[NEAREST].min(nx * nx + ny * ny)
+        ahead = (ax + ay.call("fabs") * blind).max(bx + by.call("fabs") * blind)
+        facing = builder.and_(area.test(">", 1e-12), ahead.test(">", 0.0))
+        hits = cgutils.alloca_once_value(builder, _bits(builder, facing))
+        with builder.if_then(cgutils.is_not_null(builder, builder.load(hits))):
+            first = ((_angle(ax, ay) + half_fov - _OVERLAP) * per_radian).call("ceil")
+            last = ((_angle(bx, by) + half_fov + _OVERLAP) * per_radian).call("floor")
+            per_area = 1.0 / area.max(1e-12)
+            results[FIRST], results[LAST] = first, last
+            results[ALONG], results[ACROSS] = ey * per_area, (0.0 - ex) * per_area
+            # However a beam grazes a segment, it may not read much nearer than the nearest point.
+            results[CAP] = 1.0 / nx.call("fabs").max(ny.call("fabs")).max(1e-6)
+            # first == last + 1 falls between two beams. first > last + 1 passes behind the sensor.
+            hit = builder.and_(facing, (first - last).test("!=", 1.0))
+            top = half_fov * per_radian * 2 + 0.5
+            unseen = builder.or_(last.test("<", 0.0), first.test(">", top))
+            hit = builder.and_(hit, builder.or_(builder.not_(unseen), first.test(">", last)))
+            builder.store(_bits(builder, hit), hits)
+        return builder.load(hits)
 
-    return types.int64(block, out, *[types.float32] * 6), generate
+    return types.int64(block, out, *[types.float32] * 7), generate
 
 
 @instruction
@@ -243,7 +254,7 @@ def _comparison(relation: str) -> Any:
     def compare(typing_context: Any, ranges: Any, start: Any, limit: Any) -> Any:
         def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
             mask = _load_window(context, builder, typed, values).test(relation, values[2])
-            return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
+            return _bits(builder, mask)
 
         return types.int64(ranges, types.int64, types.float32), generate
 

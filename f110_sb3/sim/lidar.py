@@ -31,6 +31,8 @@ class Lidar(NamedTuple):
     fov: float
     reach: float
     offset: float
+    blind: float
+    """The cotangent of the half-angle of a wedge, behind the sensor, that holds no beam."""
     cos: NDArray
     sin: NDArray
     normal: NDArray
@@ -51,7 +53,8 @@ def beam_angles(beams: int, fov: float) -> NDArray:
 def make_lidar(beams: int, fov: float, reach: float, offset: float) -> Lidar:
     angles = np.pad(beam_angles(beams, fov), (0, -beams % LANES))
     cos, sin = aligned(np.cos(angles)), aligned(np.sin(angles))
-    return Lidar(beams, fov, reach, offset, cos, sin, _normal_table())
+    blind = 1.0 / math.tan(min(max(math.pi - fov / 2 - 1e-3, 1e-12), math.pi / 2))
+    return Lidar(beams, fov, reach, offset, blind, cos, sin, _normal_table())
 
 
 def make_scratch(lidar: Lidar) -> NDArray:
@@ -62,7 +65,8 @@ def make_scratch(lidar: Lidar) -> NDArray:
 @vector_kernel
 def _project(lidar: Lidar, out: NDArray, block: NDArray, sensor: Sensor) -> int:
     x, y, cos, sin = sensor
-    return project(block, out, x, y, cos, sin, lidar.fov / 2, (lidar.beams - 1) / lidar.fov)
+    per_radian = (lidar.beams - 1) / lidar.fov
+    return project(block, out, x, y, cos, sin, lidar.fov / 2, per_radian, lidar.blind)
 
 
 @vector_kernel
