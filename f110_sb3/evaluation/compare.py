@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
 from f110_sb3.config.layers import flatten
@@ -156,6 +157,7 @@ def _plot_curves(groups: dict[str, list[Result]], path: Path) -> None:
         one.set(
             xlabel=unit, ylabel="success rate in evaluation", ylim=(-0.02, 1.02), xlim=(0, None)
         )
+    axes[0].xaxis.set_major_formatter(EngFormatter(sep=""))
     figure.legend(loc="outside lower center", ncols=min(len(groups), 3), frameon=False)
     figures.save(figure, path)
 
