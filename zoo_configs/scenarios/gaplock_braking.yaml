@@ -13,16 +13,32 @@ agents:
   car_1:
     algorithm: ftg_braking
 curriculum:
-  # The deceleration is what the defender assumes. The more it assumes, the later it brakes.
-  - name: hardly brakes
-    overrides: {agents.car_1.randomize: {deceleration: [20, 100], margin: [0, 0]}}
-    until_success: 0.6
-  - name: brakes late
-    overrides: {agents.car_1.randomize: {deceleration: [6, 30], margin: [0, 0.1]}}
-    until_success: 0.6
-  - name: brakes a little late
-    overrides: {agents.car_1.randomize: {deceleration: [4, 12], margin: [0.05, 0.25]}}
-    until_success: 0.6
-  - name: nearly the real one
-    overrides: {agents.car_1.randomize: {deceleration: [4, 6], margin: [0.2, 0.35]}}
-    until_success: 0.6
+  # The more deceleration the defender assumes, the later it brakes. The margin is the hard part,
+  # so it stays at 0 until the deceleration is the real one.
+  - name: deceleration from 40
+    overrides: {agents.car_1.randomize: {deceleration: [40, 100], margin: [0, 0]}}
+    until_success: 0.5
+  - name: deceleration from 16
+    overrides: {agents.car_1.randomize: {deceleration: [16, 50], margin: [0, 0]}}
+    until_success: 0.5
+  - name: deceleration from 8
+    overrides: {agents.car_1.randomize: {deceleration: [8, 20], margin: [0, 0]}}
+    until_success: 0.5
+  - name: deceleration from 5
+    overrides: {agents.car_1.randomize: {deceleration: [5, 11], margin: [0, 0]}}
+    until_success: 0.5
+  - name: deceleration from 4
+    overrides: {agents.car_1.randomize: {deceleration: [4, 6], margin: [0, 0]}}
+    until_success: 0.5
+  - name: margin to 0.05
+    overrides: {agents.car_1.randomize: {margin: [0, 0.05]}}
+    until_success: 0.5
+  - name: margin to 0.1
+    overrides: {agents.car_1.randomize: {margin: [0.02, 0.1]}}
+    until_success: 0.5
+  - name: margin to 0.2
+    overrides: {agents.car_1.randomize: {margin: [0.06, 0.2]}}
+    until_success: 0.5
+  - name: margin to 0.35
+    overrides: {agents.car_1.randomize: {margin: [0.15, 0.35]}}
+    until_success: 0.5
