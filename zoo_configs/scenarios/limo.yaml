@@ -1,7 +1,9 @@
-# Two AgileX LIMOs, which are half the size and top out at 1 m/s, in the reference corridor.
+# Two AgileX LIMOs, which are half the size and top out at 1 m/s, on tracks narrowed to match.
+# In the 2.5 m reference corridor, PPO finds no attack on so slow a defender.
 experiment:
   name: limo
 environment:
+  map: {generate: {count: 20, width: [1.4, 1.5]}}
   vehicle_params: {preset: limo}
   action_repeat: 20
   max_steps: 4000
