@@ -1,6 +1,7 @@
 """Argument parsing. Each verb's work is in ``f110_sb3.commands``, imported only when it is run."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -255,6 +256,7 @@ def _as_set(arguments: Sequence[str]) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # our own process: importing torch would trigger hundreds of collections
         gc.set_threshold(50_000)
+        atexit.register(gc.freeze)  # and the last ones, on the way out, would take most of a second
     options: Any = _parser().parse_args(_as_set(sys.argv[1:] if arguments is None else arguments))
     try:
         with warnings.catch_warnings():

@@ -91,6 +91,7 @@ def parameter_model(part: Callable[..., Any], skip: int = 0) -> type[BaseModel]:
         parameters = list(inspect.signature(part).parameters.values())[skip:]
     fields: dict[str, Any] = {}
     config = STRICT | ConfigDict(arbitrary_types_allowed=True, protected_namespaces=())
+    config["use_attribute_docstrings"] = False  # there is no source, and looking for it is slow
     for parameter in parameters:
         if parameter.kind is parameter.VAR_KEYWORD:
             config["extra"] = "allow"
