@@ -173,7 +173,7 @@ def term(state, folder=""):
         ),
     ],
 )
-def test_killing_a_worker_in_mid_trial_loses_nothing(where):
+def test_killing_a_worker_in_mid_trial_loses_nothing(where, capfd):
     flags = (
         ["--workers=1"] if where == "local" else [f"--storage={POSTGRES}", f"--scheduler={DASK}"]
     )
@@ -197,6 +197,7 @@ def test_killing_a_worker_in_mid_trial_loses_nothing(where):
     rows = read_csv("study/trials.csv")
     assert rows[int(finished.split()[1].rstrip(":"))]["state"] == "complete"
     assert sorted(row["state"] for row in rows) == ["complete"] * 5 + ["fail"]
+    assert "ExperimentalWarning" not in capfd.readouterr().err
     (killed,) = (row for row in rows if row["state"] == "fail")
     assert sum(row["tuned.params.lr"] == killed["tuned.params.lr"] for row in rows) == 2
 

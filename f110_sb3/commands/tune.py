@@ -1,11 +1,9 @@
 """``f110-sb3 tune``."""
 
-import warnings
 from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
-import optuna
 from optuna.trial import FrozenTrial
 
 from f110_sb3.commands.common import print_rows
@@ -66,7 +64,6 @@ def _report(trial: FrozenTrial) -> None:
 
 
 def run(options: Namespace) -> None:
-    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     overrides = parse_assignments(options.set)
     if options.seed is not None:
         overrides["experiment.seed"] = options.seed

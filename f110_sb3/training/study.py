@@ -1,6 +1,7 @@
 """An Optuna study that many workers share, and that outlives any of them."""
 
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +25,9 @@ _STARTUP_TRIALS = 6
 
 
 def _storage(url: str) -> optuna.storages.RDBStorage:
+    """Every process comes through here, workers included, so this is where Optuna is quietened."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     if url.startswith(("postgresql://", "postgres://")):
         import_extra("psycopg", "postgres")
         url = "postgresql+psycopg://" + url.partition("://")[2]
