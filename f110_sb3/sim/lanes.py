@@ -249,6 +249,25 @@ def smallest(ranges: NDArray) -> float:
     return least
 
 
+@instruction
+def _fetch_line(typing_context: Any, ranges: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+        address = _Rows(context, builder, typed.args[0], values[0], values[1]).address(0)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, _INT(0), _INT(3), _INT(1)])  # to read, to keep, as data
+        return context.get_dummy_value()
+
+    return types.void(ranges, types.int64), generate
+
+
+@kernel
+def prefetch(ranges: NDArray) -> None:
+    """Ask for a scan that is about to be read. A large batch's scans do not fit in the cache."""
+    for start in range(0, len(ranges), LANES):
+        _fetch_line(ranges, start)
+
+
 def _comparison(relation: str) -> Any:
     @instruction
     def compare(typing_context: Any, ranges: Any, start: Any, limit: Any) -> Any:

@@ -13,7 +13,7 @@ from f110_sb3.config.fields import Count, Positive
 from f110_sb3.errors import UserError
 from f110_sb3.sim.dynamics import SLIP, SPEED, STEER, YAW_RATE
 from f110_sb3.sim.jit import kernel
-from f110_sb3.sim.lanes import smallest
+from f110_sb3.sim.lanes import prefetch, smallest
 from f110_sb3.task.referee import RELATIVE
 from f110_sb3.task.state import State
 
@@ -32,6 +32,7 @@ def _pool(
     for i in range(len(out)):
         if then[i] != now[i]:
             then[i] = now[i]
+            prefetch(scans[min(i + 1, len(out) - 1), car])
             for k in range(len(edges) - 1):
                 out[i, k] = smallest(scans[i, car, edges[k] : edges[k + 1]]) * scale
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from f110_sb3.config.fields import NonNegative, Positive, Share
 from f110_sb3.sim.jit import kernel
-from f110_sb3.sim.lanes import LANES, below, equal, lowest_bit, smallest
+from f110_sb3.sim.lanes import LANES, below, equal, lowest_bit, prefetch, smallest
 from f110_sb3.task.state import State
 
 View = Annotated[Positive, Field(le=6.2832)]
@@ -50,6 +50,7 @@ def _follow_gap(
     for i in range(len(out)):
         first, end, spacing = _in_view(angles, p[i].fov)
         scan = scans[i, car, first:end]
+        prefetch(scans[min(i + 1, len(out) - 1), car, first:end])
         least, nearest = smallest(scan), 0
         while nearest < len(scan) and not equal(scan, nearest, least):
             nearest += LANES
