@@ -253,15 +253,25 @@ def _as_set(arguments: Sequence[str]) -> list[str]:
     ]
 
 
+def _preload(module: str) -> None:
+    """Import a command without the garbage collector's passes over torch, which take seconds."""
+    gc.disable()
+    importlib.import_module(module)
+    gc.freeze()
+    gc.set_threshold(50_000)  # torch imports more when the first optimiser is made
+    gc.enable()
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    if arguments is None:  # our own process: importing torch would trigger hundreds of collections
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)  # and the last ones, on the way out, would take most of a second
     options: Any = _parser().parse_args(_as_set(sys.argv[1:] if arguments is None else arguments))
     try:
         with warnings.catch_warnings():
             print_notices()
-            importlib.import_module(f"f110_sb3.commands.{options.verb}").run(options)
+            command = f"f110_sb3.commands.{options.verb}"
+            if arguments is None:  # the process is ours, and so is its collector
+                _preload(command)
+            importlib.import_module(command).run(options)
     except BrokenPipeError:  # the reader of our output has gone, as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
