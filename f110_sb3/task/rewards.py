@@ -18,7 +18,7 @@ def _settle(
         out[i] = 0.0
         if dt[i] > 0.0:
             for row in range(len(paid)):
-                amount = paid[row, i] * (scales[row] * (dt[i] if timed[row] else 1.0))
+                amount = paid[row, i] * (scales[row, 0] * (dt[i] if timed[row, 0] else 1.0))
                 totals[row, i] += amount
                 out[i] += amount
 
@@ -30,9 +30,10 @@ class Reward:
         self.terms = build_terms(sections, REWARD_TERMS, "reward term", state)
         self.totals = np.zeros((len(self.terms), state.n))
         self._paid = np.zeros_like(self.totals)
-        self._scales = np.array([sections[name].get("scale", 1.0) for name in self.terms], float)
+        # Columns, because checkpoints hold these two in that shape.
+        self._scales = np.array([sections[name].get("scale", 1.0) for name in self.terms])[:, None]
         timed = [getattr(term.instance, "per_second", True) for term in self.terms.values()]
-        self._timed = np.array(timed, bool)
+        self._timed = np.array(timed, bool)[:, None]
 
     def reset(self, ids: NDArray) -> None:
         self.totals[:, ids] = 0.0
@@ -55,7 +56,7 @@ class Reward:
         environment = self.state.environment
         seconds = environment.max_steps * environment.timestep
         shaping, prize, unbounded = 0.0, 0.0, []
-        for (name, term), scale in zip(self.terms.items(), self._scales, strict=True):
+        for (name, term), scale in zip(self.terms.items(), self._scales[:, 0], strict=True):
             if isinstance(term.instance, Terminal):
                 prize += scale * term.instance.payments.get(win, 0.0)
             elif hasattr(term.instance, "best"):
