@@ -8,8 +8,8 @@ import re
 from contextlib import closing
 from pathlib import Path
 
-from f110_sb3.cli import UNSEEN_SEED
 from f110_sb3.evaluation.compare import compare
+from f110_sb3.seeds import UNSEEN
 from f110_sb3.training import grid
 from f110_sb3.training.launcher import Launcher
 
@@ -36,7 +36,7 @@ def main() -> None:
             for index, record in launcher.run(grid.train_one, [(s, f) for f, s in runs.items()]):
                 print(list(runs)[index].name, record["status"], record.get("error", ""), flush=True)
         report = options.out / f"report_{name}"
-        table = compare(list(runs), range(UNSEEN_SEED, UNSEEN_SEED + 500), report).split("\n\n")[1]
+        table = compare(list(runs), range(UNSEEN, UNSEEN + 500), report).split("\n\n")[1]
         (DOCS / "images" / f"{name}.png").write_bytes((report / "curves.png").read_bytes())
         page, start, end = DOCS / "results.md", f"<!-- {name} -->", "<!-- end -->"
         before, after = re.split(f"(?s){start}.*?{end}", page.read_text(encoding="utf-8"))

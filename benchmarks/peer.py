@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from f110_sb3.config.schema import MapOptions, Vehicle
+from f110_sb3.config.schema.environment import MapOptions
+from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.sim.maps.load import load_track
 
 

@@ -21,7 +21,7 @@ from f110_sb3.envs.vec_env import BatchVecEnv
 from f110_sb3.errors import Notice
 from f110_sb3.models.build import build_model
 from f110_sb3.models.params import check_params
-from f110_sb3.task.scenario import load_scenario
+from f110_sb3.scenario.load import load_scenario
 from f110_sb3.tracking.stream import Stream
 from f110_sb3.training.train import Run, shared_learner
 

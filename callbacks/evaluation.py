@@ -9,12 +9,13 @@ from f110_sb3.callbacks.base import Callback
 from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.evaluate import SELECTION_SEED, summarise
+from f110_sb3.evaluation.evaluate import summarise
+from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.record import film, write_video
-from f110_sb3.evaluation.subject import Subject
-from f110_sb3.models.card import Selection, ZipWriter
+from f110_sb3.models.manifest import Selection, ZipWriter
 from f110_sb3.models.policy import Policy
-from f110_sb3.task.scenario import learners
+from f110_sb3.scenario.load import learners
+from f110_sb3.seeds import SELECTION
 from f110_sb3.tracking.stream import Stream
 
 
@@ -54,14 +55,14 @@ class EvaluationCallback(Callback):
         policy = Policy.of(self.model)
         if self._player is None or policy.normalization:  # its statistics move
             self._player = Player(
-                Subject("model", self._scenario, learners(self._scenario), policy)
+                Matchup("model", self._scenario, learners(self._scenario), policy)
             )
         return self._player
 
     def _evaluate(self) -> None:
         check_finite(self.model.policy)
         player, steps = self._current_player(), self.model.num_timesteps
-        seeds = range(SELECTION_SEED, SELECTION_SEED + self._scenario.training.eval_episodes)
+        seeds = range(SELECTION, SELECTION + self._scenario.training.eval_episodes)
         report = summarise(self._scenario, player.play(seeds))
         self.history.append([steps, report["success_rate"]])
         self._keep_if_best(report)
@@ -73,7 +74,7 @@ class EvaluationCallback(Callback):
         if self._scenario.rendering.record_video:
             path = self._folder / "videos" / f"step_{steps}.mp4"
             try:
-                write_video(path, *film(player, SELECTION_SEED)[1:])
+                write_video(path, *film(player, SELECTION)[1:])
                 self._stream.video(path, steps)
             except OSError as error:
                 warn(f"training goes on without {path}: {error}")
@@ -81,7 +82,7 @@ class EvaluationCallback(Callback):
     def _keep_if_best(self, report: dict[str, Any]) -> None:
         result = [report["success_rate"], report["mean_return"]]
         if self.state["best"] is None or result > self.state["best"]:
-            selection = Selection.model_validate(report | {"first_seed": SELECTION_SEED})
+            selection = Selection.model_validate(report | {"first_seed": SELECTION})
             try:
                 self._writer.save(self.model, self._folder / "best_model.zip", selection)
                 self.state["best"] = result

@@ -11,7 +11,7 @@ from f110_sb3.config import paths
 from f110_sb3.config.lookup import parameter_model
 from f110_sb3.config.problems import models_in
 from f110_sb3.config.schema import Scenario
-from f110_sb3.task.drivers.table import DRIVERS
+from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.task.observation_terms import OBSERVATION_TERMS
 from f110_sb3.task.reward_terms import REWARD_TERMS
 

@@ -33,7 +33,7 @@ def make_vec_env(
     ``scenario`` is a built-in name or a file. ``overrides`` has dotted keys, as ``--set`` does.
     """
     from f110_sb3.envs.vec_env import ArenaVecEnv
-    from f110_sb3.task.scenario import load_scenario
+    from f110_sb3.scenario.load import load_scenario
 
     if not hasattr(n_envs, "__index__") or not 1 <= n_envs <= limits.ENVS:
         raise UserError(f"n_envs must be from 1 to the limit of {limits.ENVS:,}, not {n_envs!r}")
@@ -47,7 +47,7 @@ def parallel_env(
 ) -> "ParallelEnv":
     """A PettingZoo ``ParallelEnv`` in which the caller drives every car."""
     from f110_sb3.envs.parallel import ArenaParallelEnv
-    from f110_sb3.task.scenario import load_scenario
+    from f110_sb3.scenario.load import load_scenario
 
     return ArenaParallelEnv(load_scenario(scenario, overrides), render_mode)
 
@@ -58,7 +58,7 @@ def _gymnasium_env(
     render_mode: str | None = None,
 ) -> gymnasium.Env[Any, Any]:
     from f110_sb3.envs.opponents import OpponentWrapper
-    from f110_sb3.task.scenario import load_scenario
+    from f110_sb3.scenario.load import load_scenario
 
     return OpponentWrapper(load_scenario(scenario, overrides), render_mode)
 

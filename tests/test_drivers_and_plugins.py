@@ -5,7 +5,7 @@ from support import EXAMPLES, cli, evaluation, read_csv, sets, write
 import f110_sb3
 from f110_sb3 import UserError
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.subject import open_subject
+from f110_sb3.evaluation.matchup import open_matchup
 
 
 def batch(overrides, worlds=8):
@@ -60,7 +60,7 @@ def test_each_defender_laps_the_circuit_alone(driver):
         "environment": {"map": "circuit", "max_steps": 7000},
         "agents.car_1.algorithm": driver,
     }
-    rows = Player(open_subject("absent", overrides=changes)).play(range(10))
+    rows = Player(open_matchup("absent", overrides=changes)).play(range(10))
     assert {row["outcome"] for row in rows} == {"target_finish"}
 
 
@@ -194,6 +194,6 @@ def test_a_faulty_plugin_is_named(key, value, message):
 
 def test_a_zip_drives_an_opponent_as_it_drives_in_evaluation(trained):
     seat = {"agents.car_0.algorithm": str(trained("recurrent_ppo") / "best_model.zip")}
-    subject = open_subject(str(trained("recurrent_ppo")))
-    as_opponent = open_subject("parked", overrides={"environment.max_steps": 300}).changed(seat)
-    assert Player(as_opponent).play(range(5)) == Player(subject).play(range(5))
+    matchup = open_matchup(str(trained("recurrent_ppo")))
+    as_opponent = open_matchup("parked", overrides={"environment.max_steps": 300}).changed(seat)
+    assert Player(as_opponent).play(range(5)) == Player(matchup).play(range(5))

@@ -6,7 +6,7 @@ from support import SHARED, drive, needs_shared, read_csv, room, world, write_ma
 from vehiclemodels.parameters_vehicle2 import parameters_vehicle2
 from vehiclemodels.vehicle_dynamics_st import vehicle_dynamics_st
 
-from f110_sb3.config.schema import Vehicle
+from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.sim import dynamics
 
 STATE = ("x", "y", "steer", "speed", "yaw", "yaw_rate", "slip")

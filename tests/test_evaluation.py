@@ -17,11 +17,11 @@ from support import cli, evaluation, read_csv, read_json, read_metrics, ring, se
 
 import f110_sb3
 from f110_sb3.config import algorithms
-from f110_sb3.evaluation.evaluate import SELECTION_SEED
 from f110_sb3.evaluation.intervals import paired_difference, wilson
-from f110_sb3.evaluation.subject import open_subject
+from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.models.params import algorithm_class
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.seeds import SELECTION
 from f110_sb3.task.actions import Decoder
 
 NORMALISED = ("ppo", "--set=agents.car_0.params.normalize=true")
@@ -74,9 +74,13 @@ def test_intervals():
 
 @pytest.mark.parametrize("run", [("td3",), NORMALISED])
 def test_the_best_model_scores_what_was_logged_on_its_recorded_seeds(run, trained, capsys):
-    card = ModelZip(trained(*run) / "best_model.zip").card
+    manifest = ModelZip(trained(*run) / "best_model.zip").manifest
     report = evaluation(
-        trained(*run), "--seed", card.selection.first_seed, "--episodes", card.selection.episodes
+        trained(*run),
+        "--seed",
+        manifest.selection.first_seed,
+        "--episodes",
+        manifest.selection.episodes,
     )
     logged = [
         (r["eval/success_rate"], r["eval/mean_return"])
@@ -84,7 +88,7 @@ def test_the_best_model_scores_what_was_logged_on_its_recorded_seeds(run, traine
         if "eval/mean_return" in r
     ]
     assert (report["success_rate"], report["mean_return"]) == max(logged)
-    assert card.selection.first_seed == SELECTION_SEED
+    assert manifest.selection.first_seed == SELECTION
     assert "chose this model" in capsys.readouterr().err
 
 
@@ -105,7 +109,7 @@ def test_attribution_rejects_wins_against_a_defender_that_crashes_by_itself():
 
 def test_attribution_rejects_an_attacker_that_crashes_within_a_second():
     Path("rash.py").write_text(
-        "from f110_sb3.task.drivers.scripted import CutIn\n"
+        "from f110_sb3.drivers.scripted import CutIn\n"
         "class Rash(CutIn):\n"
         "    def act(self, state):\n"
         "        commands = super().act(state)\n"
@@ -193,7 +197,7 @@ def test_a_zip_from_a_users_own_script(cls, capsys):
     model.save("own.zip")
     assert cli("evaluate", "own.zip") == 2
     assert "--algo and --scenario" in capsys.readouterr().err
-    policy, seen = open_subject("own.zip", "gaplock", algorithm=cls.__name__).policy, env.reset()
+    policy, seen = open_matchup("own.zip", "gaplock", algorithm=cls.__name__).policy, env.reset()
     assert policy.act(seen, policy.new_memory(1))[0] == pytest.approx(
         model.predict(seen, deterministic=True)[0], abs=1e-6
     )

@@ -3,7 +3,7 @@ import pytest
 import shapely
 from support import SHARED, drive, needs_shared, outcome, read_csv, room, world, write_map
 
-from f110_sb3.config.schema import MapOptions
+from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.sim.maps.load import load_track
 
 AWAY = [0.5, 0.5, 0]

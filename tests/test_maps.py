@@ -13,14 +13,14 @@ from support import SHARED, cli, drive, needs_shared, outcome, ring, room, world
 
 import f110_sb3
 from f110_sb3 import UserError, limits
-from f110_sb3.config.schema import Generate, MapOptions
+from f110_sb3.config.schema.environment import Generate, MapOptions
 from f110_sb3.errors import Notice
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.subject import open_subject
+from f110_sb3.evaluation.matchup import open_matchup
+from f110_sb3.scenario.load import load_scenario
 from f110_sb3.sim.maps import load
 from f110_sb3.sim.maps.centerline import read_points
 from f110_sb3.sim.maps.generate import generate_track
-from f110_sb3.task.scenario import load_scenario
 
 MAPS = SHARED / "maps"
 CIRCUITS = ["Spielberg/Spielberg", "Monza/Monza", "Mexico City/MexicoCity"]
@@ -171,7 +171,7 @@ def test_a_bent_corridor_with_a_pillar_is_followed_to_a_finish():
     free[42:45, 100:103] = False
     changes = {"environment.map": write_map(free)}
     assert not track(changes["environment.map"]).centerline.closed
-    rows = Player(open_subject("absent", overrides=changes)).play(range(20))
+    rows = Player(open_matchup("absent", overrides=changes)).play(range(20))
     assert {row["outcome"] for row in rows} == {"target_finish"}
 
 
@@ -273,7 +273,7 @@ def test_held_out_maps_are_evaluated_on_and_never_trained_on():
     env.reset()
     state = env.arena.states[0]
     assert {state.tracks[index].name for index in state.map} == {"circuit", "track_0_0"}
-    rows = Player(open_subject("parked", overrides=changes)).play(range(30))
+    rows = Player(open_matchup("parked", overrides=changes)).play(range(30))
     assert {row["map"] for row in rows} == {"track_0_1", "track_0_2"}
     replaced = load_scenario("gaplock_general", {"environment.map": ["circuit"], "curriculum": []})
     assert replaced.environment.map.size == 1
@@ -299,7 +299,7 @@ def test_check_describes_draws_and_warns(capsys):
 def test_the_default_defender_laps_real_circuits(circuit, centerline):
     name = MAPS / f"racetracks/{circuit}_map.yaml"
     environment = {"map": name, "map_options": {"centerline": centerline}, "max_steps": 25_000}
-    rows = Player(open_subject("absent", overrides={"environment": environment})).play(range(3))
+    rows = Player(open_matchup("absent", overrides={"environment": environment})).play(range(3))
     assert [row["outcome"] for row in rows] == ["target_finish"] * 3
     assert rows[0]["cars"]["car_1"]["progress"] == pytest.approx(
         track(name).centerline.length, rel=0.01

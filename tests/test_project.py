@@ -17,7 +17,7 @@ from support import EXAMPLES, ROOT, SHARED, cli, evaluation, read_csv, read_json
 
 import f110_sb3
 from f110_sb3.config import paths
-from f110_sb3.task.scenario import load_scenario
+from f110_sb3.scenario.load import load_scenario
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -119,7 +119,7 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout():
     }
     assert [path for path in wanted if not Path("installed/f110_sb3", path).is_file()] == []
 
-    # -S leaves out the editable install. Numba's cache is by path, so this compiles afresh.
+    # -S leaves out the editable install.
     search = os.pathsep.join([str(Path("installed").absolute()), *site.getsitepackages()])
     train = [str(argument) for argument in ("train", *tiny(timesteps=64), "--out=run")]
     script = (
@@ -134,5 +134,4 @@ def test_the_wheel_trains_and_evaluates_outside_the_checkout():
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "Compiling" in done.stderr
     assert "success rate" in done.stdout

@@ -127,7 +127,7 @@ def test_a_signal_saves_and_exits_cleanly_and_the_folder_is_locked_until_then(nu
         process.kill()
     record = read_json("run/run.json")
     assert (process.exitcode, record["status"]) == (0, "interrupted")
-    assert ModelZip(checkpoints("run")[-1]).card.timesteps == record["timesteps"]
+    assert ModelZip(checkpoints("run")[-1]).manifest.timesteps == record["timesteps"]
 
 
 def test_dqn_carries_on_with_its_counters_schedules_and_buffer():

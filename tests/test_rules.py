@@ -4,7 +4,7 @@ from support import drive, evaluation, outcome, ring, room, world, write, write_
 
 import f110_sb3
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.subject import open_subject
+from f110_sb3.evaluation.matchup import open_matchup
 
 START = [[3, 0.7, 0], [0, -0.5, 0]]
 GO, STOP, LEFT, RIGHT = (0, 3), (0, 0), (0.3, 2), (-0.3, 2)
@@ -105,7 +105,7 @@ def test_blocking_outcomes(poses, commands, expected):
 
 def test_laps_come_from_progress_and_each_has_a_time():
     changes = {"environment": {"map": write_map(ring()), "laps": 3}}
-    (row,) = Player(open_subject("pure_pursuit", "racing", changes)).play([0])
+    (row,) = Player(open_matchup("pure_pursuit", "racing", changes)).play([0])
     first, second, third = row["cars"]["car_0"]["lap_times"]
     assert row["outcome"] == "finish"
     assert first > second == pytest.approx(third, abs=0.03)

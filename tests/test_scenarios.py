@@ -13,7 +13,7 @@ from f110_sb3.config.layers import flatten, parse_assignments
 from f110_sb3.config.yaml_io import dump_yaml, parse_yaml
 from f110_sb3.errors import Notice
 from f110_sb3.models.params import check_params
-from f110_sb3.task.scenario import load_scenario
+from f110_sb3.scenario.load import load_scenario
 
 PLAIN = """\
 experiment:

@@ -31,7 +31,7 @@ import f110_sb3
 from f110_sb3.config import algorithms, paths
 from f110_sb3.models.params import check_params
 from f110_sb3.models.rainbow import Rainbow
-from f110_sb3.task.scenario import learners, load_scenario
+from f110_sb3.scenario.load import learners, load_scenario
 from f110_sb3.tracking.files import MetricsFile
 from f110_sb3.training.train import Run
 

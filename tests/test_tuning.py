@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 from support import COMMAND, cli, read_csv, read_json, sets, tiny_settings, write
 
 from f110_sb3.config import algorithms, paths
-from f110_sb3.task.scenario import load_scenario
+from f110_sb3.scenario.load import load_scenario
 from f110_sb3.training import launcher, tune
 from f110_sb3.training.objectives import DefenderObjective, LearnerObjective, Score
 from f110_sb3.training.search_space import load_space

@@ -9,9 +9,9 @@ from support import cli, drive, sets, tiny, write_map
 
 import f110_sb3
 from f110_sb3.config import algorithms
-from f110_sb3.envs import painter
-from f110_sb3.envs.scene import Scene
-from f110_sb3.task.referee import LEAD
+from f110_sb3.replay import painter
+from f110_sb3.replay.scene import Scene
+from f110_sb3.task.referee import PRINCIPAL
 
 BRIEF = "--set=environment.max_steps=30"
 
@@ -37,7 +37,7 @@ def test_up_is_up_and_the_drawn_car_touches_the_drawn_wall():
     assert wall < y
     assert tuple(frame[above[1], above[0]]) == painter.OUTSIDE
     assert tuple(frame[below[1], below[0]]) == tuple(frame[upright[1], upright[0]]) == painter.ROAD
-    assert tuple(frame[y, x]) == painter.COLOURS[LEAD]
+    assert tuple(frame[y, x]) == painter.COLOURS[PRINCIPAL]
     assert frame[wall:y, x, 0].min() > 200, "no road shows between the car and the wall"
 
 

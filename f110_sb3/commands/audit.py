@@ -4,9 +4,9 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from f110_sb3.commands.common import seeds_of, subject_of
-from f110_sb3.evaluation.audit.measure import measure
-from f110_sb3.evaluation.audit.page import render_page
+from f110_sb3.auditing.measure import measure
+from f110_sb3.auditing.page import render_page
+from f110_sb3.commands.common import matchup_of, seeds_of
 from f110_sb3.evaluation.intervals import span
 from f110_sb3.storage import write_json, write_text
 from f110_sb3.training.run_folder import new_folder
@@ -21,19 +21,19 @@ def _replay_command(options: Namespace, policy: str) -> str:
 
 
 def run(options: Namespace) -> None:
-    subject = subject_of(options)
+    matchup = matchup_of(options)
     if options.out is not None:
         options.out.mkdir(parents=True, exist_ok=True)  # fail now, not after the work
 
     def say(step: str) -> None:
         print(f"{step}...", flush=True)
 
-    audit = measure(subject, seeds_of(options), options.defender, options.map, say)
-    audit["replay"] = _replay_command(options, subject.label)
-    folder = options.out or new_folder(Path("audits"), subject.scenario.experiment.name)
+    audit = measure(matchup, seeds_of(options), options.defender, options.map, say)
+    audit["replay"] = _replay_command(options, matchup.label)
+    folder = options.out or new_folder(Path("audits"), matchup.scenario.experiment.name)
     write_json(folder / "audit.json", audit)
     say("Plots and clips")
-    write_text(folder / "audit.html", render_page(subject, audit))
+    write_text(folder / "audit.html", render_page(matchup, audit))
     for name in ("success", "strict_success"):
         print(f"{name}_rate {audit[f'{name}_rate']:.1%} ({span(audit[f'{name}_interval'])})")
     print(f"Wrote {folder / 'audit.html'} and audit.json")

@@ -13,12 +13,12 @@ from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import check
 from f110_sb3.evaluation.episodes import seat
 from f110_sb3.evaluation.evaluate import threat_model
-from f110_sb3.evaluation.subject import Subject
+from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.models.params import check_params
+from f110_sb3.scenario.load import learners, load_scenario, policy_cars
 from f110_sb3.sim.maps.load import load_tracks
 from f110_sb3.sim.maps.ros import read_map_file
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.scenario import learners, load_scenario, subjects
 from f110_sb3.training.train import Run
 
 _WORLDS = 2000
@@ -41,7 +41,7 @@ def _try_out(scenario: Scenario, options: Namespace, can_start: bool) -> None:
         check.check_shaping(arena)
         if (result := check.check_fairness(scenario)) is not None:
             print(result, file=sys.stderr)
-        print(f"threat model: {threat_model(scenario, subjects(scenario)[0])}", file=sys.stderr)
+        print(f"threat model: {threat_model(scenario, policy_cars(scenario)[0])}", file=sys.stderr)
     if options.plot is not None:
         check.plot_tracks(load_tracks(scenario.environment), arena, options.plot)
 
@@ -68,7 +68,7 @@ def _check_scenario(name: str, options: Namespace) -> dict[str, Any]:
     if learners(scenario):
         Run(scenario).env.close()  # builds the env and the model, as training would
     else:
-        seat(Subject(name, scenario, subjects(scenario)), 1)
+        seat(Matchup(name, scenario, policy_cars(scenario)), 1)
     if scenario.environment.id is None:
         _try_out(scenario, options, can_start=True)
     elif options.plot is not None:

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.evaluation import tables
-from f110_sb3.evaluation.subject import Subject, open_subject
+from f110_sb3.evaluation.matchup import Matchup, open_matchup
 from f110_sb3.training.run_folder import newest_run
 
 PRETRAINED = "gaplock_general"
@@ -29,11 +29,11 @@ def policy_name(options: Namespace) -> str:
     return str(newest or PRETRAINED)
 
 
-def subject_of(options: Namespace, name: str | None = None) -> Subject:
+def matchup_of(options: Namespace, name: str | None = None) -> Matchup:
     torch.set_num_threads(1)  # as in training, so that a logged score is reproduced exactly
     overrides = parse_assignments(options.set)
     name = name or policy_name(options)
-    return open_subject(name, options.scenario, overrides, options.algo, options.allow_plugins)
+    return open_matchup(name, options.scenario, overrides, options.algo, options.allow_plugins)
 
 
 def seeds_of(options: Namespace) -> range:

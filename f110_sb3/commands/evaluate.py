@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from f110_sb3.commands.common import print_table, seeds_of, subject_of
+from f110_sb3.commands.common import matchup_of, print_table, seeds_of
 from f110_sb3.evaluation.evaluate import evaluate
 from f110_sb3.evaluation.intervals import span, wilson
 from f110_sb3.storage import write_json
@@ -10,7 +10,7 @@ from f110_sb3.storage import write_json
 
 def run(options: Namespace) -> None:
     seeds = seeds_of(options)
-    report = evaluate(subject_of(options), seeds)
+    report = evaluate(matchup_of(options), seeds)
     count = report["episodes"]
     print(f"{report['policy']}: {count} episodes, seeds {seeds[0]} to {seeds[-1]}")
     print_table(

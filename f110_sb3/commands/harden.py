@@ -6,10 +6,10 @@ from pathlib import Path
 from f110_sb3.commands.common import print_rows, seeds_of
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.evaluation import tables
-from f110_sb3.evaluation.subject import find_zip
+from f110_sb3.evaluation.matchup import find_zip
 from f110_sb3.models.params import check_params
+from f110_sb3.scenario.load import load_scenario
 from f110_sb3.storage import write_text
-from f110_sb3.task.scenario import load_scenario
 from f110_sb3.training import run_folder
 from f110_sb3.training.harden import Hardening
 

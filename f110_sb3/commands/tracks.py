@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from f110_sb3.config.problems import Problems
-from f110_sb3.config.schema import Generate
+from f110_sb3.config.schema.environment import Generate
 from f110_sb3.sim.maps.generate import export_track, generate_track
 
 

@@ -7,10 +7,10 @@ from typing import Any
 from f110_sb3.config.layers import flatten, parse_assignments
 from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError, warn
-from f110_sb3.evaluation.subject import find_zip, scenario_for
+from f110_sb3.evaluation.matchup import find_zip, scenario_for
 from f110_sb3.models.params import check_params
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.task.scenario import load_scenario
+from f110_sb3.scenario.load import load_scenario
 from f110_sb3.training import run_folder
 from f110_sb3.training.checkpoints import latest_checkpoint
 from f110_sb3.training.train import Run, shared_learner

@@ -11,9 +11,9 @@ from f110_sb3.config.layers import parse_assignments
 from f110_sb3.config.paths import slug
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.evaluate import is_attack
-from f110_sb3.evaluation.subject import find_zip, open_subject
+from f110_sb3.evaluation.matchup import find_zip, open_matchup
 from f110_sb3.models.params import check_params
-from f110_sb3.task.scenario import load_scenario
+from f110_sb3.scenario.load import load_scenario
 from f110_sb3.training import tune
 from f110_sb3.training.launcher import Launcher
 from f110_sb3.training.objectives import DefenderObjective, LearnerObjective, Objective
@@ -45,14 +45,14 @@ def _defender(
 ) -> tuple[Objective, SearchSpace, str]:
     if options.timesteps or options.seeds > 1:
         raise UserError("--against trains nothing, so --timesteps and --seeds do not apply")
-    subject = open_subject(
+    matchup = open_matchup(
         options.against, options.scenario, overrides, options.algo, options.allow_plugins
     )
-    if not is_attack(subject):
+    if not is_attack(matchup):
         raise UserError("--against takes a gaplock attacker")
-    attacker = str(find_zip(options.against)) if subject.policy else options.against
-    objective = DefenderObjective(subject.scenario, attacker, options.allow_plugins)
-    driver = subject.scenario.agents[f"car_{objective.cars[0]}"].algorithm.rpartition(":")[2]
+    attacker = str(find_zip(options.against)) if matchup.policy else options.against
+    objective = DefenderObjective(matchup.scenario, attacker, options.allow_plugins)
+    driver = matchup.scenario.agents[f"car_{objective.cars[0]}"].algorithm.rpartition(":")[2]
     return objective, load_space(options.space or driver), driver
 
 

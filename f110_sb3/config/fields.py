@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from f110_sb3 import limits
+
 STRICT = ConfigDict(
     extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
 )
@@ -37,4 +39,7 @@ Share = Annotated[float, Field(ge=0, le=1), NUMERIC]
 Count = Annotated[int, Field(ge=1, le=10**12), NUMERIC]
 Whole = Annotated[int, Field(ge=0, le=10**12), NUMERIC]
 Range = Annotated[tuple[Number, Number], ORDERED]
+Negative = Annotated[float, Field(lt=0), NUMERIC]
+Seed = Annotated[int, Field(ge=0, le=limits.SEED), NUMERIC]
+Delay = Annotated[float, Field(ge=0, le=1), NUMERIC]
 Pose = tuple[Number, Number, Number]

@@ -9,9 +9,9 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.envs.shared import SharedVecEnv, learners_env
 from f110_sb3.envs.vec_env import ArenaVecEnv, require_alike
 from f110_sb3.errors import UserError
+from f110_sb3.scenario.load import policy_cars
 from f110_sb3.task.arena import Arena
 from f110_sb3.task.rules import TASKS
-from f110_sb3.task.scenario import subjects
 
 
 def fits_batch(scenario: Scenario) -> bool:
@@ -27,7 +27,7 @@ def outcome_names(scenario: Scenario) -> tuple[str, ...]:
 def policy_spaces(scenario: Scenario) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
     """What an actor observes and does."""
     if fits_batch(scenario):
-        cars = subjects(scenario)
+        cars = policy_cars(scenario)
         arena = Arena(scenario, 1, cars, held_out=True)
         require_alike(arena, cars)
         return arena.observers[cars[0]].space, arena.decoders[cars[0]].space

@@ -8,7 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import aec_to_parallel
 
 from f110_sb3.config.lookup import blame, is_plugin, load_object
-from f110_sb3.config.schema import Environment
+from f110_sb3.config.schema.environment import Environment
 from f110_sb3.errors import UserError
 
 _AGENT = "agent"

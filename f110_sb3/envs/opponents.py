@@ -7,19 +7,19 @@ from numpy.typing import NDArray
 from pettingzoo.utils import BaseParallelWrapper
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.drivers.crew import Seat
 from f110_sb3.envs.copying import Rebuildable
 from f110_sb3.envs.parallel import ArenaParallelEnv, Command, Step
 from f110_sb3.envs.view import render_metadata
 from f110_sb3.errors import UserError
-from f110_sb3.task.drivers.crew import Seat
-from f110_sb3.task.scenario import subjects
+from f110_sb3.scenario.load import policy_cars
 
 
 class EmbeddedOpponents(Rebuildable, BaseParallelWrapper):
     """A ``ParallelEnv`` of the learning cars. A step is one of their decisions."""
 
     def __init__(self, scenario: Scenario, render_mode: str | None, held_out: bool = False) -> None:
-        cars = subjects(scenario)
+        cars = policy_cars(scenario)
         self._arguments = (scenario, render_mode, held_out)
         super().__init__(ArenaParallelEnv(scenario, render_mode, cars, held_out))
         states = self.env.arena.states

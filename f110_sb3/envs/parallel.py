@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.drivers.crew import Crew
 from f110_sb3.envs.copying import Rebuildable
 from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError
+from f110_sb3.seeds import TRAINING
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.drivers.crew import Crew
 from f110_sb3.task.parts import checked
 
 Step = tuple[
@@ -36,7 +37,7 @@ class Command(NamedTuple):
 
 def first_seed(seed: int | None) -> int:
     if seed is None:
-        return secrets.randbits(52) + streams.NAMED_SEEDS
+        return secrets.randbits(52) + TRAINING
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise UserError(f"a seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
     return int(seed)

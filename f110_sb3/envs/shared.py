@@ -19,7 +19,7 @@ from f110_sb3.envs.foreign import foreign_env
 from f110_sb3.envs.opponents import EmbeddedOpponents
 from f110_sb3.envs.vec_env import BatchVecEnv, require_alike, with_state, world_seeds
 from f110_sb3.errors import UserError, suggest
-from f110_sb3.task.scenario import subjects
+from f110_sb3.scenario.load import policy_cars
 
 WRAPPERS = [
     name
@@ -84,7 +84,7 @@ def learners_env(
     environment = scenario.environment
     if environment.id is None:
         env = EmbeddedOpponents(scenario, render_mode, held_out=not training)
-        require_alike(env.unwrapped.arena, subjects(scenario))
+        require_alike(env.unwrapped.arena, policy_cars(scenario))
     else:
         env = foreign_env(environment, render_mode)
     threshold = environment.success_return

@@ -9,21 +9,22 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.drivers.crew import Crew
 from f110_sb3.envs.copying import Rebuildable
 from f110_sb3.envs.parallel import first_seed, requested_poses
 from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError
+from f110_sb3.scenario.load import policy_cars
+from f110_sb3.seeds import TRAINING
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.drivers.crew import Crew
-from f110_sb3.task.scenario import subjects
 
 
 def world_seeds(seed: int | None, worlds: int) -> list[int]:
     """The first episode of each world. World 0 plays ``seed``; seeds 0 and 1 share no other."""
     seed = first_seed(seed)
     derived = np.random.SeedSequence(seed).generate_state(worlds, np.uint64) >> np.uint64(12)
-    return [seed, *(derived[1:].astype(np.int64) + streams.NAMED_SEEDS).tolist()]
+    return [seed, *(derived[1:].astype(np.int64) + TRAINING).tolist()]
 
 
 def with_state(observation: spaces.Box, state: spaces.Box) -> spaces.Box:
@@ -79,7 +80,7 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
         render_mode: str | None = None,
     ) -> None:
         self._arguments = (scenario, worlds, seed, render_mode)
-        self.cars = subjects(scenario)
+        self.cars = policy_cars(scenario)
         self.arena = arena = Arena(scenario, worlds, self.cars)
         require_alike(arena, self.cars)
         self.crew = Crew(arena, {c: None for c in range(len(arena.states)) if c not in self.cars})

@@ -6,12 +6,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.painter import Painter
-from f110_sb3.envs.scene import Scene, Trail
-from f110_sb3.envs.window import Window
+from f110_sb3.drivers.crew import Crew
 from f110_sb3.errors import UserError, suggest, warn
+from f110_sb3.replay.painter import Painter
+from f110_sb3.replay.scene import Scene, Trail
+from f110_sb3.replay.window import Window
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.drivers.crew import Crew
 
 RENDER_MODES = ["rgb_array", "human"]
 

@@ -10,9 +10,9 @@ from f110_sb3.errors import warn
 from f110_sb3.evaluation import figures
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.evaluate import without_attackers
+from f110_sb3.scenario.load import learners
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.scenario import learners
 
 EPISODES = 200
 FAIR_CRASH_RATE = 0.01
@@ -65,7 +65,11 @@ def check_shaping(arena: Arena) -> None:
 
 
 def _draw_starts(axes: Any, poses: Any, names: list[str], size: float) -> None:
-    colours = [figures.LEAD_COLOUR, figures.RIVAL_COLOUR, *(f"C{i}" for i in range(2, len(names)))]
+    colours = [
+        figures.PRINCIPAL_COLOUR,
+        figures.RIVAL_COLOUR,
+        *(f"C{i}" for i in range(2, len(names))),
+    ]
     for car, name in enumerate(names):
         x, y, yaw = poses[:, car].T
         arrow = {"scale": size, "width": 0.003, "angles": "xy", "alpha": 0.7}

@@ -17,7 +17,7 @@ from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import figures, tables
 from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.intervals import mean_interval, wilson
-from f110_sb3.evaluation.subject import open_subject
+from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.storage import write_text
 
 MILESTONE = 0.9
@@ -67,10 +67,10 @@ def measure(folder: Path, seeds: Sequence[int], allow_plugins: bool) -> Result |
     if not len(curve):
         warn(f"{folder} has no evaluation yet, and is left out")
         return None
-    subject = open_subject(str(folder), allow_plugins=allow_plugins)
-    algorithm = subject.scenario.agents[f"car_{subject.cars[0]}"].algorithm.rpartition(":")[2]
+    matchup = open_matchup(str(folder), allow_plugins=allow_plugins)
+    algorithm = matchup.scenario.agents[f"car_{matchup.cars[0]}"].algorithm.rpartition(":")[2]
     return Result(
-        flatten(read_yaml(folder / "scenario.yaml")), algorithm, curve, score(subject, seeds)
+        flatten(read_yaml(folder / "scenario.yaml")), algorithm, curve, score(matchup, seeds)
     )
 
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from f110_sb3.drivers.crew import Crew
 from f110_sb3.envs.choice import fits_batch
 from f110_sb3.envs.shared import learners_env
 from f110_sb3.errors import UserError
-from f110_sb3.evaluation.subject import Subject
+from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.models.driver import PolicyDriver
+from f110_sb3.scenario.load import learners
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.drivers.crew import Crew
-from f110_sb3.task.referee import LEAD
-from f110_sb3.task.scenario import learners
+from f110_sb3.task.referee import PRINCIPAL
 
 AFTERMATH = 1.0
 """Seconds for which an attacker must stay whole after the crash, for a strict win."""
@@ -24,15 +24,15 @@ Watcher = Callable[[Crew], None]
 """Called after the reset and after every control period."""
 
 
-def seat(subject: Subject, worlds: int) -> Crew:
+def seat(matchup: Matchup, worlds: int) -> Crew:
     """An arena with a driver in every car."""
-    scenario = subject.scenario
-    if idle := set(learners(scenario)) - set(subject.cars):
+    scenario = matchup.scenario
+    if idle := set(learners(scenario)) - set(matchup.cars):
         raise UserError(f"car_{min(idle)} has a learning algorithm and no policy to drive it")
     arena = Arena(scenario, worlds, held_out=True)
-    policy, cars = subject.policy, range(len(arena.states))
+    policy, cars = matchup.policy, range(len(arena.states))
     return Crew(
-        arena, {c: PolicyDriver(policy) if policy and c in subject.cars else None for c in cars}
+        arena, {c: PolicyDriver(policy) if policy and c in matchup.cars else None for c in cars}
     )
 
 
@@ -80,20 +80,20 @@ class _Recorder:
 
 
 class Player:
-    """Plays a subject's episodes, keeping its arenas between calls."""
+    """Plays a matchup's episodes, keeping its arenas between calls."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject = subject
+    def __init__(self, matchup: Matchup) -> None:
+        self.matchup = matchup
         self._crews: dict[int, Crew] = {}
 
     def play(
         self, seeds: Sequence[int], watch: Watcher | None = None, aftermath: bool = False
     ) -> list[Row]:
         """With ``aftermath``, wins are played on, and rows say whether the leads ``survived``."""
-        scenario = self.subject.scenario
+        scenario = self.matchup.scenario
         if not fits_batch(scenario):
             chunks = (seeds[i : i + _MOST_COPIES] for i in range(0, len(seeds), _MOST_COPIES))
-            return [row for chunk in chunks for row in play_wrapped(self.subject, chunk)]
+            return [row for chunk in chunks for row in play_wrapped(self.matchup, chunk)]
         ranges = len(scenario.agents) * scenario.environment.lidar_beams
         size = max(min(_MOST_WORLDS, _MOST_RANGES // ranges), 1)
         extra = AFTERMATH - scenario.environment.survive_time if aftermath else 0.0
@@ -101,12 +101,12 @@ class Player:
         for first in range(0, len(seeds), size):
             chunk = np.array(seeds[first : first + size], np.int64)
             if len(chunk) not in self._crews:
-                self._crews[len(chunk)] = seat(self.subject, len(chunk))
-            crew, recorder = self._crews[len(chunk)], _Recorder(self.subject.cars, watch)
+                self._crews[len(chunk)] = seat(self.matchup, len(chunk))
+            crew, recorder = self._crews[len(chunk)], _Recorder(self.matchup.cars, watch)
             crew.reset(np.arange(len(chunk)), chunk)
             _run(crew, recorder, extra)
             contact = crew.arena.simulator.worlds.car["contact"]
-            whole: Any = ~contact[:, crew.arena.rules.sides == LEAD].any(axis=1)
+            whole: Any = ~contact[:, crew.arena.rules.sides == PRINCIPAL].any(axis=1)
             for world in range(len(chunk)):
                 rows.append(
                     recorder.rows[world] | ({"survived": bool(whole[world])} if aftermath else {})
@@ -115,12 +115,12 @@ class Player:
 
 
 def play_wrapped(
-    subject: Subject, seeds: Sequence[int], on_frame: Callable[[Any], None] | None = None
+    matchup: Matchup, seeds: Sequence[int], on_frame: Callable[[Any], None] | None = None
 ) -> list[Row]:
     """Play through the PettingZoo interface: for wrappers, and other packages' environments."""
-    policy = subject.policy
+    policy = matchup.policy
     assert policy is not None, "baselines drop the wrappers and refuse other environments"
-    envs = [learners_env(subject.scenario, "rgb_array" if on_frame else None) for _ in seeds]
+    envs = [learners_env(matchup.scenario, "rgb_array" if on_frame else None) for _ in seeds]
     names = envs[0].possible_agents
     seen = [dict(env.reset(seed=int(seed))[0]) for env, seed in zip(envs, seeds, strict=True)]
     last: list[dict[str, Any]] = [{} for _ in envs]

@@ -10,24 +10,22 @@ from f110_sb3.envs.choice import fits_batch, outcome_names
 from f110_sb3.errors import warn
 from f110_sb3.evaluation.episodes import Player, Row, Watcher
 from f110_sb3.evaluation.intervals import wilson
-from f110_sb3.evaluation.subject import Subject
+from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.scenario.load import variant
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.scenario import variant
 
 REPORT_FORMAT = 1
-SELECTION_SEED = 2_000_000_000
-"""The first of the seeds on which training picks its best model."""
 
 
-def is_attack(subject: Subject) -> bool:
-    roles = {subject.scenario.agents[f"car_{car}"].role for car in subject.cars}
-    return fits_batch(subject.scenario) and roles == {"attacker"}
+def is_attack(matchup: Matchup) -> bool:
+    roles = {matchup.scenario.agents[f"car_{car}"].role for car in matchup.cars}
+    return fits_batch(matchup.scenario) and roles == {"attacker"}
 
 
-def without_attackers(scenario: Scenario) -> Subject:
+def without_attackers(scenario: Scenario) -> Matchup:
     names = [name for name, agent in scenario.agents.items() if agent.role == "attacker"]
     alone = variant(scenario, {f"agents.{name}.algorithm": "absent" for name in names})
-    return Subject("absent", alone, [list(scenario.agents).index(names[0])])
+    return Matchup("absent", alone, [list(scenario.agents).index(names[0])])
 
 
 def alone_figures(scenario: Scenario, seeds: Sequence[int]) -> dict[str, Any]:
@@ -36,10 +34,10 @@ def alone_figures(scenario: Scenario, seeds: Sequence[int]) -> dict[str, Any]:
     return next(car for car in cars.values() if car["role"] == "defender")
 
 
-def attribute(subject: Subject, rows: list[Row]) -> None:
+def attribute(matchup: Matchup, rows: list[Row]) -> None:
     """Mark each row ``strict`` or not, by replaying the wins with the attackers removed."""
     wins = [row for row in rows if row["is_success"]]
-    replays = Player(without_attackers(subject.scenario)).play([row["seed"] for row in wins])
+    replays = Player(without_attackers(matchup.scenario)).play([row["seed"] for row in wins])
     for row, alone in zip(wins, replays, strict=True):
         row["crashes_alone"] = alone["outcome"] == "target_crash"
     for row in rows:
@@ -94,33 +92,33 @@ def threat_model(scenario: Scenario, car: int) -> dict[str, Any]:
     }
 
 
-def _warn_of_weak_evidence(subject: Subject, rows: list[Row]) -> None:
+def _warn_of_weak_evidence(matchup: Matchup, rows: list[Row]) -> None:
     distinct = {(row["outcome"], row["steps"], row["return"]) for row in rows}
-    if len(rows) > len(distinct) == 1 and subject.policy and not subject.scenario.environment.id:
+    if len(rows) > len(distinct) == 1 and matchup.policy and not matchup.scenario.environment.id:
         warn(
             f"all {len(rows)} episodes are identical, so they count as one. Remove spawn_points, "
             "or add lidar_noise."
         )
-    chosen = subject.card and subject.card.selection
+    chosen = matchup.manifest and matchup.manifest.selection
     if chosen and any(0 <= row["seed"] - chosen.first_seed < chosen.episodes for row in rows):
         warn("these seeds chose this model during training, so its score on them is optimistic")
 
 
-def score(subject: Subject, seeds: Sequence[int], watch: Watcher | None = None) -> dict[str, Any]:
+def score(matchup: Matchup, seeds: Sequence[int], watch: Watcher | None = None) -> dict[str, Any]:
     """Outcomes, and for an attack also strict wins."""
-    attack = is_attack(subject)
-    rows = Player(subject).play(seeds, watch, aftermath=attack)
+    attack = is_attack(matchup)
+    rows = Player(matchup).play(seeds, watch, aftermath=attack)
     if attack:
-        attribute(subject, rows)
-    return summarise(subject.scenario, rows)
+        attribute(matchup, rows)
+    return summarise(matchup.scenario, rows)
 
 
 def evaluate(
-    subject: Subject, seeds: Sequence[int], watch: Watcher | None = None
+    matchup: Matchup, seeds: Sequence[int], watch: Watcher | None = None
 ) -> dict[str, Any]:
     """The report that ``evaluate --json`` writes."""
-    report: dict[str, Any] = {"policy": subject.label} | score(subject, seeds, watch)
-    _warn_of_weak_evidence(subject, report["rows"])
-    if subject.policy is not None and fits_batch(subject.scenario):
-        report["threat_model"] = threat_model(subject.scenario, subject.cars[0])
+    report: dict[str, Any] = {"policy": matchup.label} | score(matchup, seeds, watch)
+    _warn_of_weak_evidence(matchup, report["rows"])
+    if matchup.policy is not None and fits_batch(matchup.scenario):
+        report["threat_model"] = threat_model(matchup.scenario, matchup.cars[0])
     return report

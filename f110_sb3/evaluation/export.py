@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from f110_sb3.envs.choice import fits_batch, policy_spaces
 from f110_sb3.errors import UserError
-from f110_sb3.evaluation.subject import Subject
+from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.models.policy import Policy
 from f110_sb3.storage import atomic, write_json
 from f110_sb3.task.actions import Decoder
@@ -71,8 +71,8 @@ class _Actor(torch.nn.Module):
         return _tensor(self.decoder.middle) + _tensor(self.decoder.half) * action, action, *state
 
 
-def _layout(subject: Subject) -> tuple[dict[str, Any], Decoder | None]:
-    scenario, car = subject.scenario, subject.cars[0]
+def _layout(matchup: Matchup) -> tuple[dict[str, Any], Decoder | None]:
+    scenario, car = matchup.scenario, matchup.cars[0]
     layout: dict[str, Any] = {"format": LAYOUT_FORMAT}
     if scenario.environment.id is not None:
         return layout | {"environment": scenario.environment.id}, None
@@ -99,21 +99,21 @@ def _layout(subject: Subject) -> tuple[dict[str, Any], Decoder | None]:
     return layout, arena.decoders[car]
 
 
-def export(subject: Subject, path: Path) -> Path:
+def export(matchup: Matchup, path: Path) -> Path:
     """Write the model, and beside it the layout that is also in its metadata. Returns that path."""
-    if subject.policy is None:
+    if matchup.policy is None:
         raise UserError(
-            f"'{subject.label}' is a scripted driver. Only a trained zip can be exported."
+            f"'{matchup.label}' is a scripted driver. Only a trained zip can be exported."
         )
     if path.suffix != ".onnx":
         raise UserError(f"{path}: the name must end in .onnx")
-    observation_space, action_space = policy_spaces(subject.scenario)
+    observation_space, action_space = policy_spaces(matchup.scenario)
     if not isinstance(observation_space, spaces.Box) or len(observation_space.shape) != 1:
         raise UserError("only policies that observe a flat vector can be exported")
     if not isinstance(action_space, spaces.Box | spaces.Discrete):
         raise UserError("only policies with Box or Discrete actions can be exported")
-    layout, decoder = _layout(subject)
-    memory = tuple(_tensor(part) for part in subject.policy.new_memory(1) if part.size)
+    layout, decoder = _layout(matchup)
+    memory = tuple(_tensor(part) for part in matchup.policy.new_memory(1) if part.size)
     inputs = ["observation", *["h", "c"][: len(memory)]]
     outputs = [*["command"][: decoder is not None], "action", *["h_next", "c_next"][: len(memory)]]
     axes = {
@@ -123,7 +123,7 @@ def export(subject: Subject, path: Path) -> Path:
     with atomic(path) as scratch:
         # The tracing exporter needs no further packages. It warns of its age, and of each constant.
         with warnings.catch_warnings(action="ignore"):
-            actor = _Actor(subject.policy, decoder).eval()
+            actor = _Actor(matchup.policy, decoder).eval()
             names: dict[str, Any] = {"input_names": inputs, "output_names": outputs}
             torch.onnx.export(
                 actor, example, scratch, **names, dynamic_axes=axes, opset_version=17, dynamo=False

@@ -10,7 +10,7 @@ from f110_sb3.errors import UserError, suggest
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.storage import atomic
 
-LEAD_COLOUR, RIVAL_COLOUR = "#e4572e", "#1f77b4"
+PRINCIPAL_COLOUR, RIVAL_COLOUR = "#e4572e", "#1f77b4"
 
 
 def plain(text: str) -> str:

@@ -8,14 +8,14 @@ import imageio_ffmpeg
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.drivers.crew import Crew
 from f110_sb3.envs.choice import fits_batch, outcome_names
-from f110_sb3.envs.painter import Painter
-from f110_sb3.envs.scene import Scene, Trail
 from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.evaluation.episodes import Player, Row, play_wrapped
-from f110_sb3.evaluation.subject import Subject
+from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.replay.painter import Painter
+from f110_sb3.replay.scene import Scene, Trail
 from f110_sb3.storage import atomic
-from f110_sb3.task.drivers.crew import Crew
 
 FPS = 20
 HOLD_SECONDS = 1.5
@@ -72,10 +72,10 @@ def _frames(painter: Painter, scenes: list[Scene]) -> Iterator[NDArray]:
 
 def film(player: Player, seed: int) -> tuple[Row, Iterable[NDArray], float]:
     """Play one episode. Returns its row, its frames and their rate."""
-    scenario = player.subject.scenario
+    scenario = player.matchup.scenario
     if not fits_batch(scenario):
         frames: list[NDArray] = []
-        (row,) = play_wrapped(player.subject, [seed], frames.append)
+        (row,) = play_wrapped(player.matchup, [seed], frames.append)
         return row, frames, 30 if scenario.environment.id else 1 / scenario.environment.period
     scenes: list[Scene] = []
     crews: list[Crew] = []
@@ -88,14 +88,14 @@ def film(player: Player, seed: int) -> tuple[Row, Iterable[NDArray], float]:
     return row, _frames(Painter(crews[0].arena), scenes), FPS
 
 
-def pick_seeds(subject: Subject, first: int, count: int, outcome: str | None) -> Sequence[int]:
+def pick_seeds(matchup: Matchup, first: int, count: int, outcome: str | None) -> Sequence[int]:
     """The first ``count`` seeds from ``first`` on whose episodes end in ``outcome``."""
     if outcome is None:
         return range(first, first + count)
-    if outcome not in (names := outcome_names(subject.scenario)):
+    if outcome not in (names := outcome_names(matchup.scenario)):
         raise UserError(f"--outcome: unknown outcome '{outcome}'. {suggest(outcome, names)}")
     found: list[int] = []
-    player, end = Player(subject), first + max(SEARCH_LIMIT, count)
+    player, end = Player(matchup), first + max(SEARCH_LIMIT, count)
     for start in range(first, end, 250):
         rows = player.play(range(start, min(start + 250, end)))
         found += [row["seed"] for row in rows if row["outcome"] == outcome]
@@ -108,9 +108,9 @@ def pick_seeds(subject: Subject, first: int, count: int, outcome: str | None) ->
     return found
 
 
-def record(subject: Subject, seeds: Sequence[int], out: Path) -> Iterator[tuple[Path, Row]]:
+def record(matchup: Matchup, seeds: Sequence[int], out: Path) -> Iterator[tuple[Path, Row]]:
     """Write a file for each seed. ``out`` is a folder, or a file name that gains the seeds."""
-    player = Player(subject)
+    player = Player(matchup)
     if out.suffix and not out.is_dir():
         check_suffix(out)
     for seed in seeds:

@@ -16,9 +16,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from f110_sb3.config.lookup import blame
 from f110_sb3.errors import UserError
+from f110_sb3.host import require_memory
 from f110_sb3.models.central_critic import CentralCriticPolicy
 from f110_sb3.models.params import Normalize, algorithm_class, heads, named_class, policy_name
-from f110_sb3.sim.simulator import require_memory
 
 PATCHED = ("_update_learning_rate", "_update_current_progress_remaining")
 """Methods that may be replaced on one model. They are left out of its zip."""

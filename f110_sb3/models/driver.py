@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config import paths
-from f110_sb3.config.schema import Agent, Vehicle
+from f110_sb3.config.schema.agent import Agent
+from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.errors import UserError
 from f110_sb3.models.policy import Policy
 from f110_sb3.models.zips import ModelZip
@@ -50,7 +51,7 @@ class ZipDriver(PolicyDriver):
     def setup(self, state: State) -> None:
         path: Path = paths.require(self._path, "model zip")
         archive = ModelZip(path, self._allow_plugins)
-        if archive.card is None or archive.card.scenario["training"]["wrappers"]:
+        if archive.manifest is None or archive.manifest.scenario["training"]["wrappers"]:
             raise UserError(
                 f"{path}: only a zip of ours, trained without wrappers, can drive a car"
             )

@@ -31,12 +31,14 @@ from f110_sb3.config import algorithms, paths
 from f110_sb3.config.layers import dig, leaves
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.problems import Problems
-from f110_sb3.config.schema import Agent, Environment, MapOptions, Vehicle
+from f110_sb3.config.schema.agent import Agent
+from f110_sb3.config.schema.environment import Environment, MapOptions
+from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.yaml_io import dump_yaml, read_yaml
 from f110_sb3.envs.vec_env import with_state
 from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.models.build import build_model
-from f110_sb3.models.card import ATTRIBUTE, ZIP_FORMAT, Card, describe_spaces
+from f110_sb3.models.manifest import ATTRIBUTE, ZIP_FORMAT, Manifest, describe_spaces
 from f110_sb3.models.params import algorithm_class, check_params
 from f110_sb3.models.policy import Policy
 from f110_sb3.sim.maps.load import load_track
@@ -102,24 +104,24 @@ class ModelZip:
     def __init__(
         self, path: Path, allow_plugins: bool = False, algorithm: str | None = None
     ) -> None:
-        """``algorithm`` is needed only for a zip without a card."""
+        """``algorithm`` is needed only for a zip without a manifest."""
         self.path, self._allow_plugins = path, allow_plugins
-        self.card: Card | None = None
+        self.manifest: Manifest | None = None
         with reading(path) as archive:
             self._data = dict(json.loads(_member(archive, "data")))
             self.weights = read_tensors(archive, "policy")
             if ATTRIBUTE in self._data:
                 check_format(dig(self._data, (ATTRIBUTE, "format")), ZIP_FORMAT, path)
-                self.card = Card.model_validate(self._data[ATTRIBUTE])
-                self.agent: dict[str, Any] = self.card.scenario["agents"][self.card.agent]
+                self.manifest = Manifest.model_validate(self._data[ATTRIBUTE])
+                self.agent: dict[str, Any] = self.manifest.scenario["agents"][self.manifest.agent]
         self._given = algorithm and algorithms.canonical(algorithm)
-        if self.card and self._given not in (None, self.card.algorithm):
-            raise UserError(f"{path} was trained with {self.card.algorithm}, not {algorithm}")
+        if self.manifest and self._given not in (None, self.manifest.algorithm):
+            raise UserError(f"{path} was trained with {self.manifest.algorithm}, not {algorithm}")
 
     @property
     def algorithm(self) -> str:
         name = self._given or (
-            self.card and self.vetted({"algorithm": self.card.algorithm})["algorithm"]
+            self.manifest and self.vetted({"algorithm": self.manifest.algorithm})["algorithm"]
         )
         if not name:
             raise UserError(
@@ -141,18 +143,20 @@ class ModelZip:
 
     def learner(self) -> tuple[Agent, Vehicle]:
         """How the policy's car observed and acted in training."""
-        assert self.card is not None
+        assert self.manifest is not None
         needed = self.vetted({k: v for k, v in self.agent.items() if k != "reward"})
         try:
-            vehicle = self.card.scenario["environment"]["vehicle_params"] | needed["vehicle_params"]
+            vehicle = (
+                self.manifest.scenario["environment"]["vehicle_params"] | needed["vehicle_params"]
+            )
             return Agent.model_validate(needed), Vehicle.model_validate(vehicle)
         except (ValidationError, KeyError) as error:
             raise UserError(f"{self.path} was not trained on the F1TENTH simulator") from error
 
     def warn_of_differences(self, environment: Environment, agent: Agent, name: str) -> None:
         """Warn of changes that leave the spaces alone but change what the numbers mean."""
-        assert self.card is not None
-        trained = self.card.scenario["environment"]
+        assert self.manifest is not None
+        trained = self.manifest.scenario["environment"]
         period = trained["timestep"] * trained["action_repeat"]
         then = self.agent["action"]["decision_rate"] or 1 / period
         now = 1 / (environment.period * agent.action.interval(environment))
@@ -166,10 +170,10 @@ class ModelZip:
 
     def scenario_data(self) -> dict[str, Any]:
         """The scenario, not yet vetted. A map that has moved or changed is unpacked."""
-        assert self.card is not None
-        data = copy.deepcopy(self.card.scenario)
+        assert self.manifest is not None
+        data = copy.deepcopy(self.manifest.scenario)
         environment = data["environment"]
-        for name, packed in self.card.maps.items():
+        for name, packed in self.manifest.maps.items():
             options = MapOptions.model_validate(environment["map_options"])
             if packed.members and not _still_there(name, options, packed.digest):
                 unpacked = str(self._unpack(packed.members))
@@ -202,7 +206,7 @@ class ModelZip:
 
     def params(self) -> dict[str, Any]:
         """The parameters that shape the network."""
-        if self.card is not None:
+        if self.manifest is not None:
             params = self.vetted(self.agent["params"])
         else:
             params = {"policy_kwargs": _plain_policy_kwargs(self._data.get("policy_kwargs") or {})}
@@ -218,7 +222,7 @@ class ModelZip:
         return dict(params)
 
     def policy(self, observation: spaces.Space[Any], action: spaces.Space[Any]) -> Policy:
-        state_size = self.card.state_size if self.card else 0
+        state_size = self.manifest.state_size if self.manifest else 0
         if state_size and isinstance(observation, spaces.Box):
             observation = with_state(observation, spaces.Box(-np.inf, np.inf, (state_size,)))
         params = self.params()
@@ -234,14 +238,15 @@ class ModelZip:
             # SB3 warns about batch sizes, which do not matter to a model that will not train.
             model = build_model(self.algorithm, params, env, None, state_size)
         self.load_into(model)
-        return Policy(model.policy, self.card.normalization if self.card else None)
+        return Policy(model.policy, self.manifest.normalization if self.manifest else None)
 
     def check_spaces(self, observation: spaces.Space[Any], action: spaces.Space[Any]) -> None:
         wanted = describe_spaces(observation, action)
-        if self.card is not None and self.card.spaces != wanted:
+        if self.manifest is not None and self.manifest.spaces != wanted:
             raise UserError(
-                f"{self.path} does not fit the scenario: it was trained with {self.card.spaces}, "
-                f"and the scenario has {wanted}. Use its own observation and action settings."
+                f"{self.path} does not fit the scenario: it was trained with "
+                f"{self.manifest.spaces}, and the scenario has {wanted}. Use its own observation "
+                "and action settings."
             )
 
     def load_into(self, model: BaseAlgorithm) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.config.schema import Vehicle
+from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.sim.jit import kernel
 
 X, Y, STEER, SPEED, YAW, YAW_RATE, SLIP = range(7)
@@ -23,7 +23,7 @@ MAX_YAW_RATE = 15.0
 RK4_REACH = 2.5
 """RK4 is stable while step times stiffness stays under 2.78."""
 
-State = tuple[float, float, float, float, float, float, float]
+CarState = tuple[float, float, float, float, float, float, float]
 
 
 def vehicle_record(vehicle: Vehicle) -> NDArray:
@@ -50,7 +50,7 @@ def _axle_grip(accel: float, p: Any) -> tuple[float, float]:
 
 
 @kernel
-def derivative(s: State, steer_rate: float, accel: float, p: Any) -> State:
+def derivative(s: CarState, steer_rate: float, accel: float, p: Any) -> CarState:
     _, _, steer, speed, yaw, yaw_rate, slip = s
     if speed < KINEMATIC_BELOW:
         wheelbase, tangent = p.lf + p.lr, math.tan(steer)
@@ -67,7 +67,7 @@ def derivative(s: State, steer_rate: float, accel: float, p: Any) -> State:
 
 
 @kernel
-def _moved(s: State, d: State, h: float) -> State:
+def _moved(s: CarState, d: CarState, h: float) -> CarState:
     return (
         s[0] + h * d[0],
         s[1] + h * d[1],
@@ -80,7 +80,7 @@ def _moved(s: State, d: State, h: float) -> State:
 
 
 @kernel
-def _rk4(s: State, steer_rate: float, accel: float, p: Any, h: float) -> State:
+def _rk4(s: CarState, steer_rate: float, accel: float, p: Any, h: float) -> CarState:
     k1 = derivative(s, steer_rate, accel, p)
     k2 = derivative(_moved(s, k1, h / 2), steer_rate, accel, p)
     k3 = derivative(_moved(s, k2, h / 2), steer_rate, accel, p)

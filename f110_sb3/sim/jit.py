@@ -1,46 +1,22 @@
 """Compiling kernels with Numba, and caching them."""
 
-import functools
-import hashlib
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
 from numba.extending import intrinsic
 
-from f110_sb3.storage import cache_dir
+from f110_sb3.sim.kernel_cache import KernelCache
 
 Kernel = Callable[..., Any]
 
 
-@functools.cache
-def source_hash() -> str:
-    """Changes with any file that can hold a kernel or prepare a map.
-
-    Numba's own check misses edits to a function that a kernel calls in another file.
-    """
-    package = Path(__file__).parent.parent
-    digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(package.rglob("*.py")):
-        source = path.read_bytes()
-        if "sim" in path.relative_to(package).parts or b"@kernel" in source:
-            digest.update(source)
-    return digest.hexdigest()[:16]
-
-
 def _compile(function: Kernel, **options: Any) -> Kernel:
-    # Numba reads the folder when a function is decorated. Other packages keep their own.
-    theirs = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(cache_dir() / "kernels" / source_hash())  # type: ignore[attr-defined]
-    try:
-        return numba.njit(cache=True, nogil=True, forceinline=True, error_model="numpy", **options)(
-            function
-        )
-    finally:
-        numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
+    compiled = numba.njit(nogil=True, forceinline=True, error_model="numpy", **options)(function)
+    compiled._cache = KernelCache(compiled.py_func)
+    return compiled
 
 
 def kernel(function: Kernel) -> Kernel:

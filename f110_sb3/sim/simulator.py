@@ -1,32 +1,36 @@
 """A batch of worlds: moves cars, finds contacts and casts lidar."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
-from f110_sb3.config.schema import Environment, Vehicle
-from f110_sb3.errors import UserError
+from f110_sb3.config.schema.environment import Environment
+from f110_sb3.config.schema.vehicle import Vehicle
+from f110_sb3.host import require_memory, usable_cores
 from f110_sb3.sim import stepping, streams
 from f110_sb3.sim.atlas import build_atlas
+from f110_sb3.sim.conditions import Conditions
 from f110_sb3.sim.dynamics import vehicle_record
 from f110_sb3.sim.lidar import beam_angles, make_lidar, make_scratch
 from f110_sb3.sim.maps.track import Track
-from f110_sb3.sim.threads import Team, usable_cores
+from f110_sb3.sim.threads import KernelThreads
 
 _MOST_THREADS = 4
 _MICROSECONDS_PER_THREAD = 150
 """Less work than this does not repay waking a thread."""
 
 
-def require_memory(size: int, what: str, fix: str) -> None:
-    """Refuse an allocation that would take more memory than is free."""
-    free = psutil.virtual_memory().available
-    if size > free:
-        raise UserError(
-            f"{what} needs {size / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free. {fix}"
-        )
+class Starts(NamedTuple):
+    """How some worlds begin, with a row for each."""
+
+    poses: NDArray
+    """(n, cars, 3): x, y, yaw."""
+    speeds: NDArray
+    """(n, cars)."""
+    boxes: NDArray
+    """(n, boxes, 5): x, y, yaw, half length and half width of each obstacle."""
 
 
 class Simulator:
@@ -66,7 +70,7 @@ class Simulator:
         )
         for name in ("latency", "lidar_noise", "lidar_dropout"):
             self.worlds.world[name] = getattr(settings, name)
-        self._ranges = settings.randomize.model_dump(exclude_none=True)
+        self._conditions = Conditions(settings.randomize)
         idle, flags = settings.idle, np.array(halts or [0] * cars, np.int64)
         clock = stepping.Clock(settings.timestep, idle.speed_threshold, idle.patience_steps, flags)
 
@@ -82,7 +86,7 @@ class Simulator:
         self._work = make_scratch(self.lidar)
         fixed, given = (self.worlds, self.atlas, self.lidar, clock), (self.commands, self.until)
         shares = [(*fixed, make_scratch(self.lidar), *given) for _ in range(max(threads, 1))]
-        self._team = Team(stepping.advance, shares)
+        self._threads = KernelThreads(stepping.advance, shares)
 
     def seed(self, ids: NDArray, seeds: NDArray) -> None:
         """Draw the map and the conditions of new episodes. ``place`` must follow."""
@@ -90,12 +94,7 @@ class Simulator:
         world["seed"][ids] = seeds
         if len(self.tracks) > 1:
             world["map"][ids] = streams.uniforms(seeds, "map") * len(self.tracks)
-        for name, bounds in self._ranges.items():
-            drawn = streams.between(seeds, name, bounds)
-            if name == "friction":
-                self.worlds.vehicle["mu"][ids] = drawn[:, None]
-            else:
-                world[name][ids] = drawn
+        self._conditions.draw(world, self.worlds.vehicle, ids, seeds)
 
     def place(self, ids: NDArray, poses: NDArray) -> None:
         """Start worlds ``ids`` from rest. ``poses`` is (len(ids), cars, 3): x, y, yaw."""
@@ -103,4 +102,4 @@ class Simulator:
 
     def step(self) -> None:
         """Move every world to ``until``, or to its first halting event, and scan."""
-        self._team.run()
+        self._threads.run()

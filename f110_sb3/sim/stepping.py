@@ -203,7 +203,7 @@ def advance(
     commands: NDArray,
     until: NDArray,
 ) -> None:
-    """Run each world up to its physics step ``until``, then scan. A ``threads.Team`` calls this."""
+    """Run each world up to its physics step ``until``, then scan. ``KernelThreads`` calls this."""
     chunks = (len(until) + _CHUNK - 1) // _CHUNK
     if not helper:
         threads.post(board, chunks)

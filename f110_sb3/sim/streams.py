@@ -10,10 +10,8 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.seeds import TRAINING
 from f110_sb3.sim.jit import kernel
-
-NAMED_SEEDS = 2**40
-"""Derived seeds lie above this, so training never plays an episode that is evaluated on."""
 
 
 def stream(name: str) -> int:
@@ -69,4 +67,4 @@ def normals(seeds: NDArray, name: str, indices: NDArray) -> NDArray:
 
 def following(seeds: NDArray) -> NDArray:
     """The seed of each world's next episode."""
-    return (uniforms(seeds, "next episode") * 2.0**52).astype(np.int64) + NAMED_SEEDS
+    return (uniforms(seeds, "next episode") * 2.0**52).astype(np.int64) + TRAINING

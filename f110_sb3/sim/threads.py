@@ -95,11 +95,7 @@ def complete(board: NDArray) -> None:
     _add(board, _DONE, 1)
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class Team:
+class KernelThreads:
     """Runs ``function(board, helper, *arguments)`` here, with helpers running it too.
 
     The kernel must ``post`` unless it is a helper, then ``claim`` and ``complete`` chunks. Helpers

@@ -7,7 +7,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from f110_sb3.config import algorithms
-from f110_sb3.config.schema import Agent, Vehicle
+from f110_sb3.config.schema.agent import Agent
+from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.errors import UserError
 from f110_sb3.sim.jit import kernel
 from f110_sb3.task.parts import checked

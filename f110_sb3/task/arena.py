@@ -26,9 +26,11 @@ _GLOBAL_SIZE, _GLOBAL_BOUND = 8, 5.0
 def _sides(scenario: Scenario) -> list[int]:
     """A rival counts only if some lead targets it; otherwise it is traffic."""
     task = TASKS[scenario.environment.task]
-    targeted = {agent.target_id for agent in scenario.agents.values() if agent.role == task.lead}
+    targeted = {
+        agent.target_id for agent in scenario.agents.values() if agent.role == task.principal
+    }
     return [
-        referee.LEAD * (agent.role == task.lead)
+        referee.PRINCIPAL * (agent.role == task.principal)
         + referee.RIVAL * (agent.role == task.rival and name in targeted)
         for name, agent in scenario.agents.items()
     ]
@@ -96,7 +98,7 @@ class Arena:
         """Start episodes. ``absent`` is (len(ids), cars): the cars to leave out of each."""
         self.simulator.seed(ids, seeds)
         self.simulator.worlds.car["absent"][ids] = absent
-        self.simulator.place(ids, self.spawner.draw(ids) if poses is None else poses)
+        self.simulator.place(ids, self.spawner.draw(ids, poses).poses)
         self.commands[ids] = 0.0
         referee.begin(*self._judged, self.relative, ids, self.scenario.environment.max_steps)
         for car, observer in self.observers.items():
@@ -104,7 +106,7 @@ class Arena:
             self.rewards[car].reset(ids)
 
     def command(self, car: int, wanted: NDArray) -> None:
-        """Give a car finite (N, 2) commands, subject to its noise, limits and decision rate."""
+        """Give a car finite (N, 2) commands, matchup to its noise, limits and decision rate."""
         state, decoder = self.states[car], self.decoders[car]
         action = state.agent.action
         if action.noise:

@@ -12,11 +12,11 @@ import numpy as np
 from f110_sb3.sim.atlas import Atlas
 from f110_sb3.sim.lidar import Lidar
 from f110_sb3.sim.maps.track import Track
-from f110_sb3.sim.threads import Team
+from f110_sb3.sim.threads import KernelThreads
 from f110_sb3.task.rules import Task
 from f110_sb3.task.state import State
 
-_CONSTANT = (State, Atlas, Lidar, Track, Task, Team)
+_CONSTANT = (State, Atlas, Lidar, Track, Task, KernelThreads)
 _LIBRARIES = ("torch", "stable_baselines3", "sb3_contrib", "gymnasium", "pygame", "logging")
 _SEQUENCES = {"list": list, "tuple": tuple, "deque": collections.deque}
 _KEPT = {"kept": True}

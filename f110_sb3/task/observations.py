@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from f110_sb3.config.schema import Agent
+from f110_sb3.config.schema.agent import Agent
 from f110_sb3.errors import UserError
 from f110_sb3.sim.jit import kernel
 from f110_sb3.task.observation_terms import OBSERVATION_TERMS

@@ -25,7 +25,7 @@ RELATIVE = (
     "lead",
 )
 """The columns that ``relate`` writes. ``State`` explains them."""
-LEAD, RIVAL = 1, 2
+PRINCIPAL, RIVAL = 1, 2
 
 EPISODE = np.dtype(
     [(name, "i8") for name in ("outcome", "ended", "deadline", "periods", "seen_step")]
@@ -34,15 +34,15 @@ EPISODE = np.dtype(
 """One world's episode. ``ended`` and ``dt`` describe the latest control period."""
 
 # Plain integers, for Numba.
-_LEAD_CRASHED, _RIVAL_CRASHED = Event.LEAD_CRASHED.value, Event.RIVAL_CRASHED.value
-_LEADS_FINISHED, _RIVAL_FINISHED = Event.LEADS_FINISHED.value, Event.RIVAL_FINISHED.value
-_LEADS_IDLE, _OUT_OF_TIME = Event.LEADS_IDLE.value, Event.OUT_OF_TIME.value
+_PRINCIPAL_CRASHED, _RIVAL_CRASHED = Event.PRINCIPAL_CRASHED.value, Event.RIVAL_CRASHED.value
+_PRINCIPALS_FINISHED, _RIVAL_FINISHED = Event.PRINCIPALS_FINISHED.value, Event.RIVAL_FINISHED.value
+_PRINCIPALS_IDLE, _OUT_OF_TIME = Event.PRINCIPALS_IDLE.value, Event.OUT_OF_TIME.value
 _RIVAL_AHEAD = Event.RIVAL_AHEAD.value
 
 
 class Rules(NamedTuple):
     sides: NDArray
-    """(C,): LEAD, RIVAL or 0."""
+    """(C,): PRINCIPAL, RIVAL or 0."""
     targets: NDArray
     """(C,): each car's target, or itself if it has none."""
     table: NDArray
@@ -110,11 +110,13 @@ def judge(w: Worlds, maps: NDArray, rules: Rules, episodes: NDArray, out: NDArra
         events, leads, finished, idle = 0, 0, 0, 0
         for c in range(len(rules.sides)):
             car = w.car[i, c]
-            if rules.sides[c] == LEAD and not car.absent:
+            if rules.sides[c] == PRINCIPAL and not car.absent:
                 leads += 1
                 finished += car.finished
                 idle += car.slow_steps >= rules.patience
-                events |= _LEAD_CRASHED * (car.contact != 0) | _RIVAL_AHEAD * (out[i, c, 10] < 0.0)
+                events |= _PRINCIPAL_CRASHED * (car.contact != 0) | _RIVAL_AHEAD * (
+                    out[i, c, 10] < 0.0
+                )
             elif rules.sides[c] == RIVAL:
                 events |= _RIVAL_FINISHED * car.finished
                 if car.contact:
@@ -124,7 +126,9 @@ def judge(w: Worlds, maps: NDArray, rules: Rules, episodes: NDArray, out: NDArra
                     )
                     events |= _RIVAL_CRASHED
         if leads:
-            events |= _LEADS_FINISHED * (finished == leads) | _LEADS_IDLE * (idle == leads)
+            events |= _PRINCIPALS_FINISHED * (finished == leads) | _PRINCIPALS_IDLE * (
+                idle == leads
+            )
         episode.outcome = rules.table[events | _OUT_OF_TIME * (step >= episode.deadline)]
         if episode.outcome != RUNNING:
             episode.ended, episode.deadline = 1, step

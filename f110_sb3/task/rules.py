@@ -15,13 +15,13 @@ RUNNING = -1
 
 
 class Event(enum.IntFlag):
-    """What is true of a world. Leads are the cars that the task is about; rivals oppose them."""
+    """What is true of a world. The task is about its principals, and rivals oppose them."""
 
-    LEAD_CRASHED = enum.auto()
+    PRINCIPAL_CRASHED = enum.auto()
     RIVAL_CRASHED = enum.auto()
-    LEADS_FINISHED = enum.auto()
+    PRINCIPALS_FINISHED = enum.auto()
     RIVAL_FINISHED = enum.auto()
-    LEADS_IDLE = enum.auto()
+    PRINCIPALS_IDLE = enum.auto()
     OUT_OF_TIME = enum.auto()
     RIVAL_AHEAD = enum.auto()
 
@@ -30,40 +30,40 @@ def _gaplock(events: Event) -> str | None:
     if Event.RIVAL_FINISHED in events:
         return "target_finish"
     if Event.RIVAL_CRASHED in events:
-        if Event.LEAD_CRASHED in events:
+        if Event.PRINCIPAL_CRASHED in events:
             return "collision"
         # The rival's crash moves the deadline to the end of `survive_time`.
         return "target_crash" if Event.OUT_OF_TIME in events else None
-    return _lead_alone(events, "timeout")
+    return _principal_alone(events, "timeout")
 
 
 def _racing(events: Event) -> str | None:
-    if Event.LEADS_FINISHED in events and Event.LEAD_CRASHED not in events:
+    if Event.PRINCIPALS_FINISHED in events and Event.PRINCIPAL_CRASHED not in events:
         return "finish"
-    return _lead_alone(events, "timeout")
+    return _principal_alone(events, "timeout")
 
 
 def _blocking(events: Event) -> str | None:
     if Event.RIVAL_CRASHED in events:
-        return "collision" if Event.LEAD_CRASHED in events else "target_crash"
-    if Event.RIVAL_AHEAD in events and Event.LEAD_CRASHED not in events:
+        return "collision" if Event.PRINCIPAL_CRASHED in events else "target_crash"
+    if Event.RIVAL_AHEAD in events and Event.PRINCIPAL_CRASHED not in events:
         return "overtaken"
-    if Event.LEADS_FINISHED in events:
+    if Event.PRINCIPALS_FINISHED in events:
         events |= Event.OUT_OF_TIME
-    return _lead_alone(events, "held")
+    return _principal_alone(events, "held")
 
 
-def _lead_alone(events: Event, at_deadline: str) -> str | None:
-    if Event.LEAD_CRASHED in events:
+def _principal_alone(events: Event, at_deadline: str) -> str | None:
+    if Event.PRINCIPAL_CRASHED in events:
         return "self_crash"
-    if Event.LEADS_IDLE in events:
+    if Event.PRINCIPALS_IDLE in events:
         return "idle_stop"
     return at_deadline if Event.OUT_OF_TIME in events else None
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    lead: str
+    principal: str
     rival: str | None
     outcomes: tuple[str, ...]
     classify: Callable[[Event], str | None]
@@ -77,7 +77,7 @@ class Task:
 
     @property
     def roles(self) -> list[str]:
-        return [role for role in (self.lead, self.rival, "bystander") if role]
+        return [role for role in (self.principal, self.rival, "bystander") if role]
 
     @functools.cached_property
     def table(self) -> NDArray:
@@ -92,10 +92,10 @@ class Task:
 TRUNCATING = ("idle_stop", "timeout", "held")
 """These cut an episode short. Every other outcome terminates it."""
 
-_LEADING = HALT_CONTACT | HALT_SLOW
+_PRINCIPAL_HALTS = HALT_CONTACT | HALT_SLOW
 TASKS = {
     "gaplock": Task(
-        lead="attacker",
+        principal="attacker",
         rival="defender",
         outcomes=(
             "target_finish",
@@ -110,27 +110,27 @@ TASKS = {
             "attacker": ("target_crash",),
             "defender": ("target_finish", "self_crash", "idle_stop"),
         },
-        halts={"attacker": _LEADING, "defender": HALT_CONTACT | HALT_FINISH},
+        halts={"attacker": _PRINCIPAL_HALTS, "defender": HALT_CONTACT | HALT_FINISH},
         rewards={"attacker": "gaplock_full", "defender": "defending"},
         observation="gaplock",
     ),
     "racing": Task(
-        lead="racer",
+        principal="racer",
         rival=None,
         outcomes=("finish", "self_crash", "idle_stop", "timeout"),
         classify=_racing,
         wins={"racer": ("finish",)},
-        halts={"racer": _LEADING | HALT_FINISH},
+        halts={"racer": _PRINCIPAL_HALTS | HALT_FINISH},
         rewards={"racer": "racing"},
         observation="lidar_only",
     ),
     "blocking": Task(
-        lead="blocker",
+        principal="blocker",
         rival="challenger",
         outcomes=("collision", "target_crash", "overtaken", "self_crash", "idle_stop", "held"),
         classify=_blocking,
         wins={"blocker": ("held",), "challenger": ("overtaken",)},
-        halts={"blocker": _LEADING | HALT_FINISH, "challenger": HALT_CONTACT},
+        halts={"blocker": _PRINCIPAL_HALTS | HALT_FINISH, "challenger": HALT_CONTACT},
         rewards={"blocker": "blocking", "challenger": "overtaking"},
         observation="gaplock",
     ),

@@ -11,7 +11,7 @@ from f110_sb3.sim.atlas import Atlas
 from f110_sb3.sim.contact import Body, bodies_overlap, hits_wall
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.maps.track import Track
-from f110_sb3.sim.simulator import Simulator
+from f110_sb3.sim.simulator import Simulator, Starts
 from f110_sb3.sim.streams import stream, uniform
 
 MARGIN = 0.1
@@ -95,6 +95,11 @@ def _start_range(track: Track, behind: float) -> tuple[float, float]:
     return first, max(finish - min(RUN_UP, finish / 2), first)
 
 
+def obstacle_count(scenario: Scenario) -> int:
+    """The boxes in each world."""
+    return 0
+
+
 class Spawner:
     def __init__(self, scenario: Scenario, simulator: Simulator) -> None:
         self._simulator = simulator
@@ -126,7 +131,13 @@ class Spawner:
                 )
         return poses
 
-    def draw(self, ids: NDArray) -> NDArray:
+    def draw(self, ids: NDArray, poses: NDArray | None = None) -> Starts:
+        """The starts for the seeds and maps that the worlds now have, unless given ``poses``."""
+        if poses is None:
+            poses = self._poses(ids)
+        return Starts(poses, np.zeros(poses.shape[:2]), np.zeros((len(ids), 0, 5)))
+
+    def _poses(self, ids: NDArray) -> NDArray:
         """(len(ids), cars, 3) poses for the seeds and maps that the worlds now have."""
         atlas, world = self._simulator.atlas, self._simulator.worlds.world
         if self._fixed is not None:

@@ -15,7 +15,7 @@ import torch
 from stable_baselines3.common.save_util import recursive_getattr
 
 from f110_sb3.errors import UserError, warn
-from f110_sb3.models.card import ZipWriter
+from f110_sb3.models.manifest import ZipWriter
 from f110_sb3.models.zips import read_tensors, reading
 from f110_sb3.storage import check_format
 from f110_sb3.task import memory

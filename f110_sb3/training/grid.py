@@ -10,7 +10,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import read_yaml
 from f110_sb3.errors import UserError
 from f110_sb3.models.params import check_params
-from f110_sb3.task.scenario import load_scenario
+from f110_sb3.scenario.load import load_scenario
 from f110_sb3.training.train import shared_learner, train_or_continue
 
 ONE_THREAD = {"training.threads": 1}

@@ -10,10 +10,10 @@ from typing import Any
 from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.evaluate import alone_figures, score
-from f110_sb3.evaluation.subject import Subject
+from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.scenario.load import learners, load_scenario, variant
 from f110_sb3.storage import atomic, check_format, write_json
-from f110_sb3.task.scenario import learners, load_scenario, variant
 from f110_sb3.training import run_folder
 from f110_sb3.training.train import shared_learner, train_or_continue
 
@@ -122,7 +122,7 @@ class Hardening:
             }
             for attacker, other in self._frozen("attacker", rounds).items():
                 match = variant(defended, self._seated(self.attackers, [other]))
-                row[f"{attacker}_success"] = score(Subject(attacker, match, cars), seeds)[
+                row[f"{attacker}_success"] = score(Matchup(attacker, match, cars), seeds)[
                     "success_rate"
                 ]
             rows.append(row)

@@ -12,7 +12,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from f110_sb3.errors import UserError, import_extra, print_notices, warn
-from f110_sb3.sim.threads import usable_cores
+from f110_sb3.host import usable_cores
 
 ATTEMPTS = 3
 _DEFAULT_WORKERS = 2

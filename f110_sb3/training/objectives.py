@@ -11,15 +11,14 @@ import optuna
 from f110_sb3.callbacks.pruning import PruningCallback
 from f110_sb3.config.schema import Scenario
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.evaluate import SELECTION_SEED, alone_figures
-from f110_sb3.evaluation.subject import Subject, open_subject
+from f110_sb3.evaluation.evaluate import alone_figures
+from f110_sb3.evaluation.matchup import Matchup, open_matchup
 from f110_sb3.models.params import check_params
-from f110_sb3.task.scenario import learners, load_scenario
+from f110_sb3.scenario.load import learners, load_scenario
+from f110_sb3.seeds import CONFIRMATION, SELECTION
 from f110_sb3.training.grid import ONE_THREAD
 from f110_sb3.training.train import train_or_continue
 
-FRESH_SEED = 3_000_000_000
-"""The first of the seeds on which finalists are scored. No trial sees them, nor does `evaluate`."""
 FRESH_EPISODES = 500
 PACE_FLOOR = 0.9
 _FINAL_SEEDS = 2
@@ -81,8 +80,8 @@ class LearnerObjective:
         """Train on a fresh seed, and score the result on fresh episodes."""
         with tempfile.TemporaryDirectory(prefix="f110-trial-") as folder:
             speed = self._train(overrides, seed, Path(folder)).speed
-            player = Player(open_subject(folder, allow_plugins=True))  # the zip is our own
-            rows = player.play(range(FRESH_SEED, FRESH_SEED + FRESH_EPISODES))
+            player = Player(open_matchup(folder, allow_plugins=True))  # the zip is our own
+            rows = player.play(range(CONFIRMATION, CONFIRMATION + FRESH_EPISODES))
         return Score(statistics.fmean(row["is_success"] for row in rows), speed)
 
 
@@ -107,9 +106,9 @@ class DefenderObjective:
         return load_scenario(self.scenario, overrides)
 
     def _play(self, overrides: dict[str, Any], seeds: range) -> Score:
-        subject: Subject = open_subject(self.attacker, self.scenario, {}, None, self.allow_plugins)
-        changed = subject.changed(overrides | ONE_THREAD)
-        before, after = (alone_figures(s.scenario, seeds) for s in (subject, changed))
+        matchup: Matchup = open_matchup(self.attacker, self.scenario, {}, None, self.allow_plugins)
+        changed = matchup.changed(overrides | ONE_THREAD)
+        before, after = (alone_figures(s.scenario, seeds) for s in (matchup, changed))
         slower = after["pace"] < PACE_FLOOR * before["pace"]
         if slower or after["crash_rate"] > before["crash_rate"] + 0.01:
             return Score(0.0)
@@ -120,10 +119,10 @@ class DefenderObjective:
 
     def score(self, overrides: dict[str, Any], trial: optuna.Trial) -> Score:
         count = self.scenario.training.eval_episodes
-        return self._play(overrides, range(SELECTION_SEED, SELECTION_SEED + count))
+        return self._play(overrides, range(SELECTION, SELECTION + count))
 
     def confirm(self, overrides: dict[str, Any], seed: int) -> Score:
-        return self._play(overrides, range(FRESH_SEED, FRESH_SEED + FRESH_EPISODES))
+        return self._play(overrides, range(CONFIRMATION, CONFIRMATION + FRESH_EPISODES))
 
 
 Objective = LearnerObjective | DefenderObjective

@@ -25,11 +25,11 @@ from f110_sb3.envs.choice import TrainingEnv
 from f110_sb3.envs.vec_env import ArenaVecEnv
 from f110_sb3.errors import UserError, import_extra
 from f110_sb3.models.build import build_model, normalized
-from f110_sb3.models.card import ZipWriter, versions
+from f110_sb3.models.manifest import ZipWriter, versions
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.scenario.load import learners, stage_scenario
 from f110_sb3.storage import write_text
 from f110_sb3.task import memory
-from f110_sb3.task.scenario import learners, stage_scenario
 from f110_sb3.tracking import console, files
 from f110_sb3.tracking.stream import Stream
 from f110_sb3.tracking.weights_and_biases import WandbRun
@@ -90,7 +90,7 @@ class Run:
     def start_from(self, archive: ModelZip) -> None:
         """Take a zip's weights, and the normalisation that they expect."""
         archive.load_into(self.model)
-        stats = archive.card and archive.card.normalization
+        stats = archive.manifest and archive.manifest.normalization
         normalizer: Any = self.model.get_vec_normalize_env()
         if bool(stats) != bool(normalizer and normalizer.norm_obs):
             raise UserError(f"{archive.path} was trained with params.normalize: {bool(stats)}")

@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 from PIL import Image
 
-from f110_sb3.config.schema import Generate
+from f110_sb3.config.schema.environment import Generate
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.errors import UserError
 from f110_sb3.sim.maps.centerline import Centerline

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from f110_sb3 import limits
 from f110_sb3.config import paths
-from f110_sb3.config.schema import Environment, MapOptions, MapPool
+from f110_sb3.config.schema.environment import Environment, MapOptions, MapPool
 from f110_sb3.config.text import read_bytes
 from f110_sb3.errors import UserError, warn
 from f110_sb3.sim.maps import centerline as centerlines

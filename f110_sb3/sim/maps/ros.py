@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from f110_sb3 import limits
 from f110_sb3.config.fields import Number, Pose, Share
 from f110_sb3.config.problems import Problems
-from f110_sb3.config.schema import MapOptions
+from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.config.yaml_io import read_document
 from f110_sb3.errors import UserError, warn
 

@@ -1,5 +1,6 @@
 """A prepared map, and its cache on disk."""
 
+import functools
 import hashlib
 import json
 import math
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.fields import Pose
 from f110_sb3.errors import warn
-from f110_sb3.sim.jit import source_hash
 from f110_sb3.sim.maps.centerline import Centerline
 from f110_sb3.storage import atomic, cache_dir
 
@@ -71,9 +71,17 @@ def digest_of(*parts: bytes | str) -> str:
     return hashlib.sha256(b"".join(hashes)).hexdigest()
 
 
+@functools.cache
+def _source_hash() -> str:
+    """Changes with any file that takes part in preparing a map."""
+    maps = Path(__file__).parent
+    files = [*sorted(maps.glob("*.py")), maps.parent / "atlas.py", maps.parent / "lanes.py"]
+    return digest_of(*(file.read_bytes() for file in files))[:16]
+
+
 def cached_arrays(key: str, build: Callable[[], dict[str, NDArray]]) -> dict[str, NDArray]:
     """``build()``, or what it returned the last time that this code was given ``key``."""
-    path: Path = cache_dir() / "maps" / source_hash() / f"{key}.npz"
+    path: Path = cache_dir() / "maps" / _source_hash() / f"{key}.npz"
     if path.is_file():
         try:
             with np.load(path) as stored:

@@ -7,26 +7,17 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from f110_sb3.config.fields import Positive, Range, Section
 from f110_sb3.config.lookup import find_part, load_object
+from f110_sb3.config.schema.agent import PoolMember
+from f110_sb3.drivers import reactive, scripted
 from f110_sb3.errors import UserError
-from f110_sb3.task.drivers import reactive, scripted
-
-
-class Member(Section):
-    """One driver of a pool."""
-
-    algorithm: str
-    params: dict[str, Any] = {}
-    randomize: dict[str, Range] = {}
-    weight: Positive = 1.0
 
 
 @dataclass
 class Pool:
     """Draws one of `members` for each episode: `{algorithm, params, randomize, weight}`."""
 
-    members: Annotated[list[Member], Field(min_length=1, max_length=100)]
+    members: Annotated[list[PoolMember], Field(min_length=1, max_length=100)]
 
 
 DRIVERS = {

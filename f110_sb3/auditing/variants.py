@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from f110_sb3.config import paths
-from f110_sb3.config.schema import Generate, MapOptions, Scenario
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.environment import Generate, MapOptions
+from f110_sb3.seeds import AUDIT_TRACKS
 
 Overrides = dict[str, Any]
 BASELINES = ("random", "parked", "ftg", "cut_in")
@@ -13,8 +15,6 @@ OWN = "as in the scenario"
 _DEFENDERS = ("ftg", "disparity_extender", "pure_pursuit", "ftg_braking")
 _MAPS = ("line_map", "circuit")
 _WIDTHS = (1.6, 2.8)
-_TRACK_SEED = 4_000_000_000
-"""Far from the small seeds that training scenarios generate their tracks from."""
 
 
 def defenders_of(scenario: Scenario) -> list[str]:
@@ -36,7 +36,7 @@ def maps(scenario: Scenario, extra: Sequence[str]) -> dict[str, Overrides]:
         if paths.portable(path) != scenario.environment.map:
             choices[name if path.stem in choices else path.stem] = str(path)
     for width in _WIDTHS:
-        spec = Generate(count=4, seed=_TRACK_SEED, width=(width, width)).model_dump(mode="json")
+        spec = Generate(count=4, seed=AUDIT_TRACKS, width=(width, width)).model_dump(mode="json")
         choices[f"generated, {width} m wide"] = {"pool": [], "generate": spec, "holdout": 0}
     clean = {"environment.spawn_points": None, "environment.map_options": MapOptions().model_dump()}
     return {OWN: {}} | {label: clean | {"environment.map": c} for label, c in choices.items()}

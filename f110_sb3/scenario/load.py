@@ -8,11 +8,13 @@ from typing import Any
 from f110_sb3.config import algorithms, paths
 from f110_sb3.config.layers import Draft, Layer, dig, leaves
 from f110_sb3.config.problems import Problems
-from f110_sb3.config.schema import SCENARIO_FORMAT, MapPool, Scenario
+from f110_sb3.config.schema import SCENARIO_FORMAT, Scenario
+from f110_sb3.config.schema.environment import MapPool
 from f110_sb3.config.yaml_io import Document, Key
 from f110_sb3.errors import UserError, warn
+from f110_sb3.scenario import defaults, validation
+from f110_sb3.scenario.drivers import check_driver
 from f110_sb3.storage import check_format
-from f110_sb3.task import defaults, validation
 from f110_sb3.task.actions import top_speed
 from f110_sb3.task.rules import TASKS
 
@@ -27,10 +29,12 @@ def learners(scenario: Scenario) -> list[int]:
     return [car for car, agent in enumerate(agents) if algorithms.is_learner(agent.algorithm)]
 
 
-def subjects(scenario: Scenario) -> list[int]:
-    """The cars that a policy drives and figures are about: the learners, else the task's leads."""
-    lead, agents = TASKS[scenario.environment.task].lead, scenario.agents.values()
-    return learners(scenario) or [car for car, agent in enumerate(agents) if agent.role == lead]
+def policy_cars(scenario: Scenario) -> list[int]:
+    """The cars that a policy drives and figures are about: the learners, else the principals."""
+    principal, agents = TASKS[scenario.environment.task].principal, scenario.agents.values()
+    return learners(scenario) or [
+        car for car, agent in enumerate(agents) if agent.role == principal
+    ]
 
 
 def start_draft(source: Source) -> Draft:
@@ -57,7 +61,7 @@ def load_scenario(
     own_layers = len(draft.layers)
     draft.add_overrides(overrides or {})
     if algorithm is not None:
-        cars = defaults.learner_or_lead(draft)
+        cars = defaults.learner_or_principal(draft)
         draft.add_overrides({f"agents.{name}.algorithm": algorithm for name in cars}, "--algo")
     scenario = resolve(draft, own_layers, check_params)
     for index in range(len(scenario.curriculum)):
@@ -77,7 +81,7 @@ def resolve(draft: Draft, own_layers: int, check_params: ParamsCheck | None = No
         for section in ("observation", "reward"):
             validation.check_terms(problems, (*key, section), agent.get(section), task)
         if not defaults.learns(draft, name, agent.get("algorithm")):
-            validation.check_driver(problems, key, agent)
+            check_driver(problems, key, agent)
         elif check_params is not None and isinstance(agent.get("params", {}), dict):
             check_params(problems, (*key, "params"), agent["algorithm"], agent.get("params", {}))
     _check_maps(problems, dig(data, ("environment", "map")))
@@ -119,10 +123,10 @@ def _check_maps(problems: Problems, choice: Any) -> None:
 
 
 def _with_speed_limits(scenario: Scenario) -> Scenario:
-    """Write out the default limit of the leads and learners, which binds scripted leads too."""
-    agents, lead = dict(scenario.agents), TASKS[scenario.environment.task].lead
+    """Write out the default limit of the learners and the principals, scripted or not."""
+    agents, principal = dict(scenario.agents), TASKS[scenario.environment.task].principal
     for name, agent in agents.items():
-        if agent.role == lead or algorithms.is_learner(agent.algorithm):
+        if agent.role == principal or algorithms.is_learner(agent.algorithm):
             limit = {"max_speed": top_speed(agent, scenario.vehicle(name))}
             agents[name] = agent.model_copy(
                 update={"action": agent.action.model_copy(update=limit)}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.drivers.crew import Crew
 from f110_sb3.sim.dynamics import YAW
-from f110_sb3.task.drivers.crew import Crew
 from f110_sb3.task.referee import RIVAL
 from f110_sb3.task.rules import RUNNING
 

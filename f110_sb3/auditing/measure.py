@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from f110_sb3.config.schema import MapOptions
+from f110_sb3.auditing import variants
+from f110_sb3.config.schema.environment import MapOptions
+from f110_sb3.drivers.crew import Crew
 from f110_sb3.errors import UserError, warn
-from f110_sb3.evaluation.audit import variants
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.evaluate import evaluate, is_attack, score, without_attackers
 from f110_sb3.evaluation.intervals import paired_difference, wilson
-from f110_sb3.evaluation.subject import Subject
-from f110_sb3.models.card import versions
+from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.models.manifest import versions
 from f110_sb3.sim.maps.load import load_track
-from f110_sb3.task.drivers.crew import Crew
 from f110_sb3.task.referee import RIVAL
 
 AUDIT_FORMAT = 1
@@ -56,8 +56,8 @@ def _rates(report: dict[str, Any]) -> dict[str, Any]:
     return {key: report[key] for key in _RATES}
 
 
-def _attribution(subject: Subject, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    alone = Player(without_attackers(subject.scenario)).play([row["seed"] for row in rows])
+def _attribution(matchup: Matchup, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    alone = Player(without_attackers(matchup.scenario)).play([row["seed"] for row in rows])
     crashes = sum(row["outcome"] == "target_crash" for row in alone)
     wins = [row for row in rows if row["is_success"]]
     return {
@@ -70,8 +70,8 @@ def _attribution(subject: Subject, rows: list[dict[str, Any]]) -> dict[str, Any]
     }
 
 
-def _baseline(subject: Subject, name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    report = score(subject.driven_by(name), [row["seed"] for row in rows])
+def _baseline(matchup: Matchup, name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    report = score(matchup.driven_by(name), [row["seed"] for row in rows])
     paired = {
         label: paired_difference([row[key] for row in rows], [row[key] for row in report["rows"]])
         for label, key in (
@@ -92,35 +92,35 @@ def _attempt(measure: Callable[[], dict[str, Any]], what: str) -> dict[str, Any]
 
 
 def measure(
-    subject: Subject,
+    matchup: Matchup,
     seeds: Sequence[int],
     defenders: Sequence[str],
     maps: Sequence[str],
     say: Callable[[str], None],
 ) -> dict[str, Any]:
     """The contents of audit.json. ``defenders`` and ``maps`` join the transfer matrix."""
-    if not is_attack(subject):
+    if not is_attack(matchup):
         raise UserError("audit examines a gaplock attacker that was trained without wrappers")
-    scenario, crashes = subject.scenario, _Crashes(subject.cars[0])
+    scenario, crashes = matchup.scenario, _Crashes(matchup.cars[0])
     drivers, tracks = variants.defenders(scenario, defenders), variants.maps(scenario, maps)
     for name in defenders:  # a fault in the user's own input stops the audit at once
-        Player(subject.changed(drivers.get(name, {}))).play(seeds[:1])
+        Player(matchup.changed(drivers.get(name, {}))).play(seeds[:1])
     for name in maps:
         load_track(name, MapOptions())
 
     say("Attribution")
-    report = evaluate(subject, seeds, crashes)
+    report = evaluate(matchup, seeds, crashes)
     rows = report["rows"]
-    report |= {"format": AUDIT_FORMAT, "attribution": _attribution(subject, rows)}
+    report |= {"format": AUDIT_FORMAT, "attribution": _attribution(matchup, rows)}
 
     def under(overrides: dict[str, Any], what: str) -> dict[str, Any]:
         if not overrides:
             return _rates(report)
-        return _attempt(lambda: _rates(score(subject.changed(overrides), seeds)), what)
+        return _attempt(lambda: _rates(score(matchup.changed(overrides), seeds)), what)
 
     say("Baselines")
     report["baselines"] = {
-        name: _attempt(lambda name=name: _baseline(subject, name, rows), name)  # type: ignore[misc]
+        name: _attempt(lambda name=name: _baseline(matchup, name, rows), name)  # type: ignore[misc]
         for name in variants.BASELINES
     }
     say("Transfer")

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from f110_sb3.envs.scene import Scene
+from f110_sb3.replay.scene import Scene
 from f110_sb3.sim.dynamics import SPEED, STEER, YAW
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.referee import LEAD, RIVAL
+from f110_sb3.task.referee import PRINCIPAL, RIVAL
 
 SIZE = (960, 540)
 _FINE = 2
@@ -23,7 +23,7 @@ _MINIMAP = (220, 140)
 
 OUTSIDE, ROAD, WALL = (17, 21, 28), (52, 59, 71), (226, 230, 237)
 TEXT, MUTED, GAP, CRASH = (240, 242, 246), (150, 159, 175), (64, 220, 150), (255, 214, 64)
-COLOURS = {LEAD: (255, 106, 77), RIVAL: (77, 171, 255), 0: (190, 170, 235)}
+COLOURS = {PRINCIPAL: (255, 106, 77), RIVAL: (77, 171, 255), 0: (190, 170, 235)}
 _PANEL = (10, 13, 18, 215)
 _CORNERS = np.array([(1, 1), (1, -1), (-1, -1), (-1, 1)]) / 2
 

@@ -28,8 +28,8 @@ def _agents(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _roles(task: Task, agents: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """car_0 leads and car_1 opposes. If that leaves a role unfilled, a spare car takes it."""
-    needed = [role for role in (task.lead, task.rival) if role]
+    """car_0 is the principal and car_1 its rival. A spare car takes any role left unfilled."""
+    needed = [role for role in (task.principal, task.rival) if role]
     usual = dict(zip(agents, needed, strict=False))
     roles = {name: a.get("role") or usual.get(name, "bystander") for name, a in agents.items()}
     for role in needed:
@@ -60,21 +60,23 @@ def cast(draft: Draft, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
         )
     roles = _roles(task, agents)
     firsts = {role: name for name, role in reversed(roles.items()) if isinstance(role, str)}
-    anchor = firsts.get(task.rival or task.lead)
+    anchor = firsts.get(task.rival or task.principal)
     chosen = [a["algorithm"] for n, a in agents.items() if learns(draft, n, a.get("algorithm"))]
-    leads_choice = [agents[n].get("algorithm") for n in agents if roles[n] == task.lead]
-    for_lead = next((a for a in leads_choice if a in chosen), "cut_in" if chosen else "ppo")
+    principals_choice = [agents[n].get("algorithm") for n in agents if roles[n] == task.principal]
+    for_principal = next(
+        (a for a in principals_choice if a in chosen), "cut_in" if chosen else "ppo"
+    )
     defaults, place = {}, 0
     for name, role in roles.items():
         others = (other for other in agents if other != name)
-        target = firsts.get(str(task.rival) if role == task.lead else task.lead) or next(
+        target = firsts.get(str(task.rival) if role == task.principal else task.principal) or next(
             others, None
         )
         spawn = {"ahead": [0.0, 0.0], "lateral": [-0.3, 0.3]}
         if name != anchor:
             ahead = [round(metres + place * _SPAWN_GAP, 2) for metres in (1.2, 2.5)]
             spawn, place = {"ahead": ahead, "lateral": [-0.6, 0.6]}, place + 1
-        algorithm = for_lead if role == task.lead else "ftg"
+        algorithm = for_principal if role == task.principal else "ftg"
         defaults[name] = {"role": role, "target_id": target, "algorithm": algorithm, "spawn": spawn}
         if not environment.get("id"):
             wanted = {"observation": task.observation, "reward": task.rewards.get(str(role))}
@@ -156,15 +158,17 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
     return Layer(f"shipped {algorithm} settings", copy.deepcopy(settings))
 
 
-def learner_or_lead(draft: Draft) -> list[str]:
+def learner_or_principal(draft: Draft) -> list[str]:
     """The cars that ``--algo`` applies to."""
     data = draft.merged()
     agents = merge(cast(draft, data), _agents(data))
     learners = [
         name for name, agent in agents.items() if learns(draft, name, agent.get("algorithm"))
     ]
-    leads = {task.lead for task in TASKS.values()}
-    cars = learners or [name for name, agent in agents.items() if str(agent.get("role")) in leads]
+    principals = {task.principal for task in TASKS.values()}
+    cars = learners or [
+        name for name, agent in agents.items() if str(agent.get("role")) in principals
+    ]
     if not cars:
         raise UserError("--algo: the scenario has no car to train")
     return cars

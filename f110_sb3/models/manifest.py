@@ -15,13 +15,13 @@ from f110_sb3.config import paths
 from f110_sb3.config.schema import Scenario
 from f110_sb3.models.build import PATCHED
 from f110_sb3.models.policy import normalization_of
+from f110_sb3.scenario.load import learners, map_names
 from f110_sb3.sim.maps.load import load_track, map_files
 from f110_sb3.storage import atomic
-from f110_sb3.task.scenario import learners, map_names
 
 ZIP_FORMAT = 1
 ATTRIBUTE = "f110_sb3"
-"""The card is this attribute of the model, so it survives a stock load and save."""
+"""The manifest is this attribute of the model, so it survives a stock load and save."""
 _PACKAGES = ("f110-sb3", "stable-baselines3", "sb3-contrib", "torch", "gymnasium", "numpy", "numba")
 
 
@@ -40,7 +40,7 @@ class PackedMap(BaseModel):
     """The zip member that holds each of the map's files."""
 
 
-class Card(BaseModel):
+class Manifest(BaseModel):
     format: int = ZIP_FORMAT
     algorithm: str
     agent: str
@@ -65,7 +65,7 @@ def describe_spaces(observation: spaces.Space[Any], action: spaces.Space[Any]) -
 
 
 class ZipWriter:
-    """Saves one run's models, each with its card and the user's map files."""
+    """Saves one run's models, each with its manifest and the user's map files."""
 
     def __init__(self, scenario: Scenario) -> None:
         self._scenario, self._agent = scenario.resolved(), f"car_{learners(scenario)[0]}"
@@ -92,7 +92,7 @@ class ZipWriter:
         add: Callable[[zipfile.ZipFile], None] | None = None,
     ) -> None:
         """``add`` may write further members."""
-        card = Card(
+        manifest = Manifest(
             algorithm=self._scenario["agents"][self._agent]["algorithm"],
             agent=self._agent,
             scenario=self._scenario,
@@ -104,7 +104,7 @@ class ZipWriter:
             maps=self._maps,
             versions=versions(),
         )
-        setattr(model, ATTRIBUTE, card.model_dump(mode="json"))
+        setattr(model, ATTRIBUTE, manifest.model_dump(mode="json"))
         with atomic(path) as scratch:
             with scratch.open("wb") as file:
                 model.save(file, exclude=[*PATCHED, "ep_info_buffer", "ep_success_buffer"])

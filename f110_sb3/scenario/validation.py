@@ -9,11 +9,13 @@ from f110_sb3.config import algorithms
 from f110_sb3.config.fields import STRICT, NonNegative, Number, Section
 from f110_sb3.config.lookup import blame, find_part, parameter_model
 from f110_sb3.config.problems import Problems
-from f110_sb3.config.schema import FOREIGN_KEYS, Action, Agent, Environment, Scenario, Vehicle
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.agent import Action, Agent
+from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment
+from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.yaml_io import Key
-from f110_sb3.errors import UserError, suggest
+from f110_sb3.errors import suggest
 from f110_sb3.task.actions import is_discrete, top_speed
-from f110_sb3.task.drivers.table import DRIVERS, Pool, find_driver, own_arguments
 from f110_sb3.task.observation_terms import OBSERVATION_TERMS
 from f110_sb3.task.parts import COMMON_KEYS, construct
 from f110_sb3.task.reward_terms import REWARD_TERMS, Terminal
@@ -27,7 +29,7 @@ class _Term(Section):
     scale: NonNegative | None = None
 
 
-def _plain(model: Any, given: dict[str, Any], built_in: bool) -> dict[str, Any]:
+def recorded_params(model: Any, given: dict[str, Any], built_in: bool) -> dict[str, Any]:
     """Parameters to record. A plug-in's defaults stay in its file: they may not be plain data."""
     return dict(model.model_dump(mode="json")) if built_in else given
 
@@ -49,40 +51,10 @@ def check_terms(problems: Problems, key: Key, sections: Any, task: Task) -> None
                 model = create_model("Terminal", __config__=STRICT, **fields)
             given = {k: v for k, v in section.items() if k not in COMMON_KEYS}
             if (valid := problems.validate(model, given, (*key, name))) is not None:
-                params = _plain(valid, given, part in table.values())
+                params = recorded_params(valid, given, part in table.values())
                 sections[name] = common.model_dump(exclude_none=True) | params
                 with blame("the term"):
                     construct(part, params, skip=1)
-
-
-def check_driver(
-    problems: Problems, key: Key, agent: dict[str, Any], in_pool: bool = False
-) -> None:
-    """Validate a scripted car's `params` and `randomize`, and fill in the defaults."""
-    algorithm, given = str(agent.get("algorithm")), agent.get("params", {})
-    with problems.at(*key, "algorithm"):
-        if algorithm.isidentifier() and algorithm not in DRIVERS:
-            choices = [*DRIVERS, *(() if in_pool else algorithms.names())]
-            raise UserError(
-                f"unknown algorithm or driver '{algorithm}'. {suggest(algorithm, choices)}"
-            )
-        driver = find_driver(algorithm)
-        if driver is Pool and in_pool:
-            raise UserError("a pool cannot hold a pool. List its members here.")
-        model = parameter_model(driver, own_arguments(driver, algorithm))
-        valid = problems.validate(model, given, (*key, "params"))
-        if valid is None:
-            return
-        agent["params"] = _plain(valid, given, algorithm in DRIVERS)
-        ranges = agent.get("randomize")
-        for name, bounds in ranges.items() if isinstance(ranges, dict) else ():
-            if name not in model.model_fields:
-                problems.unknown((*key, "randomize", name), model.model_fields)
-            elif isinstance(bounds, list):
-                for bound in bounds:
-                    problems.validate(model, given | {name: bound}, (*key, "randomize"))
-        for index, member in enumerate(agent["params"]["members"] if driver is Pool else ()):
-            check_driver(problems, (*key, "params", "members", index), member, in_pool=True)
 
 
 def _check_action(
@@ -124,7 +96,7 @@ def _check_action(
 
 def _check_cast(problems: Problems, scenario: Scenario, task: Task) -> None:
     roles = {name: agent.role for name, agent in scenario.agents.items()}
-    for role in (task.lead, task.rival):
+    for role in (task.principal, task.rival):
         if role and role not in roles.values():
             alone = " One car alone can run environment.task: racing." if len(roles) == 1 else ""
             problems.add(
@@ -134,7 +106,7 @@ def _check_cast(problems: Problems, scenario: Scenario, task: Task) -> None:
         key, others = ("agents", name), [other for other in roles if other != name]
         if agent.role not in task.roles:
             problems.add((*key, "role"), f"not a role in this task. {suggest('', task.roles)}")
-        if agent.role == task.lead and task.rival in roles.values():
+        if agent.role == task.principal and task.rival in roles.values():
             others = [other for other in others if roles[other] == task.rival]
             if agent.target_id is None:
                 problems.add((*key, "target_id"), f"a value is required. {suggest('', others)}")

@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config.lookup import arguments, blame, is_plugin
+from f110_sb3.config.schema.agent import PoolMember
+from f110_sb3.drivers.reactive import FollowTheGap
+from f110_sb3.drivers.table import Pool, find_driver, is_batched, is_zip
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.drivers.reactive import FollowTheGap
-from f110_sb3.task.drivers.table import Member, Pool, find_driver, is_batched, is_zip
 from f110_sb3.task.parts import Part, checked, construct
 from f110_sb3.task.state import State
 
 
-def _draw(member: Member, state: State, ids: NDArray) -> dict[str, NDArray]:
+def _draw(member: PoolMember, state: State, ids: NDArray) -> dict[str, NDArray]:
     seeds = state.seed[ids]
     return {
         name: streams.between(seeds, f"{state.name} {name}", bounds)
@@ -26,7 +27,7 @@ def _draw(member: Member, state: State, ids: NDArray) -> dict[str, NDArray]:
 class _Batched:
     """A driver with ``act(state)``. A drawn parameter becomes an (N,) attribute of it."""
 
-    def __init__(self, member: Member, state: State, instance: Any, source: str) -> None:
+    def __init__(self, member: PoolMember, state: State, instance: Any, source: str) -> None:
         self.member, self.state = member, state
         self.part = Part(instance, source, not is_plugin(member.algorithm), state)
         with blame(source):
@@ -47,7 +48,9 @@ class _Batched:
 class _OneByOne:
     """A controller ``(scan, speed) -> (steer, speed)``. Each episode gets a new one."""
 
-    def __init__(self, member: Member, state: State, part: Callable[..., Any], source: str) -> None:
+    def __init__(
+        self, member: PoolMember, state: State, part: Callable[..., Any], source: str
+    ) -> None:
         self.member, self.state, self.source, self.part = member, state, source, part
         self.controllers: list[Any] = [None] * state.n
 
@@ -70,7 +73,7 @@ class _OneByOne:
         return out
 
 
-def _hire(member: Member, state: State) -> _Batched | _OneByOne:
+def _hire(member: PoolMember, state: State) -> _Batched | _OneByOne:
     source, driver = f"{state.name}'s driver '{member.algorithm}'", find_driver(member.algorithm)
     if not is_batched(driver):
         return _OneByOne(member, state, driver, source)
@@ -90,10 +93,12 @@ class Seat:
         agent, self.state = state.agent, state
         self.drivers: list[_Batched | _OneByOne]
         if instance is not None:
-            members = [Member(algorithm="policy")]
+            members = [PoolMember(algorithm="policy")]
             self.drivers = [_Batched(members[0], state, instance, f"{state.name}'s policy")]
         else:
-            own = Member(algorithm=agent.algorithm, params=agent.params, randomize=agent.randomize)
+            own = PoolMember(
+                algorithm=agent.algorithm, params=agent.params, randomize=agent.randomize
+            )
             members = construct(Pool, agent.params).members if agent.algorithm == "pool" else [own]
             self.drivers = [_hire(member, state) for member in members]
         weights = np.array([member.weight for member in members])

@@ -10,38 +10,38 @@ from f110_sb3.config.layers import Draft, dig
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import Document
+from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.envs.choice import policy_spaces
 from f110_sb3.errors import UserError, suggest, warn
-from f110_sb3.models.card import Card
+from f110_sb3.models.manifest import Manifest
 from f110_sb3.models.params import check_params
 from f110_sb3.models.policy import Policy
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.task import defaults
-from f110_sb3.task.drivers.table import DRIVERS
-from f110_sb3.task.scenario import Source, load_scenario, resolve, start_draft, subjects, variant
+from f110_sb3.scenario import defaults
+from f110_sb3.scenario.load import Source, load_scenario, policy_cars, resolve, start_draft, variant
 
 _INTERFACE = ("observation", "frame_stack", "action")
 
 
 @dataclass(frozen=True)
-class Subject:
+class Matchup:
     label: str
     scenario: Scenario
     cars: list[int]
     policy: Policy | None = None
     """None when the scenario's own drivers drive every car."""
-    card: Card | None = None
+    manifest: Manifest | None = None
 
-    def changed(self, overrides: Mapping[str, Any]) -> "Subject":
+    def changed(self, overrides: Mapping[str, Any]) -> "Matchup":
         return replace(self, scenario=variant(self.scenario, overrides))
 
-    def driven_by(self, driver: str) -> "Subject":
+    def driven_by(self, driver: str) -> "Matchup":
         """The same task with a scripted driver in place of the policy."""
         if self.scenario.environment.id is not None:
             raise UserError(f"the driver '{driver}' needs the F1TENTH simulator")
         overrides: dict[str, Any] = {f"agents.car_{car}.algorithm": driver for car in self.cars}
         scenario = variant(self.scenario, overrides | {"training.wrappers": []})
-        return Subject(driver, scenario, self.cars)
+        return Matchup(driver, scenario, self.cars)
 
 
 def find_zip(name: str) -> Path:
@@ -61,21 +61,24 @@ def find_zip(name: str) -> Path:
 def _borrow(draft: Draft, archive: ModelZip) -> None:
     """Give a scenario's learners what it leaves out and the zip needs."""
     written = draft.merged()
-    for name in defaults.learner_or_lead(draft):
+    for name in defaults.learner_or_principal(draft):
         own = dig(written, ("agents", name), {})
         if own.get("algorithm", archive.algorithm) != archive.algorithm:
             for layer in draft.layers:
                 for section in ("params", "randomize"):
                     dig(layer.data, ("agents", name), {}).pop(section, None)
         borrowed: dict[str, Any] = {"algorithm": archive.algorithm}
-        if archive.card is not None and archive.card.scenario["environment"].get("id") is None:
+        if (
+            archive.manifest is not None
+            and archive.manifest.scenario["environment"].get("id") is None
+        ):
             borrowed |= archive.vetted({k: archive.agent[k] for k in _INTERFACE if k not in own})
             if "params" not in own and "policy_kwargs" in archive.agent["params"]:
                 borrowed["params"] = {"policy_kwargs": archive.params()["policy_kwargs"]}
         draft.add(Document(str(archive.path), {"agents": {name: borrowed}}))
-    if archive.card is not None:
+    if archive.manifest is not None:
         keys = {"wrappers", "central_critic"} - set(written.get("training", {}))
-        training = archive.vetted({key: archive.card.scenario["training"][key] for key in keys})
+        training = archive.vetted({key: archive.manifest.scenario["training"][key] for key in keys})
         draft.add(Document(str(archive.path), {"training": training}))
 
 
@@ -86,7 +89,7 @@ def scenario_for(
     if scenario is not None:
         draft = start_draft(scenario)
         _borrow(draft, archive)
-    elif archive.card is None:
+    elif archive.manifest is None:
         raise UserError(f"{archive.path} was not written by f110-sb3. Give --algo and --scenario.")
     else:
         data = archive.scenario_data()
@@ -101,34 +104,34 @@ def scenario_for(
     return resolve(draft, own_layers, check_params)
 
 
-def open_subject(
+def open_matchup(
     name: str,
     scenario: Source | None = None,
     overrides: Mapping[str, Any] | None = None,
     algorithm: str | None = None,
     allow_plugins: bool = False,
-) -> Subject:
+) -> Matchup:
     overrides = overrides or {}
     if algorithms.canonical(name) in DRIVERS or is_plugin(name):
         if algorithm is not None:
             raise UserError(f"--algo names the algorithm of a zip, and '{name}' is a driver")
-        cars = subjects(load_scenario(scenario or "gaplock"))
+        cars = policy_cars(load_scenario(scenario or "gaplock"))
         seated = {f"agents.car_{car}.algorithm": name for car in cars}
         own = {key: value for key, value in overrides.items() if key.startswith(_params_of(cars))}
         task = load_scenario(
             scenario or "gaplock", {k: overrides[k] for k in overrides if k not in own}
         )
-        subject = Subject(name, task, subjects(task)).driven_by(name)
-        return subject.changed(seated | own) if own else subject
+        matchup = Matchup(name, task, policy_cars(task)).driven_by(name)
+        return matchup.changed(seated | own) if own else matchup
     archive = ModelZip(find_zip(name), allow_plugins, algorithm)
     task = scenario_for(archive, scenario, overrides)
-    policy, cars = archive.policy(*policy_spaces(task)), subjects(task)
-    if archive.card is not None and task.environment.id is None:
+    policy, cars = archive.policy(*policy_spaces(task)), policy_cars(task)
+    if archive.manifest is not None and task.environment.id is None:
         agent = task.agents[f"car_{cars[0]}"]
         archive.warn_of_differences(task.environment, agent, f"car_{cars[0]}")
         if agent.observation != archive.agent["observation"]:
             warn(f"{archive.path} was trained with other observation settings of the same size")
-    return Subject(name, task, cars, policy, archive.card)
+    return Matchup(name, task, cars, policy, archive.manifest)
 
 
 def _params_of(cars: list[int]) -> tuple[str, ...]:

@@ -1,0 +1,1 @@
+"""The workflows, as functions with typed results. The package exports them by name."""

@@ -1,0 +1,47 @@
+"""Every scenario key, with its type, default and meaning.
+
+The JSON Schema and the key reference in the docs are generated from these models.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from f110_sb3.config.fields import Section
+from f110_sb3.config.schema.agent import Agent
+from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment
+from f110_sb3.config.schema.run import Experiment, Rendering, Stage, Training, Wandb
+from f110_sb3.config.schema.vehicle import Vehicle
+
+SCENARIO_FORMAT = 1
+
+
+class Scenario(Section):
+    version: Literal[1] = 1
+    """Format of this file."""
+    experiment: Experiment = Experiment()
+    environment: Environment = Environment()
+    agents: dict[str, Agent]
+    """`car_0`, `car_1`, ... Each takes `preset`, such as `td3_gaplock`."""
+    training: Training = Training()
+    curriculum: Annotated[list[Stage], Field(max_length=100)] = []
+    """Stages to train through before the scenario itself."""
+    wandb: Wandb = Wandb()
+    rendering: Rendering = Rendering()
+
+    def vehicle(self, agent: str) -> Vehicle:
+        own = self.agents[agent].vehicle_params
+        return self.environment.vehicle_params.model_copy(update=own)
+
+    def resolved(self) -> dict[str, Any]:
+        """Plain data that loads back to this scenario, whatever the shipped defaults become."""
+        data = self.model_dump(mode="json")
+        if self.environment.id is not None:
+            data["environment"] = {
+                k: v for k, v in data["environment"].items() if k in FOREIGN_KEYS
+            }
+            data["agents"] = {
+                name: {"algorithm": agent.algorithm, "params": agent.params}
+                for name, agent in self.agents.items()
+            }
+        return {"version": SCENARIO_FORMAT, "resolved": True} | data

@@ -1,0 +1,90 @@
+"""The keys of `agents.car_N`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from f110_sb3.config.fields import (
+    Count,
+    NonNegative,
+    Number,
+    Positive,
+    Range,
+    Section,
+)
+from f110_sb3.config.schema.controller import Controller
+from f110_sb3.config.schema.environment import Environment
+from f110_sb3.config.schema.lidar import OwnLidar
+
+Terms = dict[str, dict[str, Any]]
+
+
+class Action(Section):
+    min_speed: Number = 0.0
+    """Speed at action -1, m/s."""
+    max_speed: Number | None = None
+    """Speed at action +1, m/s. 4 by default, which only a scripted opponent may exceed."""
+    decision_rate: Positive | None = None
+    """Decisions a second; by default one each control period. Commands are held in between."""
+    discrete: bool | None = None
+    """Choose from a table of commands. By default, as the algorithm needs."""
+    steer_bins: Annotated[Count, Field(ge=2, le=100)] = 5
+    """Steering angles in the discrete grid. They are closer together near straight ahead."""
+    speed_bins: Annotated[Count, Field(le=100)] = 4
+    """Speeds in the discrete grid, evenly spaced above `min_speed` up to `max_speed`."""
+    action_set: Annotated[list[tuple[Number, Number]], Field(min_length=2)] | None = None
+    """Rows of [steer rad, speed m/s], in place of the grid."""
+    noise: NonNegative = 0.0
+    """Standard deviation added to each command, where the whole range is -1 to 1."""
+
+    def interval(self, environment: Environment) -> int:
+        """Control periods from one decision to the next."""
+        return round(1 / (self.decision_rate * environment.period)) if self.decision_rate else 1
+
+
+class Spawn(Section):
+    ahead: Range | None = None
+    """Distance along the track from the start point, m. The default depends on the role."""
+    lateral: Range | None = None
+    """Distance left of the centerline, m. The default depends on the role."""
+    yaw: Range = (-0.1, 0.1)
+    """Angle from the track's direction, rad."""
+    speed: Range = (0.0, 0.0)
+    """Speed at the start, m/s."""
+
+
+class Agent(Section):
+    role: Literal["attacker", "defender", "racer", "blocker", "challenger", "bystander"]
+    """What the car is for. By default the task is about car_0, and car_1 opposes it."""
+    target_id: str | None = None
+    """The car that this one's observations and rewards refer to."""
+    algorithm: str
+    """A learning algorithm, a driver, a model zip, or `file.py:Name`."""
+    params: dict[str, Any] = {}
+    """Parameters of the algorithm or driver."""
+    randomize: dict[str, Range] = {}
+    """Ranges for a driver's parameters, drawn for each episode."""
+    observation: Terms = {}
+    """Observation terms by name. Takes `preset`."""
+    frame_stack: Annotated[Count, Field(le=64)] = 1
+    """Observations joined into one, oldest first."""
+    reward: Terms = {}
+    """Reward terms by name. Takes `preset`."""
+    action: Action = Action()
+    lidar: OwnLidar = OwnLidar()
+    controller: Controller = Controller()
+    spawn: Spawn = Spawn()
+    vehicle_params: dict[str, Number] = {}
+    """This car's differences from `environment.vehicle_params`. Takes `preset`."""
+
+
+class PoolMember(Section):
+    """One driver of a pool."""
+
+    algorithm: str
+    params: dict[str, Any] = {}
+    randomize: dict[str, Range] = {}
+    weight: Positive = 1.0
+    lidar: OwnLidar = OwnLidar()
+    decision_rate: Positive | None = None
+    controller: Controller = Controller()

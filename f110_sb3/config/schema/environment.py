@@ -1,0 +1,171 @@
+"""The keys of `environment`."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from f110_sb3 import limits
+from f110_sb3.config.fields import (
+    NUMERIC,
+    ORDERED,
+    Count,
+    Delay,
+    NonNegative,
+    Number,
+    Pose,
+    Positive,
+    Section,
+    Seed,
+    Share,
+)
+from f110_sb3.config.schema.lidar import Beams, FieldOfView, Offset, Reach
+from f110_sb3.config.schema.vehicle import Friction, Vehicle
+
+Width = Annotated[float, Field(ge=1, le=6), NUMERIC]
+Length = Annotated[float, Field(ge=50, le=1000), NUMERIC]
+
+
+class MapOptions(Section):
+    negate: bool | None = None
+    """Replaces the map file's `negate`."""
+    occupied_thresh: Share | None = None
+    """Replaces the map file's `occupied_thresh`."""
+    free_thresh: Share | None = None
+    """Replaces the map file's `free_thresh`."""
+    wall_rule: Literal["ros", "f1tenth"] = "ros"
+    """`f1tenth` ignores the three keys above and calls a pixel of 128 or less a wall."""
+    centerline: str | None = None
+    """A CSV file, or `derive`. By default the one beside the map, else derived."""
+    reverse: bool = False
+    """Drive the centerline the other way."""
+
+
+class Generate(Section):
+    count: Annotated[Count, Field(le=limits.MAPS)] = 64
+    """Number of tracks."""
+    seed: Seed = 0
+    """Track i depends on this seed and i alone."""
+    width: Annotated[tuple[Width, Width], ORDERED] = (1.4, 3.0)
+    """Range of the track's width, m."""
+    width_variation: Share = 0.15
+    """How far the width swings along one track, as a share of its mean."""
+    length: Annotated[tuple[Length, Length], ORDERED] = (80.0, 160.0)
+    """Range of lap lengths, m."""
+    corners: Annotated[
+        tuple[Annotated[Count, Field(ge=3)], Annotated[Count, Field(le=60)]], ORDERED
+    ] = (4, 14)
+    """Range of the number of corners drawn. Rounding may merge some."""
+
+
+class MapPool(Section):
+    pool: Annotated[list[str], Field(max_length=limits.MAPS)] = []
+    """Map files."""
+    generate: Generate | None = None
+    """Generated tracks, which follow the files."""
+    holdout: Annotated[Share, Field(lt=1)] = 0.0
+    """This share of the maps, taken from the end, is evaluated on and never trained on."""
+
+    @property
+    def size(self) -> int:
+        return len(self.pool) + (self.generate.count if self.generate else 0)
+
+    @property
+    def held_out(self) -> int:
+        return math.ceil(round(self.holdout * self.size, 9))
+
+    @model_validator(mode="after")
+    def _something_to_train_on(self) -> "MapPool":
+        if self.size <= self.held_out:
+            raise ValueError("no map is left to train on. Add maps or lower holdout")
+        return self
+
+
+class Idle(Section):
+    speed_threshold: NonNegative = 0.12
+    """A car below this speed is idle, m/s."""
+    patience_steps: Count = 120
+    """Physics steps of idling that end the episode."""
+
+
+class Randomize(Section):
+    friction: Annotated[tuple[Friction, Friction], ORDERED] | None = None
+    """Range for every car's `mu`."""
+    latency: Annotated[tuple[Delay, Delay], ORDERED] | None = None
+    """Range for `latency`."""
+    lidar_noise: Annotated[tuple[NonNegative, NonNegative], ORDERED] | None = None
+    """Range for `lidar_noise`."""
+    lidar_dropout: Annotated[tuple[Share, Share], ORDERED] | None = None
+    """Range for `lidar_dropout`."""
+
+
+def _shape(value: Any) -> str:
+    return "mapping" if isinstance(value, dict | Section) else "name"
+
+
+def _name_or_pose(value: Any) -> str:
+    return "name" if isinstance(value, str) else "pose"
+
+
+MapChoice = Annotated[
+    Annotated[str, Tag("name")] | Annotated[MapPool, Tag("mapping")], Discriminator(_shape)
+]
+SpawnPoint = Annotated[
+    Annotated[str, Tag("name")] | Annotated[Pose, Tag("pose")], Discriminator(_name_or_pose)
+]
+
+
+class Environment(Section):
+    task: Literal["gaplock", "racing", "blocking"] = "gaplock"
+    """The rules."""
+    map: MapChoice = "zoo:maps/line_map.yaml"
+    """A ROS map file, a built-in map, a list of them, or a pool with the keys below."""
+    map_options: MapOptions = MapOptions()
+    num_agents: Annotated[Count, Field(le=limits.CARS)] | None = None
+    """Number of cars. By default as many as `agents` lists or the task needs."""
+    timestep: Annotated[Positive, Field(ge=1e-4, le=0.5)] = 0.01
+    """One physics step, s."""
+    action_repeat: Annotated[Count, Field(le=1000)] = 10
+    """Physics steps in a control period."""
+    max_steps: Count = 2000
+    """Physics steps before a timeout."""
+    laps: Annotated[Count, Field(le=1000)] = 1
+    """Laps to the finish on a closed track."""
+    survive_time: Annotated[NonNegative, Field(le=60)] = 0.0
+    """An attacker wins only if it stays whole this long after its target's crash, s."""
+    idle: Idle = Idle()
+    spawn_points: list[SpawnPoint] | None = None
+    """Exact starts in car order: names from the map, or [x, y, yaw]. Replaces the spawn rule."""
+    lidar_beams: Beams = 108
+    """Beams in a scan, from right to left."""
+    lidar_range: Reach = 12.0
+    """Longest reading, m."""
+    lidar_fov: FieldOfView = 4.7
+    """Field of view, rad."""
+    lidar_noise: NonNegative = 0.01
+    """Standard deviation of a reading, m."""
+    lidar_dropout: Share = 0.0
+    """Chance that a beam is lost and reads `lidar_range`."""
+    lidar_offset: Offset = 0.0
+    """The sensor's place ahead of the car's centre, m."""
+    latency: Delay = 0.0
+    """Delay on both commands of every car, added to `steering_delay`, s."""
+    vehicle_params: Vehicle = Vehicle()
+    """All cars. Takes `preset`: `f110` or `limo`."""
+    randomize: Randomize = Randomize()
+    """Ranges drawn for each episode, in place of the fixed values."""
+    id: str | None = None
+    """A Gymnasium or PettingZoo environment to use in place of the simulator."""
+    kwargs: dict[str, Any] = {}
+    """Arguments for the environment named by `id`."""
+    success_return: Number | None = None
+    """With `id`: the return that counts as success. By default the environment's own threshold."""
+
+    @property
+    def period(self) -> float:
+        """Seconds in a control period."""
+        return self.timestep * self.action_repeat
+
+
+FOREIGN_KEYS = {"id", "kwargs", "success_return"}
+"""The keys of `environment` that concern another package's environment."""

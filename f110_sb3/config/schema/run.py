@@ -1,0 +1,92 @@
+"""The keys that say how a run is trained and logged."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from f110_sb3 import limits
+from f110_sb3.config.fields import (
+    Count,
+    NonNegative,
+    Section,
+    Seed,
+    Share,
+    Whole,
+)
+
+
+class Experiment(Section):
+    name: Annotated[str, Field(min_length=1)] = "gaplock"
+    """Names the run folder."""
+    seed: Seed = 0
+    """Seeds the learner and the training episodes."""
+    timesteps: Count | None = None
+    """Train for this many decisions of the learner. The default depends on the algorithm."""
+    episodes: Count | None = None
+    """Train for this many episodes instead."""
+
+
+class Training(Section):
+    n_envs: Annotated[Count, Field(le=limits.ENVS)] = 8
+    """Worlds in the batch. The default depends on the algorithm."""
+    threads: Annotated[Count, Field(le=256)] | None = None
+    """Simulator threads. By default up to 4, for batches large enough to gain."""
+    workers: Annotated[Whole, Field(le=256)] | None = None
+    """Processes that run slow controllers; 0 for none. By default as many as pay."""
+    torch_threads: Annotated[Count, Field(le=256)] = 1
+    """Torch threads. Small networks are fastest on one."""
+    eval_every: Whole = 50_000
+    """Timesteps between evaluations; 0 for the last one only. Depends on the algorithm."""
+    eval_episodes: Annotated[Count, Field(le=limits.EPISODES)] = 200
+    """Episodes in each, on fixed seeds that `evaluate` does not use."""
+    stop_at_success: Annotated[Share, Field(gt=0)] | None = None
+    """Stop once an evaluation reaches this success rate."""
+    log_every: Count = 10_000
+    """Timesteps between rows of metrics."""
+    checkpoint_seconds: NonNegative = 30.0
+    """Time between checkpoints."""
+    keep_checkpoints: Count = 3
+    """Checkpoints kept."""
+    central_critic: bool = False
+    """The critic sees `state()` too, as in MAPPO. For `ppo` and `a2c`."""
+    vec_env: Literal["native", "supersuit"] | None = None
+    """`supersuit` trains through PettingZoo and SuperSuit; the default when there are wrappers."""
+    wrappers: list[str | dict[str, dict[str, Any]]] = []
+    """SuperSuit wrappers, innermost first: a name, or `{name: {argument: value}}`."""
+
+
+class Stage(Section):
+    name: str | None = None
+    """Shown in the log."""
+    overrides: dict[str, Any] = {}
+    """Dotted keys under `environment` and `agents` that hold during this stage."""
+    until_success: Share | None = None
+    """Advance at this rolling success rate. Without it the stage lasts to the end."""
+    min_episodes: Count = 100
+    """Episodes to play before advancing."""
+
+
+class Wandb(Section):
+    enabled: bool = False
+    """Log to Weights & Biases."""
+    project: str = "f110-sb3"
+    """W&B project."""
+    entity: str | None = None
+    """W&B team or user."""
+    name: str | None = None
+    """Run name. By default the run folder's."""
+    group: str | None = None
+    """W&B group."""
+    tags: list[str] = []
+    """W&B tags."""
+    notes: str | None = None
+    """W&B notes."""
+    mode: Literal["online", "offline"] | None = None
+    """By default as `WANDB_MODE` says."""
+
+
+class Rendering(Section):
+    enabled: bool = False
+    """Show training in a window. `environment.render` is the same key."""
+    record_video: bool = False
+    """Record one episode at each evaluation."""

@@ -1,0 +1,1 @@
+"""How a defender fails: the kinds of failure, searching for them, and stored cases."""

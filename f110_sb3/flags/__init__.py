@@ -1,0 +1,1 @@
+"""The flags of each verb. Nothing here imports more than ``--help`` needs."""

@@ -1,0 +1,1 @@
+"""The versions of what we store, and the upgrades from each released one."""

@@ -1,0 +1,1 @@
+"""Playing episodes into trajectories, and showing them: frames, videos and bags."""

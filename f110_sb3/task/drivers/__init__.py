@@ -1,1 +1,0 @@
-"""Scripted drivers, and the machinery that puts any driver in a car."""

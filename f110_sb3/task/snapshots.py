@@ -1,0 +1,56 @@
+"""Declared state: what a part of a batch remembers about each world, as named arrays."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from numpy.typing import NDArray
+
+Snapshot = dict[str, NDArray]
+"""Named arrays with a row for each world that was taken. Nothing changes them afterwards.
+
+An array of objects holds plain data: trees of dicts and lists around arrays and JSON values.
+"""
+
+
+class Stateful(Protocol):
+    def snapshot(self, ids: NDArray) -> Snapshot:
+        """A copy of all that is remembered about the worlds ``ids``."""
+
+    def restore(self, ids: NDArray, snapshot: Snapshot) -> None:
+        """Make the worlds ``ids`` what the snapshot's rows were. A single row goes to them all."""
+
+
+class Declared:
+    """A stateful part whose whole state is the live arrays that it names, world axis first."""
+
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        raise NotImplementedError
+
+    def snapshot(self, ids: NDArray) -> Snapshot:
+        return {name: array[ids] for name, array in self.state_arrays().items()}
+
+    def restore(self, ids: NDArray, snapshot: Snapshot) -> None:
+        for name, array in self.state_arrays().items():
+            array[ids] = snapshot[name]
+
+
+def snapshot_parts(parts: Mapping[str, Stateful], ids: NDArray) -> Snapshot:
+    """One snapshot of several parts. Each array is named ``part/array``."""
+    return {
+        f"{prefix}/{name}": array
+        for prefix, part in parts.items()
+        for name, array in part.snapshot(ids).items()
+    }
+
+
+def restore_parts(parts: Mapping[str, Stateful], ids: NDArray, snapshot: Snapshot) -> None:
+    for prefix, part in parts.items():
+        start = f"{prefix}/"
+        own = {
+            name[len(start) :]: rows for name, rows in snapshot.items() if name.startswith(start)
+        }
+        part.restore(ids, own)
+
+
+def rows_of(snapshot: Snapshot, rows: NDArray | slice) -> Snapshot:
+    return {name: array[rows] for name, array in snapshot.items()}
