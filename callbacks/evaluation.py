@@ -1,4 +1,7 @@
-"""Evaluating during training, and keeping the model with the best success rate."""
+"""Evaluating during training, and keeping the best model.
+
+An attacker goes by its strict wins, and any other learner by its success rate.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +12,7 @@ from f110_sb3.callbacks.base import Callback
 from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.evaluate import summarise
+from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.record import film, write_video
 from f110_sb3.models.manifest import Selection, ZipWriter
@@ -17,6 +20,9 @@ from f110_sb3.models.policy import Policy
 from f110_sb3.scenario.load import learners
 from f110_sb3.seeds import SELECTION
 from f110_sb3.tracking.stream import Stream
+
+History = list[list[float]]
+"""[timesteps, rate] of each evaluation so far."""
 
 
 class Diverged(UserError):
@@ -30,18 +36,38 @@ def check_finite(network: torch.nn.Module) -> None:
         )
 
 
+def best_rate(history: History) -> float:
+    return max((rate for _, rate in history), default=0.0)
+
+
 class EvaluationCallback(Callback):
-    """Always on the final task and the same seeds. Equal success rates are ranked by return."""
+    """Always on the final task and the same seeds. Equal scores are ranked by return."""
 
     def __init__(self, scenario: Scenario, stream: Stream, writer: ZipWriter, folder: Path) -> None:
         super().__init__(best=None, history=[])
-        self._scenario, self._stream, self._writer, self._folder = scenario, stream, writer, folder
-        self._player: Player | None = None
+        self._scenario = scenario
+        self._stream = stream
+        self._writer = writer
+        self._folder = folder
 
     @property
-    def history(self) -> list[list[float]]:
-        """[timesteps, success rate] of each evaluation so far."""
+    def history(self) -> History:
+        """The success rates."""
         return self.state["history"]
+
+    @property
+    def strict_history(self) -> History:
+        """The rates of strict wins. Empty unless every evaluation has one.
+
+        A run that began before these were measured thus goes on choosing by its success rate.
+        """
+        strict = self.state.get("strict", [])
+        return strict if len(strict) == len(self.history) else []
+
+    @property
+    def scores(self) -> History:
+        """The rates that choose the best model and stop training."""
+        return self.strict_history or self.history
 
     def _on_rollout_start(self) -> None:
         if self.is_due(self._scenario.training.eval_every):
@@ -51,40 +77,55 @@ class EvaluationCallback(Callback):
         if not self.history or self.history[-1][0] < self.model.num_timesteps:
             self._evaluate()
 
-    def _current_player(self) -> Player:
-        policy = Policy.of(self.model)
-        if self._player is None or policy.normalization:  # its statistics move
-            self._player = Player(
-                Matchup("model", self._scenario, learners(self._scenario), policy)
-            )
-        return self._player
+    def close(self) -> None:
+        """Release what plays the episodes."""
+
+    def _matchup(self) -> Matchup:
+        return Matchup("model", self._scenario, learners(self._scenario), Policy.of(self.model))
 
     def _evaluate(self) -> None:
         check_finite(self.model.policy)
-        player, steps = self._current_player(), self.model.num_timesteps
         seeds = range(SELECTION, SELECTION + self._scenario.training.eval_episodes)
-        report = summarise(self._scenario, player.play(seeds))
-        self.history.append([steps, report["success_rate"]])
+        report = score(self._matchup(), seeds)
+        self._remember(report)
         self._keep_if_best(report)
-        for name in ("success_rate", "mean_return", "mean_steps"):
-            self.logger.record(f"eval/{name}", report[name])
-        for name, count in report["outcomes"].items():
-            self.logger.record(f"eval/outcomes/{name}", count / report["episodes"])
-        self.logger.record("eval/best_success_rate", max(rate for _, rate in self.history))
+        self._log(report)
         if self._scenario.rendering.record_video:
-            path = self._folder / "videos" / f"step_{steps}.mp4"
-            try:
-                write_video(path, *film(player, SELECTION)[1:])
-                self._stream.video(path, steps)
-            except OSError as error:
-                warn(f"training goes on without {path}: {error}")
+            self._record_video()
+
+    def _remember(self, report: dict[str, Any]) -> None:
+        steps = self.model.num_timesteps
+        strict = report.get("strict_success_rate")
+        if strict is not None and len(self.strict_history) == len(self.history):
+            self.state["strict"] = [*self.strict_history, [steps, strict]]
+        self.history.append([steps, report["success_rate"]])
 
     def _keep_if_best(self, report: dict[str, Any]) -> None:
-        result = [report["success_rate"], report["mean_return"]]
-        if self.state["best"] is None or result > self.state["best"]:
-            selection = Selection.model_validate(report | {"first_seed": SELECTION})
-            try:
-                self._writer.save(self.model, self._folder / "best_model.zip", selection)
-                self.state["best"] = result
-            except OSError as error:
-                warn(f"training goes on, but best_model.zip could not be replaced: {error}")
+        result = [self.scores[-1][1], report["mean_return"]]
+        if self.state["best"] is not None and result <= self.state["best"]:
+            return
+        selection = Selection.model_validate(report | {"first_seed": SELECTION})
+        try:
+            self._writer.save(self.model, self._folder / "best_model.zip", selection)
+            self.state["best"] = result
+        except OSError as error:
+            warn(f"training goes on, but best_model.zip could not be replaced: {error}")
+
+    def _log(self, report: dict[str, Any]) -> None:
+        for name in ("success_rate", "strict_success_rate", "mean_return", "mean_steps"):
+            if name in report:
+                self.logger.record(f"eval/{name}", report[name])
+        for name, count in report["outcomes"].items():
+            self.logger.record(f"eval/outcomes/{name}", count / report["episodes"])
+        self.logger.record("eval/best_success_rate", best_rate(self.history))
+        if self.strict_history:
+            self.logger.record("eval/best_strict_success_rate", best_rate(self.strict_history))
+
+    def _record_video(self) -> None:
+        steps = self.model.num_timesteps
+        path = self._folder / "videos" / f"step_{steps}.mp4"
+        try:
+            write_video(path, *film(Player(self._matchup()), SELECTION)[1:])
+            self._stream.video(path, steps)
+        except OSError as error:
+            warn(f"training goes on without {path}: {error}")

@@ -40,7 +40,7 @@ class Training(Section):
     eval_episodes: Annotated[Count, Field(le=limits.EPISODES)] = 200
     """Episodes in each, on fixed seeds that `evaluate` does not use."""
     stop_at_success: Annotated[Share, Field(gt=0)] | None = None
-    """Stop once an evaluation reaches this success rate."""
+    """Stop once an evaluation reaches this success rate. An attacker counts strict wins alone."""
     log_every: Count = 10_000
     """Timesteps between rows of metrics."""
     checkpoint_seconds: NonNegative = 30.0
