@@ -1,9 +1,7 @@
 import base64
 import io
-import json
 import pickle
 import shutil
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +12,7 @@ from scipy import stats
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import VecNormalize
 from support import cli, evaluation, read_csv, read_json, read_metrics, ring, sets, tiny, write_map
+from zips import LeavesAMark, rewritten
 
 import f110_sb3
 from f110_sb3.config import algorithms
@@ -25,22 +24,6 @@ from f110_sb3.seeds import SELECTION
 from f110_sb3.task.actions import Decoder
 
 NORMALISED = ("ppo", "--set=agents.car_0.params.normalize=true")
-
-
-class LeavesAMark:
-    def __reduce__(self):
-        return Path.touch, (Path("mark").absolute(),)
-
-
-def rewritten(source, change_data=None, **members):
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile("changed.zip", "w") as new:
-        data = json.loads(old.read("data"))
-        if change_data:
-            change_data(data)
-        contents = {name: old.read(name) for name in old.namelist()} | {"data": json.dumps(data)}
-        for name, value in (contents | members).items():
-            new.writestr(name, value)
-    return "changed.zip"
 
 
 def test_the_report_has_its_keys_and_an_episode_depends_on_its_seed_alone(trained):
@@ -143,51 +126,6 @@ def test_opening_a_zip_unpickles_nothing_and_leaves_the_generators_alone(trained
     )
     assert "more than tensors" in capsys.readouterr().err
     assert not Path("mark").exists()
-
-
-@pytest.mark.parametrize(
-    "key",
-    [
-        "algorithm",
-        "scenario.agents.car_1.algorithm",
-        "scenario.agents.car_0.reward.heading.type",
-        "scenario.agents.car_0.observation.lidar.type",
-        "scenario.agents.car_0.params.policy_kwargs.activation_fn",
-        "scenario.environment.id",
-    ],
-)
-def test_code_named_in_a_zip_runs_only_with_permission(key, trained, capsys):
-    Path("code.py").write_text("open('mark', 'w').close()\n")
-
-    def plant(data):
-        *parents, last = ["f110_sb3", *key.split(".")]
-        for parent in parents:
-            data = data[parent]
-        data[last] = "code.py:Thing"
-
-    path = rewritten(trained() / "model.zip", plant)
-    for verb in ("evaluate", "record", "export", "audit"):
-        assert cli(verb, path) == 2
-        assert "--allow-plugins" in capsys.readouterr().err
-    assert not Path("mark").exists()
-    cli("evaluate", path, "--allow-plugins")
-    assert "names code" not in capsys.readouterr().err
-    assert Path("mark").exists() == (key != "scenario.environment.id")  # refused for other reasons
-
-
-def test_a_zip_cannot_reach_code_through_a_preset_or_another_zip(trained, capsys):
-    for change in (
-        {"reward": "side.yaml"},
-        {"algorithm": "b.zip", "params": {"allow_plugins": True}},
-    ):
-        path = rewritten(
-            trained() / "model.zip",
-            lambda data, change=change: data["f110_sb3"]["scenario"]["agents"]["car_1"].update(
-                change
-            ),
-        )
-        assert cli("evaluate", path) == 2
-        assert "names code to run" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("cls", [PPO, SAC])

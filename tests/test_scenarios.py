@@ -169,7 +169,6 @@ def test_a_resolved_scenario_loads_back_unchanged_and_takes_no_new_defaults():
         ("agents: {car_0: {params: {policy_kwargs: dict(net_arch=1)}}}", "policy_kwargs"),
         ("agents: {car_0: {params: {activation: rulu}}}", "'relu'"),
         ("agents: {car_0: {params: {lr_actor: 1e-3}}}", "ppo has no such parameter"),
-        ("agents: {car_0: {algorithm: sac, params: {alpha: 0.2, lr_alpha: 1e-3}}}", "no effect"),
         ("agents: {car_0: {algorithm: td3, action: {discrete: true}}}", "needs continuous"),
         ("agents: {car_0: {action: {max_speed: 99}}}", "vehicle's"),
         ("agents: {car_0: {action: {decision_rate: 3}}}", "must divide"),

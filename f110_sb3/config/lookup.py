@@ -14,12 +14,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from f110_sb3.config import paths
+from f110_sb3.config import gate, paths
 from f110_sb3.config.fields import NUMERIC, STRICT
 from f110_sb3.errors import UserError, suggest
 
 _SUPPLIED = ("self", "state", "car")
 """Arguments that the arena passes, so not parameters."""
+ZIP_DRIVER = "f110_sb3.models.driver:ZipDriver"
+"""Our own class, named as a plug-in is so that the layers below it need no torch."""
 
 
 def is_plugin(name: object) -> bool:
@@ -55,6 +57,14 @@ def _import_file(path: Path, source: bytes) -> Any:
 
 
 def load_object(reference: str) -> Any:
+    """The class or function that a scenario names, if the user allows its code to run."""
+    if reference != ZIP_DRIVER:
+        gate.require(reference)
+    return load_shipped(reference)
+
+
+def load_shipped(reference: str) -> Any:
+    """Import without asking. Only for names that are written in this package."""
     location, _, name = reference.rpartition(":")
     with blame(f"importing '{location}'"):
         if location.endswith(".py"):

@@ -1,12 +1,16 @@
 """Other packages' environments, named by `environment.id`, seen as PettingZoo ``ParallelEnv``s."""
 
+import functools
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+import pettingzoo
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import aec_to_parallel
 
+from f110_sb3.config import gate
 from f110_sb3.config.lookup import blame, is_plugin, load_object
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.errors import UserError
@@ -46,23 +50,28 @@ class OneAgent(ParallelEnv):
         self.env.close()
 
 
-def _construct(name: str, kwargs: dict[str, Any]) -> Any:
+def _constructor(name: str) -> Callable[..., object]:
     if is_plugin(name):
-        return load_object(name)(**kwargs)
-    if "." in name and ":" not in name:  # a PettingZoo module, such as mpe2.simple_spread_v3
-        return importlib.import_module(name).parallel_env(**kwargs)
-    registry = getattr(importlib.import_module("pettingzoo"), "parallel_registry", {})
-    if name in registry:
-        return importlib.import_module("pettingzoo").make("parallel", name, **kwargs)
-    return gymnasium.make(name, **kwargs)
+        return load_object(name)
+    if ":" in name:  # Gymnasium imports the module of `module:Name-v0`
+        gate.require(name)
+    elif "." in name:  # a PettingZoo module, such as mpe2.simple_spread_v3
+        gate.require(name)
+        return importlib.import_module(name).parallel_env
+    if name in getattr(pettingzoo, "parallel_registry", {}):
+        return functools.partial(pettingzoo.make, "parallel", name)
+    return functools.partial(gymnasium.make, name)
 
 
 def foreign_env(environment: Environment, render_mode: str | None = None) -> ParallelEnv:
     name = str(environment.id)
+    kwargs = dict(environment.kwargs)
+    if render_mode:
+        kwargs["render_mode"] = render_mode
     with blame(f"environment.id '{name}'"):
-        env = _construct(
-            name, environment.kwargs | ({"render_mode": render_mode} if render_mode else {})
-        )
+        construct = _constructor(name)
+        with gate.following(environment.kwargs):  # they may name a scenario, and it a plug-in
+            env = construct(**kwargs)
         env = aec_to_parallel(env) if isinstance(env, AECEnv) else env
     if isinstance(env, gymnasium.Env):
         return OneAgent(env)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.config import algorithms, paths
-from f110_sb3.config.layers import Draft, dig
+from f110_sb3.config import algorithms, gate, paths
+from f110_sb3.config.layers import Draft, dig, flatten
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import Document
@@ -18,7 +18,15 @@ from f110_sb3.models.params import check_params
 from f110_sb3.models.policy import Policy
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.scenario import defaults
-from f110_sb3.scenario.load import Source, load_scenario, policy_cars, resolve, start_draft, variant
+from f110_sb3.scenario.load import (
+    Source,
+    load_scenario,
+    policy_cars,
+    resolve,
+    stage_scenario,
+    start_draft,
+    variant,
+)
 
 _INTERFACE = ("observation", "frame_stack", "action")
 
@@ -72,46 +80,99 @@ def _borrow(draft: Draft, archive: ModelZip) -> None:
             archive.manifest is not None
             and archive.manifest.scenario["environment"].get("id") is None
         ):
-            borrowed |= archive.vetted({k: archive.agent[k] for k in _INTERFACE if k not in own})
+            borrowed |= {key: archive.agent[key] for key in _INTERFACE if key not in own}
             if "params" not in own and "policy_kwargs" in archive.agent["params"]:
                 borrowed["params"] = {"policy_kwargs": archive.params()["policy_kwargs"]}
         draft.add(Document(str(archive.path), {"agents": {name: borrowed}}))
     if archive.manifest is not None:
         keys = {"wrappers", "central_critic"} - set(written.get("training", {}))
-        training = archive.vetted({key: archive.manifest.scenario["training"][key] for key in keys})
+        training = {key: archive.manifest.scenario["training"][key] for key in keys}
         draft.add(Document(str(archive.path), {"training": training}))
 
 
-def scenario_for(
-    archive: ModelZip, scenario: Source | None, overrides: Mapping[str, Any]
-) -> Scenario:
-    """The zip's own scenario, or another one fitted to it."""
-    if scenario is not None:
-        draft = start_draft(scenario)
-        _borrow(draft, archive)
-    elif archive.manifest is None:
+def _own_scenario(archive: ModelZip, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The zip's scenario, less the drivers that the user replaces: they need not be trusted."""
+    if archive.manifest is None:
         raise UserError(f"{archive.path} was not written by f110-sb3. Give --algo and --scenario.")
+    data = archive.scenario_data()
+    for key in flatten(overrides):
+        *section, last = key.split(".")
+        agent = dig(data, tuple(section))
+        if last == "algorithm" and isinstance(agent, dict):
+            _unseat(agent)
+    return data
+
+
+def _unseat(agent: dict[str, Any]) -> None:
+    agent |= {"algorithm": "parked", "params": {}, "randomize": {}}
+    agent.pop("controller", None)
+
+
+def _keep_interface_only(data: dict[str, Any], learner: str) -> None:
+    """Remove what has no bearing on what the policy observes or commands."""
+    data["curriculum"] = []
+    algorithm = data["agents"][learner]["algorithm"]
+    for agent in data["agents"].values():
+        agent["reward"] = {}
+        if agent["algorithm"] != algorithm:
+            _unseat(agent)
+            agent["observation"] = {"lidar": {}}
+
+
+def _fitted(
+    archive: ModelZip,
+    scenario: Source | None,
+    overrides: Mapping[str, Any],
+    interface_only: bool = False,
+) -> Scenario:
+    """Closes the gate for the rest of the command, unless the zip's code is allowed."""
+    draft = Draft() if scenario is None else start_draft(scenario)
+    # A Scenario that arrives behind a closed gate may be made from a zip, and not by the user.
+    if gate.is_open() or not isinstance(scenario, Scenario):
+        written = Draft()
+        written.layers = list(draft.layers)
+        written.add_overrides(overrides)
+        gate.vouch(written.merged())
+    if not archive.allowed:
+        gate.close(archive.path)
+    if scenario is None:
+        data = _own_scenario(archive, overrides)
+        if interface_only and archive.manifest is not None:
+            _keep_interface_only(data, archive.manifest.agent)
+        draft = start_draft(Document(str(archive.path), data))
     else:
-        data = archive.scenario_data()
-        for key in overrides:  # a driver that the user replaces need not be trusted
-            if key.endswith(".algorithm") and isinstance(
-                old := dig(data, tuple(key.split(".")[:-1])), dict
-            ):
-                old |= {"algorithm": "parked", "params": {}, "randomize": {}}
-        draft = start_draft(Document(str(archive.path), archive.vetted(data)))
+        _borrow(draft, archive)
+    if archive.allowed and archive.manifest is not None:
+        gate.vouch(archive.manifest.scenario, draft.merged())
     own_layers = len(draft.layers)
     draft.add_overrides(overrides)
     return resolve(draft, own_layers, check_params)
 
 
+@gate.command()
+def scenario_for(
+    archive: ModelZip, scenario: Source | None, overrides: Mapping[str, Any]
+) -> Scenario:
+    """A scenario to train the zip further in: its own, or another one fitted to it."""
+    fitted = _fitted(archive, scenario, overrides)
+    for index in range(len(fitted.curriculum)):
+        stage_scenario(fitted, index)
+    return fitted
+
+
+@gate.command()
 def open_matchup(
     name: str,
     scenario: Source | None = None,
     overrides: Mapping[str, Any] | None = None,
     algorithm: str | None = None,
     allow_plugins: bool = False,
+    vecnormalize: Path | None = None,
+    interface_only: bool = False,
 ) -> Matchup:
+    """``interface_only`` leaves out the opponents and rewards of a zip, and their code."""
     overrides = overrides or {}
+    gate.vouch(name, algorithm)
     if algorithms.canonical(name) in DRIVERS or is_plugin(name):
         if algorithm is not None:
             raise UserError(f"--algo names the algorithm of a zip, and '{name}' is a driver")
@@ -123,8 +184,11 @@ def open_matchup(
         )
         matchup = Matchup(name, task, policy_cars(task)).driven_by(name)
         return matchup.changed(seated | own) if own else matchup
-    archive = ModelZip(find_zip(name), allow_plugins, algorithm)
-    task = scenario_for(archive, scenario, overrides)
+    path = find_zip(name)
+    if allow_plugins:
+        gate.permit(path)
+    archive = ModelZip(path, allow_plugins, algorithm)
+    task = _fitted(archive, scenario, overrides, interface_only)
     policy, cars = archive.policy(*policy_spaces(task)), policy_cars(task)
     if archive.manifest is not None and task.environment.id is None:
         agent = task.agents[f"car_{cars[0]}"]

@@ -126,6 +126,8 @@ def build_model(
         policy = CentralCriticPolicy
         arguments["policy_kwargs"] = policy_kwargs | {"state_size": state_size}
     rates = {k: FloatSchedule(_schedule(arguments.pop(k))) for k in _OWN_RATES if k in arguments}
+    if not isinstance(arguments.get("ent_coef", "auto"), str):
+        rates.pop("lr_alpha", None)  # a fixed alpha has no optimiser, as check_params has warned
     kind, deviation = arguments.pop("noise_type", "normal"), arguments.pop("noise_std", 0.0)
     if deviation:
         arguments["action_noise"] = _action_noise(kind, deviation, env.action_space)

@@ -32,6 +32,7 @@ class Selection(BaseModel):
     episodes: int
     success_rate: float
     mean_return: float
+    strict_success_rate: float | None = None
 
 
 class PackedMap(BaseModel):

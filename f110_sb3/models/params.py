@@ -22,15 +22,16 @@ from f110_sb3.config.fields import (
     Share,
     Whole,
 )
-from f110_sb3.config.lookup import find_part, load_object
+from f110_sb3.config.lookup import find_part, load_object, load_shipped
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.yaml_io import Key
-from f110_sb3.errors import UserError, suggest
+from f110_sb3.errors import UserError, suggest, warn
 
 
 def algorithm_class(name: str) -> type[BaseAlgorithm]:
-    shipped = name in algorithms.names()
-    return load_object(algorithms.entry(name).implementation if shipped else name)
+    if name in algorithms.names():
+        return load_shipped(algorithms.entry(name).implementation)
+    return load_object(name)
 
 
 def policy_name(cls: type[BaseAlgorithm]) -> str:
@@ -210,7 +211,7 @@ def _check_together(cls: type[BaseAlgorithm], params: dict[str, Any]) -> None:
     if "gradient_steps" in params and "updates_per_transition" in params:
         raise UserError("give gradient_steps or updates_per_transition, not both")
     if "lr_alpha" in params and not isinstance(params.get("ent_coef", "auto"), str):
-        raise UserError("lr_alpha has no effect with a fixed alpha. Set alpha: auto, or remove it.")
+        warn("lr_alpha has no effect with a fixed alpha. Set alpha: auto, or remove it.")
     if "noise_type" in params and "noise_std" not in params:
         raise UserError("noise_type needs noise_std")
     layers = (params.get("policy_kwargs") or {}).get("net_arch")

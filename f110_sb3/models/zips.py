@@ -13,7 +13,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,9 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from f110_sb3 import limits
-from f110_sb3.config import algorithms, paths
-from f110_sb3.config.layers import dig, leaves
-from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config import algorithms, gate, paths
+from f110_sb3.config.layers import dig
+from f110_sb3.config.lookup import find_part
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.environment import Environment, MapOptions
@@ -44,26 +44,9 @@ from f110_sb3.models.policy import Policy
 from f110_sb3.sim.maps.load import load_track
 from f110_sb3.sim.maps.track import digest_of
 from f110_sb3.storage import atomic, cache_dir, check_format
+from f110_sb3.task.observation_terms import OBSERVATION_TERMS
 
-_FREE_TEXT = {("experiment",), ("wandb",)}
 _TRAINING_ONLY = ("buffer_size", "device", "train_freq", "updates_per_transition", "verbose")
-
-
-def named_code(data: Any) -> list[str]:
-    """Everything in scenario data that would make us import a module."""
-    found = []
-    for key, value in leaves(data):
-        if key[:1] in _FREE_TEXT:
-            continue
-        name = str(key[-1]).rpartition(".")[2] if key else ""
-        found += [part for part in key if is_plugin(part)]
-        if is_plugin(value) or (name == "id" and re.search(r"[:.]", str(value))):
-            found.append(value)
-        elif name in ("preset", "reward", "observation") and value:
-            found.append(f"whatever the preset {value} names")
-        elif name == "allow_plugins" and value:
-            found.append("the plug-ins of another zip")
-    return list(dict.fromkeys(found))
 
 
 @contextmanager
@@ -105,7 +88,9 @@ class ModelZip:
         self, path: Path, allow_plugins: bool = False, algorithm: str | None = None
     ) -> None:
         """``algorithm`` is needed only for a zip without a manifest."""
-        self.path, self._allow_plugins = path, allow_plugins
+        self.path = path
+        shipped = paths.portable(path).startswith(paths.ZOO_PREFIX)
+        self.allowed = shipped or (allow_plugins and gate.is_permitted(path))
         self.manifest: Manifest | None = None
         with reading(path) as archive:
             self._data = dict(json.loads(_member(archive, "data")))
@@ -120,31 +105,29 @@ class ModelZip:
 
     @property
     def algorithm(self) -> str:
-        name = self._given or (
-            self.manifest and self.vetted({"algorithm": self.manifest.algorithm})["algorithm"]
-        )
+        name = self._given or (self.manifest and self.manifest.algorithm)
         if not name:
             raise UserError(
                 f"{self.path} was not written by f110-sb3, so it names neither its algorithm nor "
                 "its scenario. Give --algo and --scenario."
             )
-        if not algorithms.is_learner(name):
+        with gate.reading(self.path, self.allowed or bool(self._given)):
+            known = algorithms.is_learner(name)
+        if not known:
             raise UserError(f"unknown algorithm '{name}'. {suggest(name, algorithms.names())}")
         return str(name)
 
-    def vetted(self, data: Any) -> Any:
-        """A copy of data from the zip, if using it runs no code that the user has not allowed."""
-        if not self._allow_plugins and (code := named_code(data)):
-            raise UserError(
-                f"{self.path} names code to run: {', '.join(code)}. If you trust it, pass "
-                "--allow-plugins (for a zip in a scenario: params: {allow_plugins: true})."
-            )
-        return copy.deepcopy(data)
+    def trusting(self) -> AbstractContextManager[None]:
+        """Build what the zip describes inside this. Its code runs only if the user allowed it."""
+        return gate.reading(self.path, self.allowed)
 
     def learner(self) -> tuple[Agent, Vehicle]:
         """How the policy's car observed and acted in training."""
         assert self.manifest is not None
-        needed = self.vetted({k: v for k, v in self.agent.items() if k != "reward"})
+        needed = copy.deepcopy({k: v for k, v in self.agent.items() if k != "reward"})
+        with self.trusting():
+            for name, term in needed.get("observation", {}).items():
+                find_part(term.get("type") or name, OBSERVATION_TERMS, "observation term")
         try:
             vehicle = (
                 self.manifest.scenario["environment"]["vehicle_params"] | needed["vehicle_params"]
@@ -169,7 +152,7 @@ class ModelZip:
             warn(f"{self.path} was trained with lidar_fov {trained['lidar_fov']}")
 
     def scenario_data(self) -> dict[str, Any]:
-        """The scenario, not yet vetted. A map that has moved or changed is unpacked."""
+        """The scenario. A map that has moved or changed is unpacked."""
         assert self.manifest is not None
         data = copy.deepcopy(self.manifest.scenario)
         environment = data["environment"]
@@ -207,7 +190,7 @@ class ModelZip:
     def params(self) -> dict[str, Any]:
         """The parameters that shape the network."""
         if self.manifest is not None:
-            params = self.vetted(self.agent["params"])
+            params = copy.deepcopy(self.agent["params"])
         else:
             params = {"policy_kwargs": _plain_policy_kwargs(self._data.get("policy_kwargs") or {})}
             params |= {"use_sde": True} if self._data.get("use_sde") else {}
@@ -215,9 +198,9 @@ class ModelZip:
             params |= (
                 {"dueling": head["dueling"], "noisy": bool(head["noise_sigma"])} if head else {}
             )
-            params = self.vetted(params)
         problems = Problems(lambda key: f"{self.path} (as {self.algorithm})")
-        check_params(problems, (), self.algorithm, params)
+        with gate.command(self._given), self.trusting():
+            check_params(problems, (), self.algorithm, params)
         problems.raise_any()
         return dict(params)
 

@@ -1,0 +1,136 @@
+"""Code that a zip names runs only with permission. Code that the user names needs none."""
+
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import cli, write
+from zips import with_keys
+
+import f110_sb3
+from f110_sb3.config import gate
+from f110_sb3.config.lookup import load_object
+from f110_sb3.errors import Notice
+from f110_sb3.evaluation.matchup import open_matchup
+
+DEFENDER = "scenario.agents.car_1"
+SEATED = {f"{DEFENDER}.algorithm": "mine.py:drive", f"{DEFENDER}.params": {}}
+ONE = "--episodes=1"
+
+
+@pytest.fixture
+def model(trained, tmp_path):
+    """A zip, beside a plug-in that leaves a mark when it is imported."""
+    plugin = f"open({str(tmp_path / 'mark')!r}, 'w').close()\n"
+    write("mine.py", plugin + "def drive(scan, speed):\n    return 0.0, 1.0\n")
+    write("nested.yaml", "agents: {car_1: {algorithm: 'mine.py:drive'}}")
+    write("side.yaml", "extra: {type: 'mine.py:drive'}")
+    return trained() / "model.zip"
+
+
+def ran():
+    return Path("mark").exists()
+
+
+def in_another_env(name, **kwargs):
+    learner = {"algorithm": "ppo"}
+    return {
+        "scenario.environment": {"id": name, "kwargs": kwargs},
+        "maps": {},
+        "scenario.agents": {"car_0": learner | {"params": {}}},
+    }
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"algorithm": "mine.py:drive"},
+        SEATED,
+        {"scenario.agents.car_0.reward.heading.type": "mine.py:drive"},
+        {"scenario.agents.car_0.observation.lidar.type": "mine.py:drive"},
+        {"scenario.agents.car_0.params.policy_kwargs.activation_fn": "mine.py:drive"},
+        {f"{DEFENDER}.reward": "side.yaml"},
+        in_another_env("mine.py:drive"),
+        in_another_env("mine:Env-v0"),
+        in_another_env("mine.module_v0"),
+        in_another_env("F110Gaplock-v0", scenario="nested.yaml"),
+        in_another_env("F110Gaplock-v0", overrides={"agents.car_1.algorithm": "mine.py:drive"}),
+    ],
+)
+def test_code_that_a_zip_names_runs_only_with_permission(changes, model, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    path = with_keys(model, changes)
+    for verb in ("evaluate", "record", "audit"):
+        assert cli(verb, path) == 2
+        assert "--allow-plugins" in capsys.readouterr().err
+    assert not ran()
+    cli("evaluate", path, "--allow-plugins", ONE)
+    assert "names code" not in capsys.readouterr().err
+    assert ran()
+
+
+def test_a_zip_cannot_give_permission_to_another(model, capsys):
+    with_keys(model, {"scenario.agents.car_0.observation.lidar.type": "mine.py:drive"}, "b.zip")
+    seat = {f"{DEFENDER}.algorithm": "b.zip", f"{DEFENDER}.params": {"allow_plugins": True}}
+    assert cli("evaluate", with_keys(model, seat), ONE) == 2
+    assert "names code to run" in capsys.readouterr().err
+    assert not ran()
+    own = ["--set=agents.car_1.algorithm=b.zip", "--set=agents.car_1.params.allow_plugins=true"]
+    cli("evaluate", model, ONE, *own)
+    assert ran()
+
+
+def test_a_curriculum_stage_is_refused_before_training_starts(model, capsys):
+    stage = {"overrides": {"agents.car_1.algorithm": "mine.py:drive"}}
+    path = with_keys(model, {"scenario.curriculum": [stage]})
+    assert cli("train", "--checkpoint", path, "--out=run") == 2
+    assert "--allow-plugins" in capsys.readouterr().err
+    assert not ran()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--set=agents.car_1.algorithm=mine.py:drive"],
+        ["--scenario=nested.yaml"],
+        ["--scenario=outer.yaml"],
+    ],
+)
+def test_code_that_the_user_names_needs_no_flag(flags, model):
+    write("outer.yaml", "environment: {id: F110Gaplock-v0, kwargs: {scenario: nested.yaml}}")
+    assert cli("evaluate", model, ONE, *flags) == 0
+    assert ran()
+
+
+def test_export_needs_no_code_but_the_policys_own(model, capsys):
+    unused = SEATED | {"scenario.agents.car_0.reward.heading.type": "mine.py:drive"}
+    assert cli("export", with_keys(model, unused)) == 0
+    used = {"scenario.agents.car_0.observation.lidar.type": "mine.py:drive"}
+    assert cli("export", with_keys(model, used)) == 2
+    assert "--allow-plugins" in capsys.readouterr().err
+    assert not ran()
+
+
+def test_the_gate_stays_closed_for_the_command_and_its_workers_and_no_longer(model):
+    with gate.command():
+        open_matchup(str(model))
+        with pytest.raises(gate.CodeRefused):
+            load_object("mine.py:drive")
+        with pytest.raises(gate.CodeRefused, match=r"node driver\.js"):
+            gate.require(["node", "driver.js"])
+        job = pickle.loads(pickle.dumps(gate.carried(load_object)))  # noqa: S301
+    with ThreadPoolExecutor(1) as workers, pytest.raises(gate.CodeRefused):
+        workers.submit(job, "mine.py:drive").result()
+    assert not ran()
+    f110_sb3.make_vec_env("nested.yaml").close()
+    assert ran()
+
+
+def test_a_folders_code_is_named_before_it_runs(model):
+    with gate.command(), pytest.warns(Notice, match=r"runs/a runs .* mine\.py:drive"):
+        gate.announce("runs/a")
+        gate.require("mine.py:drive")
+    assert not ran()
