@@ -10,9 +10,9 @@ from f110_sb3.config.fields import STRICT, NonNegative, Number, Section
 from f110_sb3.config.lookup import blame, find_part, parameter_model
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema import Scenario
-from f110_sb3.config.schema.agent import Action, Agent
+from f110_sb3.config.schema.agent import Action, Agent, PoolMember
 from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment
-from f110_sb3.config.schema.vehicle import Vehicle
+from f110_sb3.config.schema.vehicle import TYRE_KEYS, Vehicle
 from f110_sb3.config.yaml_io import Key
 from f110_sb3.errors import suggest
 from f110_sb3.task.actions import is_discrete, top_speed
@@ -57,24 +57,39 @@ def check_terms(problems: Problems, key: Key, sections: Any, task: Task) -> None
                     construct(part, params, skip=1)
 
 
-def _check_action(
-    problems: Problems, key: Key, agent: Agent, vehicle: Vehicle, period: float
-) -> None:
-    action, top = agent.action, top_speed(agent, vehicle)
+def _check_rate(problems: Problems, key: Key, rate: float | None, environment: Environment) -> None:
+    slowest = 1 / (environment.max_steps * environment.timestep)
+    fastest = 1 / environment.timestep
+    if rate is not None and not slowest * (1 - 1e-9) <= rate <= fastest * (1 + 1e-9):
+        problems.add(
+            (*key, "decision_rate"),
+            f"must be from {slowest:g} Hz, once an episode, to {fastest:g} Hz, once a physics "
+            f"step (got {rate:g}). Change it, or environment.max_steps or timestep.",
+        )
+
+
+def _check_rates(problems: Problems, key: Key, agent: Agent, environment: Environment) -> None:
+    _check_rate(problems, (*key, "action"), agent.action.decision_rate, environment)
+    if agent.algorithm != "pool":
+        return
+    members = agent.params.get("members")
+    for index, member in enumerate(members if isinstance(members, list) else ()):
+        place = (*key, "params", "members", index)
+        if valid := problems.validate(PoolMember, member, place):
+            _check_rate(problems, place, valid.decision_rate, environment)
+
+
+def _check_action(problems: Problems, key: Key, agent: Agent, vehicle: Vehicle) -> None:
+    action = agent.action
+    top = top_speed(agent, vehicle)
     if not vehicle.v_min <= action.min_speed < top <= vehicle.v_max:
         problems.add(
             key,
             f"min_speed {action.min_speed} to max_speed {top} must be a rising range within the "
             f"vehicle's {vehicle.v_min} to {vehicle.v_max} m/s",
         )
-    if action.decision_rate is not None:
-        periods = 1 / (action.decision_rate * period)
-        if round(periods) < 1 or abs(periods / round(periods) - 1) > 0.01:
-            problems.add(
-                (*key, "decision_rate"),
-                f"must divide the control rate, {1 / period:g} Hz. Change it or action_repeat.",
-            )
-    kind, discrete = algorithms.action_kind(agent.algorithm), is_discrete(agent)
+    kind = algorithms.action_kind(agent.algorithm)
+    discrete = is_discrete(agent)
     if kind == ("continuous" if discrete else "discrete"):
         problems.add(
             key, f"{agent.algorithm} needs {kind} actions. Remove discrete and action_set."
@@ -103,7 +118,8 @@ def _check_cast(problems: Problems, scenario: Scenario, task: Task) -> None:
                 ("agents",), f"{scenario.environment.task} needs a car with role {role}.{alone}"
             )
     for name, agent in scenario.agents.items():
-        key, others = ("agents", name), [other for other in roles if other != name]
+        key = ("agents", name)
+        others = [other for other in roles if other != name]
         if agent.role not in task.roles:
             problems.add((*key, "role"), f"not a role in this task. {suggest('', task.roles)}")
         if agent.role == task.principal and task.rival in roles.values():
@@ -139,16 +155,44 @@ def _check_environment(problems: Problems, environment: Environment, cars: int) 
         )
 
 
+def _check_tyres(problems: Problems, scenario: Scenario, vehicles: list[Vehicle]) -> None:
+    """Refuse the coefficients of a tyre model that no car ever has."""
+    randomize = scenario.environment.randomize
+    in_use = randomize.tyre or [vehicle.tyre for vehicle in vehicles]
+    shared = scenario.environment.vehicle_params.model_dump()
+    sections: dict[Key, dict[str, Any]] = {
+        ("environment", "vehicle_params"): shared,
+        ("environment", "randomize"): randomize.model_dump(exclude_none=True),
+    }
+    for name, agent in scenario.agents.items():
+        sections["agents", name, "vehicle_params"] = agent.vehicle_params
+    usual = Vehicle().model_dump()
+    for tyre in TYRE_KEYS.keys() - set(in_use):
+        for key, section in sections.items():
+            for name in TYRE_KEYS[tyre]:
+                if section.get(name, usual[name]) != usual[name]:
+                    problems.add(
+                        (*key, name),
+                        f"has no effect, because no car has `tyre: {tyre}`. Set it, or drop this.",
+                    )
+
+
 def check_agreement(problems: Problems, scenario: Scenario) -> None:
-    environment, experiment = scenario.environment, scenario.experiment
+    environment = scenario.environment
+    experiment = scenario.experiment
     if experiment.episodes and experiment.timesteps:
         problems.add(("experiment",), "give episodes or timesteps, not both")
     _check_environment(problems, environment, len(scenario.agents))
     if environment.id is not None:
         return
     _check_cast(problems, scenario, TASKS[environment.task])
+    vehicles = []
     for name, agent in scenario.agents.items():
         key = ("agents", name)
+        _check_rates(problems, key, agent, environment)
         merged = environment.vehicle_params.model_dump() | agent.vehicle_params
         if vehicle := problems.validate(Vehicle, merged, (*key, "vehicle_params")):
-            _check_action(problems, (*key, "action"), agent, vehicle, environment.period)
+            _check_action(problems, (*key, "action"), agent, vehicle)
+            vehicles.append(vehicle)
+    if len(vehicles) == len(scenario.agents):
+        _check_tyres(problems, scenario, vehicles)

@@ -20,7 +20,16 @@ from f110_sb3.config.fields import (
     Share,
 )
 from f110_sb3.config.schema.lidar import Beams, FieldOfView, Offset, Reach
-from f110_sb3.config.schema.vehicle import Friction, Vehicle
+from f110_sb3.config.schema.vehicle import (
+    Acceleration,
+    Friction,
+    Tyre,
+    TyreCurvature,
+    TyrePeak,
+    TyreShape,
+    TyreStiffness,
+    Vehicle,
+)
 
 Width = Annotated[float, Field(ge=1, le=6), NUMERIC]
 Length = Annotated[float, Field(ge=50, le=1000), NUMERIC]
@@ -97,6 +106,28 @@ class Randomize(Section):
     """Range for `lidar_noise`."""
     lidar_dropout: Annotated[tuple[Share, Share], ORDERED] | None = None
     """Range for `lidar_dropout`."""
+    a_max: Annotated[tuple[Acceleration, Acceleration], ORDERED] | None = None
+    """Range for every car's `a_max`."""
+    steering_lag: Annotated[tuple[Delay, Delay], ORDERED] | None = None
+    """Range for every car's `steering_lag`."""
+    tyre: Annotated[list[Tyre], Field(min_length=1, max_length=100)] | None = None
+    """Tyre models, of which one is drawn for every car. Repeat one to make it likelier."""
+    B_f: Annotated[tuple[TyreStiffness, TyreStiffness], ORDERED] | None = None
+    """Range for every car's `B_f`."""
+    C_f: Annotated[tuple[TyreShape, TyreShape], ORDERED] | None = None
+    """Range for every car's `C_f`."""
+    D_f: Annotated[tuple[TyrePeak, TyrePeak], ORDERED] | None = None
+    """Range for every car's `D_f`."""
+    E_f: Annotated[tuple[TyreCurvature, TyreCurvature], ORDERED] | None = None
+    """Range for every car's `E_f`."""
+    B_r: Annotated[tuple[TyreStiffness, TyreStiffness], ORDERED] | None = None
+    """Range for every car's `B_r`."""
+    C_r: Annotated[tuple[TyreShape, TyreShape], ORDERED] | None = None
+    """Range for every car's `C_r`."""
+    D_r: Annotated[tuple[TyrePeak, TyrePeak], ORDERED] | None = None
+    """Range for every car's `D_r`."""
+    E_r: Annotated[tuple[TyreCurvature, TyreCurvature], ORDERED] | None = None
+    """Range for every car's `E_r`."""
 
 
 def _shape(value: Any) -> str:
@@ -151,7 +182,7 @@ class Environment(Section):
     latency: Delay = 0.0
     """Delay on both commands of every car, added to `steering_delay`, s."""
     vehicle_params: Vehicle = Vehicle()
-    """All cars. Takes `preset`: `f110` or `limo`."""
+    """All cars. Takes `preset`: `f110`, `f110_real` or `limo`."""
     randomize: Randomize = Randomize()
     """Ranges drawn for each episode, in place of the fixed values."""
     id: str | None = None
