@@ -1,0 +1,17 @@
+trials: 24
+timesteps: 300000
+parameters:
+  tuned.params.learning_rate: {low: 0.0004, high: 0.004, log: true, falling: true}
+  tuned.params.n_steps:
+    choices: [16, 32]
+  tuned.params.n_epochs:
+    choices: [5, 10]
+  tuned.params.gae_lambda: {low: 0.8, high: 0.98}
+  tuned.params.policy_kwargs.log_std_init: {low: -1.2, high: -0.3}
+  tuned.params.hidden_dims:
+    choices:
+    - [64, 64]
+    - [128, 128]
+  tuned.params.gamma: {low: 0.94, high: 0.99}
+  tuned.reward.terminal.self_crash: {low: -5.0, high: -1.0}
+  tuned.reward.forcing.clearance.weight: {low: 1.0, high: 3.0}
