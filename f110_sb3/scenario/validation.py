@@ -15,6 +15,7 @@ from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment
 from f110_sb3.config.schema.vehicle import TYRE_KEYS, Vehicle
 from f110_sb3.config.yaml_io import Key
 from f110_sb3.errors import suggest
+from f110_sb3.scenario.starts import check_starts
 from f110_sb3.task.actions import is_discrete, top_speed
 from f110_sb3.task.observation_terms import OBSERVATION_TERMS
 from f110_sb3.task.parts import COMMON_KEYS, construct
@@ -144,8 +145,6 @@ def _check_environment(problems: Problems, environment: Environment, cars: int) 
         return
     for key in changed & FOREIGN_KEYS:
         problems.add(("environment", key), "has no effect without environment.id")
-    if environment.spawn_points is not None and len(environment.spawn_points) != cars:
-        problems.add(("environment", "spawn_points"), f"give one for each of the {cars} cars")
     if environment.survive_time and environment.task != "gaplock":
         problems.add(("environment", "survive_time"), "applies to gaplock only")
     options = environment.map_options
@@ -196,3 +195,4 @@ def check_agreement(problems: Problems, scenario: Scenario) -> None:
             vehicles.append(vehicle)
     if len(vehicles) == len(scenario.agents):
         _check_tyres(problems, scenario, vehicles)
+        check_starts(problems, scenario, vehicles)

@@ -1,4 +1,4 @@
-"""Where the cars start."""
+"""How an episode starts: where the cars are, how fast they roll, and which boxes stand."""
 
 import math
 
@@ -6,75 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.environment import Environment
+from f110_sb3.config.schema.starts import SpawnPoint, SpawnSet
 from f110_sb3.errors import UserError, suggest
-from f110_sb3.sim.atlas import Atlas
-from f110_sb3.sim.contact import Body, bodies_overlap, hits_wall
-from f110_sb3.sim.jit import kernel
+from f110_sb3.sim import streams
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.sim.simulator import Simulator, Starts
-from f110_sb3.sim.streams import stream, uniform
+from f110_sb3.task import placing
+from f110_sb3.task.obstacles import Boxes
 
-MARGIN = 0.1
-"""m. A drawn start nearer than this to a wall or a car is drawn again."""
 RUN_UP = 30.0
 """m. On an open track, starts leave this much before the finish, or half of the track."""
-_PLACES, _TRIES = 100, 20
-_STREAM = stream("spawn")
-
-
-@kernel
-def _body(pose: NDArray, size: NDArray, margin: float) -> Body:
-    return pose[0], pose[1], pose[2], size[0] / 2 + margin, size[1] / 2 + margin
-
-
-@kernel
-def _fits(atlas: Atlas, index: int, poses: NDArray, sizes: NDArray, c: int, margin: float) -> bool:
-    """Whether car ``c`` is clear of the walls and of the cars before it."""
-    body = _body(poses[c], sizes[c], margin)
-    for other in range(c):
-        if bodies_overlap(body, _body(poses[other], sizes[other], 0.0)):
-            return False
-    return not hits_wall(atlas, atlas.maps[index], body)
-
-
-@kernel
-def _within(bounds: NDArray, seed: int, index: int) -> float:
-    return bounds[0] + (bounds[1] - bounds[0]) * uniform(seed, _STREAM, index)
-
-
-@kernel
-def _draw(
-    atlas: Atlas,
-    world: NDArray,
-    ids: NDArray,
-    starts: NDArray,
-    ranges: NDArray,
-    sizes: NDArray,
-    out: NDArray,
-) -> int:
-    """Fill ``out`` with poses. Returns the map that had no room for them, or -1."""
-    for n in range(len(ids)):
-        seed, index = world[ids[n]].seed, world[ids[n]].map
-        m, draws, placed = atlas.maps[index], 0, 0
-        for _ in range(_PLACES):
-            start, draws, placed = _within(starts[index], seed, draws), draws + 1, 0
-            for _ in range(_TRIES * len(sizes)):
-                s = start + _within(ranges[placed, 0], seed, draws)
-                s = s % m.length if m.closed else s
-                node = atlas.nodes[m.line + min(max(int(s / m.length * m.nodes), 0), m.nodes - 1)]
-                lateral, pose = _within(ranges[placed, 1], seed, draws + 1), out[n, placed]
-                pose[0] = node.x + (s - node.s) * node.dx - lateral * node.dy
-                pose[1] = node.y + (s - node.s) * node.dy + lateral * node.dx
-                pose[2] = node.yaw + _within(ranges[placed, 2], seed, draws + 2)
-                draws += 3
-                placed += _fits(atlas, index, out[n], sizes, placed, MARGIN)
-                if placed == len(sizes):
-                    break
-            if placed == len(sizes):
-                break
-        if placed < len(sizes):
-            return index
-    return -1
+_UNDERFOOT = {placing.ON_WALL: "a wall", placing.ON_CAR: "another car", placing.ON_BOX: "a box"}
 
 
 def _start_range(track: Track, behind: float) -> tuple[float, float]:
@@ -91,69 +34,122 @@ def _start_range(track: Track, behind: float) -> tuple[float, float]:
         return (distance_to(np.array(track.spawns[track.start][:2])),) * 2
     if line.closed or track.finish is None:
         return 0.0, line.length
-    first, finish = 1.0 + behind, distance_to(track.finish.mean(axis=0))
+    first = 1.0 + behind
+    finish = distance_to(track.finish.mean(axis=0))
     return first, max(finish - min(RUN_UP, finish / 2), first)
 
 
+def _spawn_sets(environment: Environment) -> dict[str, SpawnSet]:
+    """The ways in which an episode may start, by the key that an error should name."""
+    if environment.spawn_pool is None:
+        return {"environment.spawn_points": SpawnSet(points=environment.spawn_points)}
+    return {
+        f"environment.spawn_pool.{index}" + (f" ({entry.name})" if entry.name else ""): entry
+        for index, entry in enumerate(environment.spawn_pool)
+    }
+
+
 def obstacle_count(scenario: Scenario) -> int:
-    """The boxes in each world."""
-    return 0
+    """The most boxes that a world can hold."""
+    obstacles = scenario.environment.obstacles
+    return len(obstacles.fixed) + obstacles.count[1]
 
 
 class Spawner:
     def __init__(self, scenario: Scenario, simulator: Simulator) -> None:
         self._simulator = simulator
-        vehicles = [scenario.vehicle(name) for name in scenario.agents]
-        self._sizes = np.array([(vehicle.length, vehicle.width) for vehicle in vehicles])
-        rules = [agent.spawn for agent in scenario.agents.values()]
-        self._ranges = np.array([(rule.ahead, rule.lateral, rule.yaw) for rule in rules], float)
-        behind = max(-self._ranges[:, 0].min(), 0.0)
-        self._starts = np.array([_start_range(track, behind) for track in simulator.tracks])
-        self._unlined = [track for track in simulator.tracks if track.centerline is None]
-        self._fixed = None
-        if (points := scenario.environment.spawn_points) is not None:
-            self._fixed = np.array([self._look_up(points, i) for i in range(len(self._starts))])
+        tracks = simulator.tracks
+        self._boxes = Boxes(scenario.environment.obstacles, tracks, simulator.atlas)
+        self._unlined = [track for track in tracks if track.centerline is None]
 
-    def _look_up(self, points: list[str | tuple[float, float, float]], index: int) -> NDArray:
+        vehicles = [scenario.vehicle(name) for name in scenario.agents]
+        spawns = [agent.spawn for agent in scenario.agents.values()]
+        ranges = np.array([(spawn.ahead, spawn.lateral, spawn.yaw) for spawn in spawns], float)
+        behind = max(-ranges[:, 0].min(), 0.0)
+        self._rule = placing.CarRule(
+            starts=np.array([_start_range(track, behind) for track in tracks]),
+            ranges=ranges,
+            sizes=np.array([(vehicle.length, vehicle.width) for vehicle in vehicles]),
+            fixed_boxes=self._boxes.fixed,
+        )
+
+        sets = _spawn_sets(scenario.environment)
+        weights = np.array([entry.weight for entry in sets.values()])
+        self._thresholds = np.cumsum(weights / weights.sum())[:-1]
+        self._by_rule = np.array([entry.points is None for entry in sets.values()])
+        self._poses = np.zeros((len(sets), len(tracks), len(spawns), 3))
+        for row, (key, entry) in enumerate(sets.items()):
+            if entry.points is not None:
+                self._poses[row] = [self._look_up(key, entry.points, i) for i in range(len(tracks))]
+        own_speeds = [spawn.speed for spawn in spawns]
+        self._speeds = np.array([entry.speeds or own_speeds for entry in sets.values()], float)
+        self._rolling = bool(self._speeds.any())
+
+    def _look_up(self, key: str, points: list[SpawnPoint], index: int) -> NDArray:
         track = self._simulator.tracks[index]
         for point in points:
             if isinstance(point, str) and point not in track.spawns:
                 hint = suggest(point, track.spawns) if track.spawns else "Give [x, y, yaw] instead."
-                raise UserError(
-                    f"environment.spawn_points: map '{track.name}' has no spawn '{point}'. {hint}"
-                )
+                raise UserError(f"{key}: map '{track.name}' has no spawn '{point}'. {hint}")
         poses = np.array([track.spawns[p] if isinstance(p, str) else p for p in points], float)
-        for car, point in enumerate(points):
-            if not _fits(self._simulator.atlas, index, poses, self._sizes, car, 0.0):
-                raise UserError(
-                    f"environment.spawn_points: at {point}, car_{car} overlaps a wall or another "
-                    f"car on map '{track.name}'. See the map with `f110-sb3 check --plot`."
-                )
+        self._require_room(key, index, poses, np.arange(len(poses)))
         return poses
 
-    def draw(self, ids: NDArray, poses: NDArray | None = None) -> Starts:
-        """The starts for the seeds and maps that the worlds now have, unless given ``poses``."""
-        if poses is None:
-            poses = self._poses(ids)
-        return Starts(poses, np.zeros(poses.shape[:2]), np.zeros((len(ids), 0, 5)))
+    def _require_room(self, source: str, index: int, poses: NDArray, cars: NDArray) -> None:
+        """Refuse exact ``poses`` in which one of ``cars`` would start out crashed."""
+        atlas = self._simulator.atlas
+        for count, car in enumerate(cars, start=1):
+            placed = cars[:count]
+            sizes = self._rule.sizes[placed]
+            found = placing.overlap(atlas, index, poses[placed], sizes, self._boxes.fixed, 0.0)
+            if found != placing.CLEAR:
+                raise UserError(
+                    f"{source}: at {poses[car].round(3).tolist()}, car_{car} overlaps "
+                    f"{_UNDERFOOT[found]} on map '{self._simulator.tracks[index].name}'. "
+                    "See the map with `f110-sb3 check --plot`."
+                )
 
-    def _poses(self, ids: NDArray) -> NDArray:
-        """(len(ids), cars, 3) poses for the seeds and maps that the worlds now have."""
-        atlas, world = self._simulator.atlas, self._simulator.worlds.world
-        if self._fixed is not None:
-            return self._fixed[world["map"][ids]]
-        if self._unlined:
+    def draw(self, ids: NDArray, poses: NDArray | None = None) -> Starts:
+        """The starts for the seeds and maps that the worlds now have, at ``poses`` if given."""
+        worlds = self._simulator.worlds
+        maps = worlds.world["map"][ids]
+        seeds = worlds.world["seed"][ids]
+        sets = self._draw_sets(seeds)
+        if poses is None:
+            poses = self._draw_poses(sets, maps, seeds)
+        else:
+            for row, world in enumerate(ids):
+                present = np.flatnonzero(worlds.car["absent"][world] == 0)
+                self._require_room("options['poses']", maps[row], poses[row], present)
+        return Starts(poses, self._draw_speeds(sets, seeds), self._boxes.draw(maps, seeds, poses))
+
+    def _draw_sets(self, seeds: NDArray) -> NDArray:
+        if not len(self._thresholds):
+            return np.zeros(len(seeds), int)
+        return np.searchsorted(self._thresholds, streams.uniforms(seeds, "spawn set"), "right")
+
+    def _draw_speeds(self, sets: NDArray, seeds: NDArray) -> NDArray:
+        speeds = np.zeros((len(seeds), self._speeds.shape[1]))
+        if self._rolling:
+            for car in range(speeds.shape[1]):
+                low, high = self._speeds[sets, car].T
+                speeds[:, car] = streams.between(seeds, f"car_{car} start speed", (low, high))
+        return speeds
+
+    def _draw_poses(self, sets: NDArray, maps: NDArray, seeds: NDArray) -> NDArray:
+        if self._unlined and self._by_rule.any():
             track = self._unlined[0]
             raise UserError(
                 f"map '{track.name}' is neither a loop nor a corridor, so it has no centerline to "
                 "start on. Set environment.spawn_points, or environment.map_options.centerline. "
                 + " ".join(track.notices)
             )
-        poses = np.empty((len(ids), len(self._sizes), 3))
-        full = _draw(atlas, world, ids, self._starts, self._ranges, self._sizes, poses)
-        if full >= 0:
+        poses = self._poses[sets, maps]
+        atlas = self._simulator.atlas
+        crowded = placing.draw_cars(atlas, maps, seeds, self._rule, self._by_rule[sets], poses)
+        if crowded >= 0:
             raise UserError(
-                f"the cars do not fit on map '{self._simulator.tracks[full].name}' within their "
+                f"the cars do not fit on map '{self._simulator.tracks[crowded].name}' within their "
                 "agents.*.spawn ranges. Widen them, or check the map's resolution."
             )
         return poses

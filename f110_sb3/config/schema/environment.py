@@ -13,13 +13,13 @@ from f110_sb3.config.fields import (
     Delay,
     NonNegative,
     Number,
-    Pose,
     Positive,
     Section,
     Seed,
     Share,
 )
 from f110_sb3.config.schema.lidar import Beams, FieldOfView, Offset, Reach
+from f110_sb3.config.schema.starts import Obstacles, SpawnChoice, SpawnPoint
 from f110_sb3.config.schema.vehicle import (
     Acceleration,
     Friction,
@@ -32,7 +32,7 @@ from f110_sb3.config.schema.vehicle import (
 )
 
 Width = Annotated[float, Field(ge=1, le=6), NUMERIC]
-Length = Annotated[float, Field(ge=50, le=1000), NUMERIC]
+Length = Annotated[float, Field(ge=30, le=1000), NUMERIC]
 
 
 class MapOptions(Section):
@@ -65,6 +65,8 @@ class Generate(Section):
         tuple[Annotated[Count, Field(ge=3)], Annotated[Count, Field(le=60)]], ORDERED
     ] = (4, 14)
     """Range of the number of corners drawn. Rounding may merge some."""
+    extent: Annotated[Positive, Field(ge=10, le=1000)] | None = None
+    """Side of a square that each track must fit in, walls included, m. Race halls allow 20."""
 
 
 class MapPool(Section):
@@ -134,15 +136,8 @@ def _shape(value: Any) -> str:
     return "mapping" if isinstance(value, dict | Section) else "name"
 
 
-def _name_or_pose(value: Any) -> str:
-    return "name" if isinstance(value, str) else "pose"
-
-
 MapChoice = Annotated[
     Annotated[str, Tag("name")] | Annotated[MapPool, Tag("mapping")], Discriminator(_shape)
-]
-SpawnPoint = Annotated[
-    Annotated[str, Tag("name")] | Annotated[Pose, Tag("pose")], Discriminator(_name_or_pose)
 ]
 
 
@@ -167,6 +162,10 @@ class Environment(Section):
     idle: Idle = Idle()
     spawn_points: list[SpawnPoint] | None = None
     """Exact starts in car order: names from the map, or [x, y, yaw]. Replaces the spawn rule."""
+    spawn_pool: Annotated[list[SpawnChoice], Field(min_length=1, max_length=1000)] | None = None
+    """Sets of starts, of which one is drawn for each episode. A bare list is a set's `points`."""
+    obstacles: Obstacles = Obstacles()
+    """Boxes on the track. They show on the lidar, and hitting one is hitting a wall."""
     lidar_beams: Beams = 108
     """Beams in a scan, from right to left."""
     lidar_range: Reach = 12.0
