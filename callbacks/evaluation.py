@@ -83,10 +83,13 @@ class EvaluationCallback(Callback):
     def _matchup(self) -> Matchup:
         return Matchup("model", self._scenario, learners(self._scenario), Policy.of(self.model))
 
+    def _play(self) -> dict[str, Any]:
+        seeds = range(SELECTION, SELECTION + self._scenario.training.eval_episodes)
+        return score(self._matchup(), seeds)
+
     def _evaluate(self) -> None:
         check_finite(self.model.policy)
-        seeds = range(SELECTION, SELECTION + self._scenario.training.eval_episodes)
-        report = score(self._matchup(), seeds)
+        report = self._play()
         self._remember(report)
         self._keep_if_best(report)
         self._log(report)

@@ -8,13 +8,15 @@ from pathlib import Path
 import optuna
 import psutil
 import pytest
+import sqlalchemy
 from optuna.trial import TrialState
 from support import COMMAND, cli, read_csv, read_json, sets, tiny_settings, write
 
 from f110_sb3.config import algorithms, paths
+from f110_sb3.errors import Notice
 from f110_sb3.scenario.load import load_scenario
-from f110_sb3.training import launcher, tune
-from f110_sb3.training.objectives import DefenderObjective, LearnerObjective, Score
+from f110_sb3.training import database, launcher, objectives, tune
+from f110_sb3.training.objectives import DefenderObjective, LearnerObjective, Measure, Score
 from f110_sb3.training.search_space import load_space
 from f110_sb3.training.study import Study
 
@@ -31,6 +33,7 @@ parameters:
 @pytest.fixture
 def in_process(monkeypatch):
     """Workers cost seconds to start, and have tests of their own."""
+    monkeypatch.setattr(objectives, "FRESH_SEEDS", objectives.FRESH_SEEDS[:20])
     monkeypatch.setattr(
         launcher.Launcher,
         "run",
@@ -77,12 +80,105 @@ def test_a_diverging_trial_fails_alone(in_process):
     assert all("NaN" in row["note"] for row in rows if row["state"] == "fail")
 
 
-def test_a_trial_behind_the_others_is_pruned_midway():
-    study = optuna.create_study(direction="maximize", pruner=optuna.pruners.MedianPruner(1))
-    study.add_trial(optuna.trial.create_trial(value=1, intermediate_values={1: 1.0}))
-    objective = LearnerObjective(load_scenario("gaplock", tiny_settings("ppo")), 1)
-    study.optimize(lambda trial: objective.score({}, trial).value, 1)
-    assert (study.trials[1].state, study.trials[1].last_step) == (TrialState.PRUNED, 1)
+def scripted_training(monkeypatch, *seeds):
+    """Trials whose seeds, in turn, go through these evaluations, a CPU second apart."""
+    queue = list(seeds)
+
+    def train(self, overrides, seed, folder, progress=None):
+        rates = [[step, rate] for step, rate in enumerate(queue.pop(0), 1)]
+        for count in range(1, len(rates)):
+            progress(rates[:count], count)
+        return self._judge(rates, len(rates))
+
+    monkeypatch.setattr(LearnerObjective, "_train", train)
+
+
+def states_of(objective, trials):
+    study = optuna.create_study(direction="maximize", pruner=objective.pruner())
+    study.optimize(lambda trial: objective.score({}, trial).value, trials)
+    return study.trials
+
+
+@pytest.mark.parametrize("usual", [[0.9] * 8, [0.5, 1.0]], ids=["steady", "perfect early"])
+def test_a_trial_is_pruned_on_the_mean_of_its_seeds(usual, monkeypatch):
+    good = [max(usual)] * 8
+    scripted_training(monkeypatch, *[usual] * 8, good, [0.0] * 8, good, good)
+    *_, mixed, steady = states_of(LearnerObjective(load_scenario("gaplock"), 2), 6)
+    assert (mixed.state, mixed.last_step) == (TrialState.PRUNED, 1004)
+    assert mixed.value == pytest.approx(max(usual) / 2)
+    assert steady.state == TrialState.COMPLETE
+
+
+def test_a_timed_trial_is_pruned_once_it_cannot_reach_the_median(monkeypatch):
+    quick = [0, 0, 0.96]
+    scripted_training(monkeypatch, *[quick] * 8, [0, 0.5], [0.96], quick, [0] * 9)
+    trials = states_of(LearnerObjective(load_scenario("gaplock"), 2, Measure.TIME), 6)
+    assert [trial.value for trial in trials[:5]] == [-3, -3, -3, -3, -(2 * 2 / 0.5 + 1) / 2]
+    assert (trials[5].state, trials[5].last_step) == (TrialState.PRUNED, 1004)
+
+
+def test_a_timed_study_reports_seconds_in_any_folder(in_process, capsys):
+    folder = "q?x%20{y}#"
+    assert cli(*tuning(), "--trials=2", "--objective=time", f"--out={folder}") == 0
+    assert sorted(path.name for path in Path().iterdir()) == [folder, "space.yaml"]
+    assert Path(folder, "study.db").is_file()
+    rows = read_csv(f"{folder}/trials.csv")
+    (best,) = (row for row in rows if row["fresh_cpu_seconds"])
+    assert float(best["cpu_seconds"]) == min(float(row["cpu_seconds"]) for row in rows) > 0
+    assert cli(*tuning(), f"--out={folder}") == 2
+    assert "began with objective time" in capsys.readouterr().err
+
+
+def quick_study(monkeypatch, score):
+    monkeypatch.setattr(LearnerObjective, "score", lambda self, overrides, trial: score(trial))
+    objective = LearnerObjective(load_scenario("gaplock"), 1)
+    space = load_space(str(write("space.yaml", SPACE)))
+    return Study(database.url_in(Path()), "study", objective, space).create()
+
+
+def test_the_heartbeat_goes_on_after_one_fails(in_process, monkeypatch):
+    beats = []
+
+    def beat(storage, trial_id):
+        beats.append(trial_id)
+        if len(beats) == 1:
+            raise sqlalchemy.exc.OperationalError("beat", {}, OSError("database is locked"))
+
+    def wait_for_a_beat(trial):
+        deadline = time.monotonic() + 10
+        while len(beats) < 2 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return Score(0.5)
+
+    monkeypatch.setattr(optuna.storages.RDBStorage, "record_heartbeat", beat)
+    study = quick_study(monkeypatch, wait_for_a_beat)
+    with pytest.warns(Notice, match="database is locked"):
+        assert study.run_trial(0, 1).state == TrialState.COMPLETE
+    assert len(beats) >= 2
+
+
+def test_a_stalled_trial_is_run_again(in_process, monkeypatch):
+    def stall_once(trial):
+        if trial.number == 0:  # another worker finds it stale
+            with monkeypatch.context() as patch:
+                patch.setattr(
+                    database.Database, "_get_stale_trial_ids", lambda *_: [trial._trial_id]
+                )
+                optuna.storages.fail_stale_trials(study.open())
+        return Score(0.5)
+
+    study = quick_study(monkeypatch, stall_once)
+    with pytest.warns(Notice, match="trial 0 stalled"):
+        study.add_trials(2, launcher.Launcher(1), lambda trial: None)
+    trials = study.open().trials
+    assert [trial.state.name for trial in trials] == ["FAIL", "COMPLETE", "COMPLETE"]
+    assert trials[0].params == trials[1].params
+
+
+def test_an_error_in_a_trial_is_not_taken_for_a_stall(monkeypatch):
+    study = quick_study(monkeypatch, lambda trial: int("no number"))
+    with pytest.raises(ValueError, match="no number"):
+        study.run_trial(0, 1)
 
 
 def test_success_ranks_first_and_speed_breaks_ties():
@@ -142,6 +238,16 @@ def test_a_scripted_defender_is_tuned_and_may_not_crawl(in_process):
     assert load_scenario("study/best.yaml").agents["car_1"].params["speed"] == 3.3
 
 
+def test_a_defender_is_tuned_as_the_run_met_it(in_process):
+    task = {"environment.map": "circuit", "agents.car_1.algorithm": "disparity_extender"}
+    assert cli("train", "--timesteps=64", "--out=run", *SHORT, *sets(task)) == 0
+    assert cli("tune", "--against=run", "--trials=1", "--finalists=1", "--out=study") == 0
+    best = load_scenario("study/best.yaml")
+    assert "circuit" in best.environment.map
+    assert best.agents["car_1"].algorithm == "disparity_extender"
+    assert "tuned.params.horizon" in read_csv("study/trials.csv")[0]
+
+
 # A reward term that tells the test which worker is in mid-trial, and waits there to be killed.
 VICTIM = """
 import os, pathlib, time
@@ -173,7 +279,9 @@ def term(state, folder=""):
         ),
     ],
 )
-def test_killing_a_worker_in_mid_trial_loses_nothing(where, capfd):
+def test_killing_a_worker_in_mid_trial_loses_nothing(where, capfd, monkeypatch):
+    Path("scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(Path("scratch").absolute()))
     flags = (
         ["--workers=1"] if where == "local" else [f"--storage={POSTGRES}", f"--scheduler={DASK}"]
     )
@@ -197,6 +305,7 @@ def test_killing_a_worker_in_mid_trial_loses_nothing(where, capfd):
     rows = read_csv("study/trials.csv")
     assert rows[int(finished.split()[1].rstrip(":"))]["state"] == "complete"
     assert sorted(row["state"] for row in rows) == ["complete"] * 5 + ["fail"]
+    assert not list(Path("scratch").glob("f110-trial-*"))
     assert "ExperimentalWarning" not in capfd.readouterr().err
     (killed,) = (row for row in rows if row["state"] == "fail")
     assert sum(row["tuned.params.lr"] == killed["tuned.params.lr"] for row in rows) == 2

@@ -8,8 +8,14 @@ def _tune(verbs: Verbs) -> None:
     verb = add_verb(
         verbs, "tune", "search for better settings", "the study folder (default: under studies/)"
     )
-    add_scenario(verb, "gaplock")
+    add_scenario(verb)
     verb.add_argument("--algo", help="the algorithm to tune")
+    verb.add_argument(
+        "--objective",
+        choices=("wins", "time"),
+        default="wins",
+        help="the best rate of wins (default), or the CPU seconds to 95%% of them",
+    )
     verb.add_argument(
         "--trials", metavar="N", type=whole(1), help="trials to add (default: the search space's)"
     )

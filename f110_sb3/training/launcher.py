@@ -11,8 +11,10 @@ from concurrent import futures
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+from f110_sb3.config import gate
 from f110_sb3.errors import UserError, import_extra, print_notices, warn
 from f110_sb3.host import usable_cores
+from f110_sb3.models.eager import defer_compiler
 
 ATTEMPTS = 3
 _DEFAULT_WORKERS = 2
@@ -31,6 +33,7 @@ def _start_worker() -> None:
         os._exit(1)
 
     print_notices()
+    defer_compiler()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides, and sends SIGTERM
     threading.Thread(target=follow_parent, daemon=True).start()
 
@@ -54,13 +57,13 @@ class Launcher:
 
     def run(self, function: Callable[..., Any], jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         """Yield each job's index and result as it finishes."""
+        function = gate.carried(function)
         if self._client is None:
             yield from self._run_locally(function, jobs)
             return
         sent = {self._client.submit(function, *job, pure=False): i for i, job in enumerate(jobs)}
-        for future in import_extra("distributed", "dask").as_completed(
-            sent, loop=self._client.loop
-        ):
+        distributed = import_extra("distributed", "dask")
+        for future in distributed.as_completed(sent, loop=self._client.loop):
             yield sent[future], future.result()
 
     def _run_locally(
@@ -72,14 +75,14 @@ class Launcher:
             while waiting or busy:
                 while waiting and len(busy) < self._workers:
                     process = self._idle.pop() if self._idle else _process()
+                    index, attempt = waiting[0]
                     try:
-                        busy[process.submit(function, *jobs[waiting[0][0]])] = (
-                            process,
-                            *waiting[0],
-                        )
-                        waiting.popleft()
+                        future = process.submit(function, *jobs[index])
                     except BrokenProcessPool:
                         warn("an idle worker died, and is replaced")
+                        continue
+                    busy[future] = (process, index, attempt)
+                    waiting.popleft()
                 for future in futures.wait(busy, return_when=futures.FIRST_COMPLETED).done:
                     process, index, attempt = busy.pop(future)
                     if not isinstance(future.exception(), BrokenProcessPool | KeyboardInterrupt):

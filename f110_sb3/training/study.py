@@ -1,47 +1,26 @@
 """An Optuna study that many workers share, and that outlives any of them."""
 
 import time
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import optuna
-import sqlalchemy
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import RetryHeartbeatStaleTrialCallback
 from optuna.trial import FrozenTrial, TrialState
 
 from f110_sb3.config.layers import flatten
-from f110_sb3.errors import UserError, import_extra, warn
+from f110_sb3.errors import UserError, warn
 from f110_sb3.storage import check_format
-from f110_sb3.training.launcher import ATTEMPTS, Launcher
-from f110_sb3.training.objectives import Objective
+from f110_sb3.training import database
+from f110_sb3.training.launcher import Launcher
+from f110_sb3.training.objectives import LearnerObjective, Measure, Objective, Overrides
 from f110_sb3.training.search_space import SearchSpace
 
 STUDY_FORMAT = 1
-HEARTBEAT_SECONDS, GRACE_SECONDS = 1, 12
 _STARTUP_TRIALS = 6
-
-
-def _storage(url: str) -> optuna.storages.RDBStorage:
-    """Every process comes through here, workers included, so this is where Optuna is quietened."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-    if url.startswith(("postgresql://", "postgres://")):
-        import_extra("psycopg", "postgres")
-        url = "postgresql+psycopg://" + url.partition("://")[2]
-    try:
-        return optuna.storages.RDBStorage(
-            url,
-            engine_kwargs={"connect_args": {"timeout": 60}} if url.startswith("sqlite") else {},
-            heartbeat_interval=HEARTBEAT_SECONDS,
-            grace_period=GRACE_SECONDS,
-            heartbeat_stale_trial_callback=RetryHeartbeatStaleTrialCallback(ATTEMPTS),
-        )
-    except (sqlalchemy.exc.SQLAlchemyError, ImportError, ValueError) as error:
-        reason = str(getattr(error, "orig", error)).strip().split("\n")[0]
-        raise UserError(f"--storage: cannot open the database ({reason})") from error
 
 
 def _started(trials: list[FrozenTrial]) -> int:
@@ -62,42 +41,68 @@ class Study:
     objective: Objective
     space: SearchSpace
 
-    def create(self) -> None:
-        """Create or join the study. Only the parent does: processes that race to, crash."""
-        storage = _storage(self.url)
+    @property
+    def question(self) -> dict[str, Any]:
+        """All that must stay the same for trials to be comparable, by dotted key."""
+        space = {"space": self.space.model_dump(mode="json")["parameters"]}
+        return flatten(space | self.objective.question | self.objective.scenario.resolved())
+
+    def create(self) -> "Study":
+        """Create or join the study. Only the parent does: processes that race to, crash.
+
+        Returns the study to go on with.
+        """
         study = optuna.create_study(
-            storage=storage, study_name=self.name, direction="maximize", load_if_exists=True
+            storage=database.connect(self.url),
+            study_name=self.name,
+            direction="maximize",
+            load_if_exists=True,
         )
-        question = {"space": self.space.model_dump(mode="json")["parameters"]}
-        question |= {key: getattr(self.objective, key, None) for key in ("seeds", "attacker")}
-        question = flatten(question | self.objective.scenario.resolved())
         if "f110_sb3" not in study.user_attrs:
-            study.set_user_attr("f110_sb3", {"format": STUDY_FORMAT, "question": question})
+            study.set_user_attr("f110_sb3", {"format": STUDY_FORMAT, "question": self.question})
         stored = study.user_attrs["f110_sb3"]
         check_format(stored.get("format"), STUDY_FORMAT, f"study '{self.name}'")
         before = stored["question"]
+        if isinstance(self.objective, LearnerObjective):
+            before = {"objective": Measure.SUCCESS.value} | before
+        joined = self._scored_as(before)
+        joined._require_same(before)
+        return joined
+
+    def _scored_as(self, before: dict[str, Any]) -> "Study":
+        """A study that began by counting all wins goes on doing so."""
+        objective = self.objective
+        if not isinstance(objective, LearnerObjective) or objective.measure is not Measure.WINS:
+            return self
+        if before["objective"] != Measure.SUCCESS:
+            return self
+        warn(f"study '{self.name}' began by counting all wins, strict or not, and goes on so")
+        return replace(self, objective=replace(objective, measure=Measure.SUCCESS))
+
+    def _require_same(self, before: dict[str, Any]) -> None:
+        now = self.question
         # A key that a later release adds is no change. A dimension of the space is.
-        keys = [*before, *(key for key in question if key.startswith("space."))]
-        if changed := [key for key in keys if before.get(key) != question.get(key)]:
-            raise UserError(
-                f"study '{self.name}' began with {changed[0]} {before.get(changed[0])}, not "
-                f"{question.get(changed[0])}. Its trials would not be comparable, so choose "
-                "another --out, or another experiment.name with --storage."
-            )
+        for key in [*before, *(key for key in now if key.startswith("space."))]:
+            if before.get(key) != now.get(key):
+                raise UserError(
+                    f"study '{self.name}' began with {key} {before.get(key)}, not {now.get(key)}. "
+                    "Its trials would not be comparable, so choose another --out, or another "
+                    "experiment.name with --storage. To continue it as it was, give its folder's "
+                    "scenario.yaml and space.yaml as --scenario and --space."
+                )
 
     def open(self, job: int = 0) -> optuna.Study:
-        storage = _storage(self.url)
+        storage = database.connect(self.url)
         count = storage.get_n_trials(storage.get_study_id_from_name(self.name))
         # The same seed twice would suggest the same parameters twice.
         entropy = [self.objective.scenario.experiment.seed, count, job]
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_STARTUP_TRIALS)
-        pruner = optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=4)
         return optuna.load_study(
-            study_name=self.name, storage=storage, sampler=sampler, pruner=pruner
+            study_name=self.name, storage=storage, sampler=sampler, pruner=self.objective.pruner()
         )
 
-    def overrides(self, stored: dict[str, Any]) -> dict[str, Any]:
+    def overrides(self, stored: dict[str, Any]) -> Overrides:
         return self.space.overrides(stored, self.objective.cars)
 
     def _try(self, trial: optuna.Trial) -> float:
@@ -114,15 +119,35 @@ class Study:
             trial.set_user_attr("note", str(error))
             raise
         trial.set_user_attr("success_rate", score.success_rate)
+        if score.cpu_seconds is not None:
+            trial.set_user_attr("cpu_seconds", score.cpu_seconds)
         return score.value
 
     def run_trial(self, job: int, wanted: int) -> FrozenTrial | None:
         """A job for the launcher: one trial, unless the study already has ``wanted``."""
-        study, done = self.open(job), []
+        study = self.open(job)
         optuna.storages.fail_stale_trials(study)
-        if _started(study.trials) < wanted or _count(study.trials, TrialState.WAITING):
-            study.optimize(self._try, 1, catch=UserError, callbacks=[lambda _, t: done.append(t)])
-        return done[0] if done else None
+        if _started(study.trials) >= wanted and not _count(study.trials, TrialState.WAITING):
+            return None
+        begun: list[int] = []
+        own_errors: list[Exception] = []
+
+        def attempt(trial: optuna.Trial) -> float:
+            begun.append(trial.number)
+            try:
+                return self._try(trial)
+            except ValueError as error:
+                own_errors.append(error)
+                raise
+
+        try:
+            study.optimize(attempt, 1, catch=UserError)
+        except (ValueError, UpdateFinishedTrialError) as error:
+            if not begun or error in own_errors:
+                raise
+            # Optuna refuses the result of a trial that another process has given up for dead.
+            warn(f"trial {begun[0]} stalled, and is run again")
+        return study.trials[begun[0]]
 
     def add_trials(
         self, count: int, launcher: Launcher, report: Callable[[FrozenTrial], None]
@@ -137,14 +162,14 @@ class Study:
             todo = max(wanted - _started(trials), 0) + _count(trials, TrialState.WAITING)
             running = {trial.number for trial in trials if trial.state == TrialState.RUNNING}
             if todo:
-                for _, trial in launcher.run(
-                    self.run_trial, [(job, wanted) for job in range(todo)]
-                ):
+                jobs = [(job, wanted) for job in range(todo)]
+                for _, trial in launcher.run(self.run_trial, jobs):
                     if trial is not None:
                         report(trial)
             elif running - waited_for:  # killed, unless they belong to another live command
                 waited_for |= running
-                warn(f"waiting {GRACE_SECONDS} s to see whether trials {sorted(running)} are alive")
-                time.sleep(GRACE_SECONDS + 2 * HEARTBEAT_SECONDS)
+                grace = database.GRACE_SECONDS
+                warn(f"waiting {grace} s to see whether trials {sorted(running)} are alive")
+                time.sleep(grace + 2 * database.HEARTBEAT_SECONDS)
             else:
                 return

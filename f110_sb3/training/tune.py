@@ -13,7 +13,12 @@ from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import figures, tables
 from f110_sb3.storage import write_text
 from f110_sb3.training.launcher import Launcher
-from f110_sb3.training.objectives import Objective, Score, mean_score
+from f110_sb3.training.objectives import (
+    Objective,
+    Overrides,
+    Score,
+    mean_score,
+)
 from f110_sb3.training.study import Study
 
 
@@ -33,12 +38,12 @@ def write_question(study: Study, folder: Path) -> None:
     write_text(folder / "space.yaml", dump_yaml(study.space.model_dump(exclude_defaults=True)))
 
 
-def _confirm(objective: Objective, overrides: dict[str, Any], seed: int) -> Score:
+def _confirm(objective: Objective, overrides: Overrides, seed: int) -> Score:
     try:
         return objective.confirm(overrides, seed)
     except UserError as error:
         warn(f"a finalist failed on a fresh seed, which counts as 0: {error}")
-        return Score(0.0)
+        return objective.failure
 
 
 def confirm_finalists(study: Study, count: int, launcher: Launcher) -> dict[int, Score]:
@@ -59,29 +64,43 @@ def confirm_finalists(study: Study, count: int, launcher: Launcher) -> dict[int,
     return {number: mean_score(found) for number, found in scores.items()}
 
 
+def _is_timed(fresh: dict[int, Score]) -> bool:
+    return any(score.cpu_seconds is not None for score in fresh.values())
+
+
 def _row(trial: FrozenTrial, fresh: dict[int, Score]) -> dict[str, Any]:
+    again = fresh.get(trial.number)
+    times = {}
+    if _is_timed(fresh):
+        times["cpu_seconds"] = trial.user_attrs.get("cpu_seconds")
+        times["fresh_cpu_seconds"] = again and again.cpu_seconds
     return {
         "trial": trial.number,
         "state": trial.state.name.lower(),
         "success_rate": trial.user_attrs.get("success_rate"),
-        "fresh_success_rate": fresh[trial.number].success_rate if trial.number in fresh else None,
+        "fresh_success_rate": again and again.success_rate,
+        **times,
         "seconds": round(trial.duration.total_seconds()) if trial.duration else None,
         **trial.params,
         "note": trial.user_attrs.get("note"),
     }
 
 
-def _plot_history(trials: list[FrozenTrial], path: Path) -> None:
+def _plot_history(trials: list[FrozenTrial], timed: bool, path: Path) -> None:
+    """The value of a timed trial is its seconds, negated."""
     figure, (axes,) = figures.panels(1, 1, 7, 4)
     for state, marker in ((TrialState.COMPLETE, "o"), (TrialState.PRUNED, "x")):
         shown = [trial for trial in trials if trial.state == state and trial.value is not None]
-        x, y = [trial.number for trial in shown], [trial.value for trial in shown]
-        axes.plot(x, y, marker, label=state.name.lower())
+        numbers = [trial.number for trial in shown]
+        values = np.array([trial.value for trial in shown])
+        axes.plot(numbers, abs(values), marker, label=state.name.lower())
         if state == TrialState.COMPLETE:
-            axes.step(
-                x, np.maximum.accumulate(np.array(y)), where="post", color="0.5", label="best"
-            )
-    axes.set(xlabel="trial", ylabel="success rate", ylim=(-0.03, 1.03))
+            best = abs(np.maximum.accumulate(values))
+            axes.step(numbers, best, where="post", color="0.5", label="best")
+    if timed:
+        axes.set(xlabel="trial", ylabel="CPU seconds to the target", yscale="log")
+    else:
+        axes.set(xlabel="trial", ylabel="success rate", ylim=(-0.03, 1.03))
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.legend()
     figures.save(figure, path)
@@ -105,13 +124,14 @@ def _plot_importance(study: optuna.Study, path: Path) -> None:
 def write_results(study: Study, fresh: dict[int, Score], folder: Path) -> list[dict[str, Any]]:
     """Write best.yaml, the table and the plots. Returns the finalists' rows, best first."""
     opened = study.open()
-    trials, ranked = opened.trials, sorted(fresh, key=lambda number: -fresh[number].value)
+    trials = opened.trials
+    ranked = sorted(fresh, key=lambda number: -fresh[number].value)
     best = study.objective.apply(study.overrides(trials[ranked[0]].params))
     heading = f"# Trial {ranked[0]} of study {study.name}.\n"
     write_text(folder / "best.yaml", heading + dump_yaml(best.resolved()))
     rows = [_row(trial, fresh) for trial in trials]
     write_text(folder / "trials.csv", tables.as_csv(rows))
     write_text(folder / "trials.md", tables.markdown(rows))
-    _plot_history(trials, folder / "history.png")
+    _plot_history(trials, _is_timed(fresh), folder / "history.png")
     _plot_importance(opened, folder / "importance.png")
     return [rows[number] for number in ranked]

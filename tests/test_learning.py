@@ -1,0 +1,55 @@
+"""That the shipped settings learn, and that the right model is kept."""
+
+import subprocess
+import sys
+
+from support import cli, evaluation, read_json, read_metrics, sets, tiny
+
+from f110_sb3.callbacks import evaluation as evaluation_callback
+from f110_sb3.models.zips import ModelZip
+
+
+def test_ppo_learns_gaplock():
+    goal = {"training.stop_at_success": 0.5, "training.eval_episodes": 20}
+    assert cli("train", "--algo=ppo", "--seed=0", "--out=run", *sets(goal)) == 0
+    assert read_json("run/run.json")["status"] == "stopped_early"
+    assert evaluation("run", "--episodes=50")["strict_success_rate"] > 0.3  # random wins none
+
+
+def test_strict_wins_choose_the_best_model_and_stop_training(monkeypatch, tmp_path):
+    rates = iter([(1.0, 0.25), (0.5, 0.5), (1.0, 0.25), (0.75, 0.75)])
+    real = evaluation_callback.EvaluationCallback._play
+
+    def play(self):
+        plain, strict = next(rates)
+        return real(self) | {"success_rate": plain, "strict_success_rate": strict}
+
+    monkeypatch.setattr(evaluation_callback.EvaluationCallback, "_play", play)
+    settings = sets({"training.eval_every": 64, "training.stop_at_success": 0.7})
+    assert cli("train", *tiny("ppo", 640), *settings, "--out=run") == 0
+    record = read_json("run/run.json")
+    assert record["status"] == "stopped_early"
+    assert record["evaluations"] == [[64, 1.0], [128, 0.5], [192, 1.0], [256, 0.75]]
+    last = read_metrics("run")[-1]
+    assert (last["eval/best_success_rate"], last["eval/best_strict_success_rate"]) == (1.0, 0.75)
+    manifest = ModelZip(tmp_path / "run" / "best_model.zip").manifest
+    assert (manifest.timesteps, manifest.selection.strict_success_rate) == (256, 0.75)
+
+
+DEFERRED = """
+import sys, torch
+from f110_sb3.models.eager import defer_compiler
+
+defer_compiler()
+weight = torch.nn.Parameter(torch.ones(1))
+optimiser = torch.optim.Adam([weight], lr=0.5, fused=True)
+weight.sum().backward()
+optimiser.step()
+assert abs(weight.item() - 0.5) < 1e-4
+assert "torch._dynamo.eval_frame" not in sys.modules
+assert torch.compile(lambda x: 2 * x, backend="eager")(torch.ones(1)).item() == 2
+"""
+
+
+def test_torchs_compiler_is_imported_only_when_something_is_compiled():
+    subprocess.run([sys.executable, "-c", DEFERRED], check=True)
