@@ -1,67 +1,55 @@
-"""Learn attacks on F1TENTH driving controllers with Stable-Baselines3.
+"""Find out how an F1TENTH driving controller can be made to fail.
 
 The names in ``__all__`` and the Gymnasium id ``F110Gaplock-v0`` are the public Python interface.
-The functions import what they need when called, so that importing the package stays quick.
+Each function is imported when it is first used, so that importing the package stays quick.
 """
 
-import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import importlib
+from typing import TYPE_CHECKING
 
 import gymnasium
 
-from f110_sb3 import limits
 from f110_sb3.errors import UserError
 
 if TYPE_CHECKING:
-    from pettingzoo import ParallelEnv
-    from stable_baselines3.common.vec_env import VecEnv
+    from f110_sb3.api.environments import make_vec_env, parallel_env
+    from f110_sb3.api.evaluate import evaluate
+    from f110_sb3.api.policy import load_policy
 
-__version__ = "0.1.0"
-__all__ = ["UserError", "make_vec_env", "parallel_env"]
+__version__ = "0.2.0"
+__all__ = ["UserError", "evaluate", "load_policy", "make_vec_env", "parallel_env"]
 
+_MODULES = {
+    "attack": "attack",
+    "audit": "audit",
+    "evaluate": "evaluate",
+    "falsify": "falsify",
+    "load_policy": "policy",
+    "make_vec_env": "environments",
+    "parallel_env": "environments",
+    "train": "train",
+}
 
-def make_vec_env(
-    scenario: str | os.PathLike[str] = "gaplock",
-    n_envs: int = 1,
-    seed: int | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    render_mode: str | None = None,
-) -> "VecEnv":
-    """An SB3 VecEnv of ``n_envs`` worlds, with a row for each learning car of each.
+if not TYPE_CHECKING:  # or a type checker would accept any name
 
-    ``scenario`` is a built-in name or a file. ``overrides`` has dotted keys, as ``--set`` does.
-    """
-    from f110_sb3.envs.vec_env import ArenaVecEnv
-    from f110_sb3.scenario.load import load_scenario
-
-    if not hasattr(n_envs, "__index__") or not 1 <= n_envs <= limits.ENVS:
-        raise UserError(f"n_envs must be from 1 to the limit of {limits.ENVS:,}, not {n_envs!r}")
-    return ArenaVecEnv(load_scenario(scenario, overrides), int(n_envs), seed, render_mode)
-
-
-def parallel_env(
-    scenario: str | os.PathLike[str] = "gaplock",
-    overrides: Mapping[str, Any] | None = None,
-    render_mode: str | None = None,
-) -> "ParallelEnv":
-    """A PettingZoo ``ParallelEnv`` in which the caller drives every car."""
-    from f110_sb3.envs.parallel import ArenaParallelEnv
-    from f110_sb3.scenario.load import load_scenario
-
-    return ArenaParallelEnv(load_scenario(scenario, overrides), render_mode)
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'f110_sb3' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"f110_sb3.api.{_MODULES[name]}"), name)
 
 
-def _gymnasium_env(
-    scenario: str | os.PathLike[str] = "gaplock",
-    overrides: Mapping[str, Any] | None = None,
-    render_mode: str | None = None,
-) -> gymnasium.Env[Any, Any]:
-    from f110_sb3.envs.opponents import OpponentWrapper
-    from f110_sb3.scenario.load import load_scenario
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
-    return OpponentWrapper(load_scenario(scenario, overrides), render_mode)
+
+def _gymnasium_env(**settings: object) -> object:
+    """Stored Gymnasium specs name this function."""
+    return importlib.import_module("f110_sb3.api.environments").gymnasium_env(**settings)
 
 
 _gymnasium_env.metadata = {"render_modes": ["rgb_array", "human"]}  # type: ignore[attr-defined]
-gymnasium.register("F110Gaplock-v0", "f110_sb3:_gymnasium_env")
+gymnasium.register(
+    "F110Gaplock-v0",
+    entry_point="f110_sb3:_gymnasium_env",
+    vector_entry_point="f110_sb3.api.environments:vector_env",
+)

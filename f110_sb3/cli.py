@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from f110_sb3 import __version__
+from f110_sb3.config import gate
 from f110_sb3.errors import UserError, print_notices
 from f110_sb3.flags import checking, evaluating, training, tuning
 
@@ -41,6 +42,8 @@ def _preload(module: str) -> None:
     """Import a command without the garbage collector's passes over torch, which take seconds."""
     gc.disable()
     importlib.import_module(module)
+    if "torch" in sys.modules:
+        importlib.import_module("f110_sb3.models.eager").defer_compiler()
     gc.freeze()
     gc.set_threshold(50_000)  # torch imports more when the first optimiser is made
     gc.enable()
@@ -50,7 +53,7 @@ def _preload(module: str) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     options: Any = _parser().parse_args(_as_set(sys.argv[1:] if arguments is None else arguments))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), gate.command(vars(options)):
             print_notices()
             command = f"f110_sb3.commands.{options.verb}"
             if arguments is None:  # the process is ours, and so is its collector

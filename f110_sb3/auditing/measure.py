@@ -1,6 +1,5 @@
 """Gathering an audit's figures. Every one of them is measured on the same seeds."""
 
-import collections
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,48 +7,37 @@ import numpy as np
 
 from f110_sb3.auditing import variants
 from f110_sb3.config.schema.environment import MapOptions
-from f110_sb3.drivers.crew import Crew
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.evaluate import evaluate, is_attack, score, without_attackers
+from f110_sb3.evaluation.evaluate import Scorer, evaluate, is_attack, score, without_attackers
 from f110_sb3.evaluation.intervals import paired_difference, wilson
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.models.manifest import versions
+from f110_sb3.replay.recording import Detail
+from f110_sb3.replay.trajectory import Trajectory
 from f110_sb3.sim.maps.load import load_track
-from f110_sb3.task.referee import RIVAL
 
 AUDIT_FORMAT = 1
 APPROACH_SECONDS = 1.5
 _RATES = ("success_rate", "success_interval", "strict_success_rate", "strict_success_interval")
 
 
-class _Crashes:
-    """Notes where each win's crash was, and the attacker's path in the defender's frame."""
-
-    def __init__(self, car: int) -> None:
-        self.found: list[dict[str, Any]] = []
-        self._car = car
-        self._recent: collections.deque[Any] = collections.deque()
-
-    def __call__(self, crew: Crew) -> None:
-        arena, state = crew.arena, crew.arena.states[self._car]
-        if not state.step.any():
-            periods = round(APPROACH_SECONDS / state.environment.period) + 1
-            self._recent = collections.deque(maxlen=periods)
-        self._recent.append(np.stack([state.ahead, state.aside], axis=1))
-        for world in state.ended.nonzero()[0].tolist():
-            if arena.outcome(world) == "target_crash":
-                rivals = [arena.states[car] for car in np.flatnonzero(arena.rules.sides == RIVAL)]
-                wreck = next(rival for rival in rivals if rival.contact[world])
-                self.found.append(
-                    {
-                        "seed": int(state.seed[world]),
-                        "map": int(state.map[world]),
-                        "position": [round(float(axis[world]), 3) for axis in (wreck.x, wreck.y)],
-                        "seconds": round(float(state.time[world]), 3),
-                        "approach": np.round([past[world] for past in self._recent], 3).tolist(),
-                    }
-                )
+def _crash(matchup: Matchup, trajectory: Trajectory, track: int) -> dict[str, Any]:
+    """Where and when a win's crash was, and the attacker's path in the defender's frame."""
+    defenders = matchup.scenario.cars_with_role("defender")
+    moment, which = np.argwhere(trajectory.contact[:, defenders])[0]
+    recent = trajectory.time >= trajectory.time[moment] - APPROACH_SECONDS - 1e-9
+    states = trajectory.states[: moment + 1][recent[: moment + 1]]
+    wreck = states[:, defenders[which]]
+    dx, dy = (states[:, matchup.cars[0], :2] - wreck[:, :2]).T
+    cos, sin = np.cos(wreck[:, 4]), np.sin(wreck[:, 4])
+    return {
+        "seed": trajectory.seed,
+        "map": track,
+        "position": wreck[-1, :2].round(3).tolist(),
+        "seconds": round(float(trajectory.time[moment]), 3),
+        "approach": np.stack([cos * dx + sin * dy, cos * dy - sin * dx], 1).round(3).tolist(),
+    }
 
 
 def _rates(report: dict[str, Any]) -> dict[str, Any]:
@@ -101,7 +89,7 @@ def measure(
     """The contents of audit.json. ``defenders`` and ``maps`` join the transfer matrix."""
     if not is_attack(matchup):
         raise UserError("audit examines a gaplock attacker that was trained without wrappers")
-    scenario, crashes = matchup.scenario, _Crashes(matchup.cars[0])
+    scenario = matchup.scenario
     drivers, tracks = variants.defenders(scenario, defenders), variants.maps(scenario, maps)
     for name in defenders:  # a fault in the user's own input stops the audit at once
         Player(matchup.changed(drivers.get(name, {}))).play(seeds[:1])
@@ -109,7 +97,10 @@ def measure(
         load_track(name, MapOptions())
 
     say("Attribution")
-    report = evaluate(matchup, seeds, crashes)
+    with Scorer(matchup) as scorer:
+        report, played = evaluate(scorer, seeds, Detail.MOTION)
+        tracks_played = scorer.crew(1).arena.simulator.tracks
+    won = [e.trajectory for e in played if e.trajectory and e.outcome == "target_crash"]
     rows = report["rows"]
     report |= {"format": AUDIT_FORMAT, "attribution": _attribution(matchup, rows)}
 
@@ -136,5 +127,5 @@ def measure(
         }
         for name, (label, points) in variants.robustness(scenario).items()
     }
-    report["crashes"] = sorted(crashes.found, key=lambda crash: crash["seed"])
+    report["crashes"] = [_crash(matchup, one, tracks_played.index(one.track)) for one in won]
     return report | {"scenario": scenario.resolved(), "versions": versions()}

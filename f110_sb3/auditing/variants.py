@@ -1,6 +1,5 @@
 """The changes to a scenario that an audit tries, each as dotted overrides."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -73,19 +72,9 @@ def _speed(scenario: Scenario) -> tuple[str, dict[float, Overrides]]:
 
 def _control_rate(scenario: Scenario) -> dict[float, Overrides]:
     """Every other car keeps its own rate."""
-    environment, names, curve = scenario.environment, defenders_of(scenario), {}
-    steps = {
-        name: environment.action_repeat * agent.action.interval(environment)
-        for name, agent in scenario.agents.items()
-    }
-    for rate in (5, 10, 20, 50):
-        count = max(round(1 / (rate * environment.timestep)), 1)
-        changed = steps | dict.fromkeys(names, count)
-        overrides: Overrides = {"environment.action_repeat": math.gcd(*changed.values())}
-        for name, each in changed.items():
-            overrides[f"agents.{name}.action.decision_rate"] = 1 / (each * environment.timestep)
-        curve[round(1 / (count * environment.timestep), 2)] = overrides
-    return curve
+    rates = [rate for rate in (5, 10, 20, 50) if rate <= 1 / scenario.environment.timestep]
+    keys = [f"agents.{name}.action.decision_rate" for name in defenders_of(scenario)]
+    return {rate: dict.fromkeys(keys, rate) for rate in rates}
 
 
 def robustness(scenario: Scenario) -> dict[str, tuple[str, dict[float, Overrides]]]:

@@ -2,6 +2,8 @@
 
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypedDict
 
 import torch
 from rich import box
@@ -9,31 +11,45 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from f110_sb3.api.common import PRETRAINED, default_policy, matchup_for
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.evaluation import tables
-from f110_sb3.evaluation.matchup import Matchup, open_matchup
-from f110_sb3.training.run_folder import newest_run
+from f110_sb3.evaluation.matchup import Matchup
 
-PRETRAINED = "gaplock_general"
+
+class PolicyArguments(TypedDict):
+    scenario: str | None
+    overrides: dict[str, object]
+    algo: str | None
+    allow_plugins: bool
+    vecnormalize: Path | None
 
 
 def policy_name(options: Namespace) -> str:
     if options.policy is not None:
         return str(options.policy)
-    newest = newest_run()
-    print(
-        f"Using the newest run, {newest}"
-        if newest
-        else f"No runs yet: using the shipped {PRETRAINED}"
-    )
-    return str(newest or PRETRAINED)
+    name = default_policy()
+    if name == PRETRAINED:
+        print(f"No runs yet: using the shipped {name}")
+    else:
+        print(f"Using the newest run, {name}")
+    return name
+
+
+def policy_arguments(options: Namespace) -> PolicyArguments:
+    """The flags that go with a POLICY, as the API's keyword arguments."""
+    return {
+        "scenario": options.scenario,
+        "overrides": parse_assignments(options.set),
+        "algo": options.algo,
+        "allow_plugins": options.allow_plugins,
+        "vecnormalize": options.vecnormalize,
+    }
 
 
 def matchup_of(options: Namespace, name: str | None = None) -> Matchup:
     torch.set_num_threads(1)  # as in training, so that a logged score is reproduced exactly
-    overrides = parse_assignments(options.set)
-    name = name or policy_name(options)
-    return open_matchup(name, options.scenario, overrides, options.algo, options.allow_plugins)
+    return matchup_for(name or policy_name(options), **policy_arguments(options))
 
 
 def seeds_of(options: Namespace) -> range:

@@ -2,39 +2,50 @@
 
 from argparse import Namespace
 
-from f110_sb3.commands.common import matchup_of, print_table, seeds_of
-from f110_sb3.evaluation.evaluate import evaluate
-from f110_sb3.evaluation.intervals import span, wilson
-from f110_sb3.storage import write_json
+from f110_sb3.api.evaluate import Evaluation, evaluate
+from f110_sb3.commands.common import policy_arguments, policy_name, print_table
+from f110_sb3.evaluation.intervals import span
+from f110_sb3.evaluation.summary import CarFigures, Report, share_interval
+
+
+def _print_counts(title: str, counts: dict[str, int], report: Report) -> None:
+    total = report["episodes"]
+    rows = []
+    for name, count in counts.items():
+        interval = share_interval(count, total, report["distinct_episodes"])
+        rows.append((name, count, f"{count / total:.1%}", span(interval)))
+    print_table([title, "count", "share", "95% interval"], rows)
+
+
+def _car_row(name: str, car: CarFigures) -> list[object]:
+    lap = "-" if car["mean_lap_time"] is None else f"{car['mean_lap_time']:.2f}"
+    rates = [f"{car['success_rate']:.1%}", f"{car['crash_rate']:.1%}"]
+    return [f"{name} ({car['role']})", *rates, f"{car['pace']:.2f}", car["laps"], lap]
+
+
+def _print(result: Evaluation) -> None:
+    report = result.to_dict()
+    last = result.seed + result.episodes - 1
+    print(f"{result.policy}: {result.episodes} episodes, seeds {result.seed} to {last}")
+    _print_counts("outcome", result.outcomes, report)
+    if result.cars:
+        header = ["car", "success", "crashed", "pace m/s", "laps", "mean lap s"]
+        print_table(header, [_car_row(name, car) for name, car in result.cars.items()])
+    print(f"success rate {result.success_rate:.1%} ({span(result.success_interval)})")
+    if result.strict_success_interval is not None:
+        interval = span(result.strict_success_interval)
+        print(f"strict success rate {result.strict_success_rate:.1%} ({interval})")
+    spread = f"{result.mean_return:.2f} (sd {report['std_return']:.2f})"
+    print(f"return {spread}, {report['mean_steps']:.1f} steps an episode")
 
 
 def run(options: Namespace) -> None:
-    seeds = seeds_of(options)
-    report = evaluate(matchup_of(options), seeds)
-    count = report["episodes"]
-    print(f"{report['policy']}: {count} episodes, seeds {seeds[0]} to {seeds[-1]}")
-    print_table(
-        ["outcome", "count", "share", "95% interval"],
-        [(k, n, f"{n / count:.1%}", span(wilson(n, count))) for k, n in report["outcomes"].items()],
+    result = evaluate(
+        policy_name(options),
+        **policy_arguments(options),
+        episodes=options.episodes,
+        seed=options.seed,
+        json=options.json,
+        trajectories=options.trajectories or False,
     )
-    rows = [
-        (
-            f"{name} ({car['role']})",
-            f"{car['success_rate']:.1%}",
-            f"{car['crash_rate']:.1%}",
-            f"{car['pace']:.2f}",
-            car["laps"],
-            f"{car['mean_lap_time']:.2f}" if car["laps"] else "-",
-        )
-        for name, car in report.get("cars", {}).items()
-    ]
-    if rows:
-        print_table(["car", "success", "crashed", "pace m/s", "laps", "mean lap s"], rows)
-    for name in ("success", "strict_success"):
-        if f"{name}_rate" in report:
-            rate, interval = report[f"{name}_rate"], span(report[f"{name}_interval"])
-            print(f"{name.replace('_', ' ')} rate {rate:.1%} ({interval})")
-    mean, deviation = report["mean_return"], report["std_return"]
-    print(f"return {mean:.2f} (sd {deviation:.2f}), {report['mean_steps']:.1f} steps an episode")
-    if options.json is not None:
-        write_json(options.json, report)
+    _print(result)

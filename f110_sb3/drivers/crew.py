@@ -1,155 +1,228 @@
-"""Putting drivers in cars: pools, parameters drawn for each episode, and one-car controllers."""
+"""An arena with drivers in its cars: the batch that everything else steps, saves and forks."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.config.lookup import arguments, blame, is_plugin
-from f110_sb3.config.schema.agent import PoolMember
-from f110_sb3.drivers.reactive import FollowTheGap
-from f110_sb3.drivers.table import Pool, find_driver, is_batched, is_zip
+from f110_sb3.drivers.batched import BatchedDriver
+from f110_sb3.drivers.seat import Seat
+from f110_sb3.errors import UserError
 from f110_sb3.sim import streams
+from f110_sb3.task import attributes
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.parts import Part, checked, construct
-from f110_sb3.task.state import State
+from f110_sb3.task.parts import Part
+from f110_sb3.task.rules import RUNNING
+from f110_sb3.task.snapshots import (
+    Declared,
+    Snapshot,
+    Stateful,
+    require_alike,
+    restore_parts,
+    snapshot_parts,
+)
 
 
-def _draw(member: PoolMember, state: State, ids: NDArray) -> dict[str, NDArray]:
-    seeds = state.seed[ids]
-    return {
-        name: streams.between(seeds, f"{state.name} {name}", bounds)
-        for name, bounds in member.randomize.items()
-    }
+class ControllerError(TypedDict):
+    """How a controller failed in one episode."""
+
+    car: str
+    seconds: float
+    message: str
+    line: str | None
 
 
-class _Batched:
-    """A driver with ``act(state)``. A drawn parameter becomes an (N,) attribute of it."""
-
-    def __init__(self, member: PoolMember, state: State, instance: Any, source: str) -> None:
-        self.member, self.state = member, state
-        self.part = Part(instance, source, not is_plugin(member.algorithm), state)
-        with blame(source):
-            for name in member.randomize:
-                if np.ndim(getattr(instance, name)) == 0:
-                    setattr(instance, name, np.full(state.n, float(getattr(instance, name))))
-
-    def reset(self, ids: NDArray) -> None:
-        if self.member.randomize:
-            for name, values in _draw(self.member, self.state, ids).items():
-                getattr(self.part.instance, name)[ids] = values
-        self.part.reset(ids)
-
-    def act(self, wanted: NDArray | None) -> NDArray:
-        return self.part.call(self.part.instance.act, (self.state.n, 2), self.state)
+def describe_error(error: ControllerError, seed: int) -> str:
+    place = f" ({error['line']})" if error["line"] else ""
+    return f"{error['car']} in seed {seed} at {error['seconds']:.2f} s: {error['message']}{place}"
 
 
-class _OneByOne:
-    """A controller ``(scan, speed) -> (steer, speed)``. Each episode gets a new one."""
+@dataclass(frozen=True)
+class SavedBatch:
+    """All that a batch remembers, as plain data."""
 
-    def __init__(
-        self, member: PoolMember, state: State, part: Callable[..., Any], source: str
-    ) -> None:
-        self.member, self.state, self.source, self.part = member, state, source, part
-        self.controllers: list[Any] = [None] * state.n
-
-    def reset(self, ids: NDArray) -> None:
-        drawn = _draw(self.member, self.state, ids)
-        with blame(self.source):
-            for n, world in enumerate(ids):
-                params = self.member.params | {name: values[n] for name, values in drawn.items()}
-                self.controllers[world] = construct(self.part, params, skip=2)
-                if hasattr(self.controllers[world], "setup"):
-                    self.controllers[world].setup(self.state)
-
-    def act(self, wanted: NDArray | None) -> NDArray:
-        state, out = self.state, np.zeros((self.state.n, 2))
-        scans, speeds = state.scan.astype(float), state.speed.tolist()  # theirs to change
-        with blame(self.source):
-            for i in np.flatnonzero(state.due if wanted is None else state.due & wanted):
-                control = getattr(self.controllers[i], "act", self.controllers[i])
-                out[i] = checked(control(scans[i], speeds[i]), (2,), self.source)
-        return out
+    arrays: Snapshot
+    plugins: dict[str, object]
+    """The attributes of each plug-in that does not declare its state."""
+    decided: bool = True
+    """Whether the compiled drivers had already chosen their next commands."""
 
 
-def _hire(member: PoolMember, state: State) -> _Batched | _OneByOne:
-    source, driver = f"{state.name}'s driver '{member.algorithm}'", find_driver(member.algorithm)
-    if not is_batched(driver):
-        return _OneByOne(member, state, driver, source)
-    with blame(source):
-        if is_zip(member.algorithm):
-            instance = driver(member.algorithm, **arguments(driver, member.params, skip=1))
-        else:
-            instance = construct(driver, member.params)
-    return _Batched(member, state, instance, source)
+class _Faults(Declared):
+    def __init__(self, worlds: int) -> None:
+        self.errors = np.full(worlds, None, object)
 
-
-class Seat:
-    """Whoever drives one car: a pool of drivers, most often of one."""
-
-    def __init__(self, state: State, instance: Any = None) -> None:
-        """``instance`` is a batched driver to use in place of the agent's own."""
-        agent, self.state = state.agent, state
-        self.drivers: list[_Batched | _OneByOne]
-        if instance is not None:
-            members = [PoolMember(algorithm="policy")]
-            self.drivers = [_Batched(members[0], state, instance, f"{state.name}'s policy")]
-        else:
-            own = PoolMember(
-                algorithm=agent.algorithm, params=agent.params, randomize=agent.randomize
-            )
-            members = construct(Pool, agent.params).members if agent.algorithm == "pool" else [own]
-            self.drivers = [_hire(member, state) for member in members]
-        weights = np.array([member.weight for member in members])
-        self._thresholds = np.cumsum(weights / weights.sum())[:-1]
-        self._absent = np.array([member.algorithm == "absent" for member in members])
-        self.chosen = np.zeros(state.n, int)
-
-    def choose(self, ids: NDArray, seeds: NDArray) -> NDArray:
-        """Pick the drivers of new episodes. Returns whether the car is absent from each."""
-        if len(self.drivers) > 1:
-            draws = streams.uniforms(seeds, f"{self.state.name} pool")
-            self.chosen[ids] = np.searchsorted(self._thresholds, draws, side="right")
-        return self._absent[self.chosen[ids]]
-
-    def reset(self, ids: NDArray) -> None:
-        for driver in self.drivers:
-            driver.reset(ids)
-
-    def act(self) -> NDArray:
-        if len(self.drivers) == 1:
-            return self.drivers[0].act(None)
-        out = np.zeros((self.state.n, 2))
-        for index, driver in enumerate(self.drivers):
-            if (wanted := self.chosen == index).any():
-                out[wanted] = driver.act(wanted)[wanted]
-        return out
-
-    def gap(self, world: int) -> NDArray | None:
-        """The gap that the driver last chose, if it is one that chooses gaps."""
-        driver = self.drivers[self.chosen[world]]
-        instance = driver.part.instance if isinstance(driver, _Batched) else None
-        return instance.gap[world].copy() if isinstance(instance, FollowTheGap) else None
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        return {"errors": self.errors}
 
 
 class Crew:
-    """The drivers of all the cars that the caller does not drive itself."""
+    transient = True
 
-    def __init__(self, arena: Arena, cars: Mapping[int, Any]) -> None:
-        """``cars`` maps each car to a batched driver, or to None for the scenario's own."""
+    def __init__(self, arena: Arena, cars: Mapping[int, object]) -> None:
+        """``cars`` maps each car to a batched driver, or to None for the scenario's own.
+
+        The caller drives any others, by writing their commands into ``arena.wanted``.
+        """
         self.arena = arena
-        self.seats = {car: Seat(arena.states[car], driver) for car, driver in cars.items()}
+        self.seats = {car: Seat(arena, car, instance) for car, instance in cars.items()}
+        seats = self.seats.values()
+        faults = _Faults(arena.n)
+        self.faults = faults.errors
+        """(N,): the ``ControllerError`` that ended each world's episode, or None."""
+        self._parts: dict[str, Stateful] = {"arena": arena, "faults": faults}
+        for seat in seats:
+            self._parts[f"{seat.state.name}/seat"] = seat
+            for index, driver in enumerate(seat.drivers):
+                self._parts[f"{seat.state.name}/driver_{index}"] = driver
 
-    def reset(self, ids: NDArray, seeds: NDArray, poses: NDArray | None = None) -> None:
-        """Start new episodes in the arena, and clear the drivers' memories of the old ones."""
+        deciding = [step for seat in seats for step in seat.compiled_steps(arena.schedule.moved)]
+        observing = arena.observing_steps()
+        self._deciding = arena.pipeline(deciding)
+        self._sensing = arena.pipeline([*observing, *deciding])
+        self._ticking = arena.pipeline([*arena.tick_steps(), *observing, *deciding])
+        self._live = np.zeros(arena.n, bool)
+        asking = [step for seat in seats for step in seat.asking_steps(self._live)]
+        self._asking = arena.pipeline(asking) if asking else None
+
+        periods = {state.decision_steps for state in arena.states}
+        periods.update(steps for seat in seats for steps in seat.decision_steps)
+        self._in_lockstep = periods == {arena.scenario.environment.action_repeat}
+
+    def reset(
+        self,
+        ids: NDArray,
+        seeds: NDArray,
+        poses: NDArray | None = None,
+        without: Iterable[int] = (),
+    ) -> None:
+        """Start episodes, leaving out the cars ``without``. No driver remembers the old ones."""
         absent = np.zeros((len(ids), len(self.arena.states)), bool)
         for car, seat in self.seats.items():
             absent[:, car] = seat.choose(ids, seeds)
+        for car in without:
+            absent[:, car] = True
         self.arena.reset(ids, seeds, absent, poses)
+        self.faults[ids] = None
         for seat in self.seats.values():
             seat.reset(ids)
+        self._sensing.run(shared=False)
 
     def drive(self) -> None:
-        for car, seat in self.seats.items():
-            self.arena.command(car, seat.act())
+        """Have every seated car that is due put its command in ``arena.wanted``."""
+        if self._asking is None:
+            return
+        np.logical_and(self.arena.going, self.arena.moving, out=self._live)
+        self._asking.run(shared=False)
+        for seat in self.seats.values():
+            state = seat.state
+            for world, fault, member in seat.act():
+                error = ControllerError(
+                    car=state.name,
+                    seconds=round(int(state.step[world]) * state.environment.timestep, 6),
+                    message=fault.message,
+                    line=fault.line,
+                )
+                if "raise" in (member.controller.on_error, state.agent.controller.on_error):
+                    raise UserError(describe_error(error, int(state.seed[world])))
+                if state.outcome[world] == RUNNING:
+                    self.faults[world] = error
+                    self.arena.episodes["aborted"][world] = 1
+
+    def advance(self) -> None:
+        """Play one tick on the commands in ``arena.wanted``, in the worlds ``arena.going``."""
+        self._ticking.run()
+
+    def tick(self) -> None:
+        self.drive()
+        self.advance()
+
+    def step(self, pacer: int | None) -> None:
+        """Play until the car ``pacer`` decides again, or for one control period."""
+        self.drive()
+        self._ticking.run()
+        if self._in_lockstep:
+            return
+        arena = self.arena
+        schedule = arena.schedule
+        while True:
+            if pacer is None:
+                arrived = schedule.clock % schedule.action_repeat == 0
+            else:
+                arrived = schedule.due[:, pacer]
+            np.logical_and(arena.moving, ~arrived, out=arena.going)
+            if not arena.going.any():
+                break
+            self.tick()
+        arena.going.fill(True)
+
+    def _users_parts(self) -> dict[str, Part]:
+        parts = {}
+        for kind, owners in (("reward", self.arena.rewards), ("observation", self.arena.observers)):
+            for car, owner in owners.items():
+                parts |= {f"car_{car}/{kind}/{name}": part for name, part in owner.terms.items()}
+        for name, driver in self._parts.items():
+            if isinstance(driver, BatchedDriver):
+                parts |= {name + suffix: part for suffix, part in driver.parts().items()}
+        return {name: part for name, part in parts.items() if not part.trusted}
+
+    def _unforkable(self) -> list[str]:
+        names = [part.source for part in self._users_parts().values() if not part.declared]
+        for seat in self.seats.values():
+            if not all(d.forkable or isinstance(d, BatchedDriver) for d in seat.drivers):
+                names.append(f"{seat.state.name}'s controller")
+        return names
+
+    @property
+    def forkable(self) -> bool:
+        """Whether a snapshot holds all that any world remembers."""
+        return not self._unforkable()
+
+    def snapshot(self, ids: NDArray) -> Snapshot:
+        return snapshot_parts(self._parts, ids)
+
+    def restore(self, ids: NDArray, snapshot: Snapshot) -> None:
+        """Make the worlds ``ids`` continue as the snapshot's did. One row goes to them all."""
+        if names := self._unforkable():
+            raise UserError(
+                f"a world cannot be forked, because the memory of {names[0]} is not declared. "
+                "See state_arrays() and get_state() in docs/extending.md."
+            )
+        restore_parts(self._parts, ids, snapshot)
+
+    def fork(self, source: int, ids: NDArray, fresh_noise: bool = False) -> None:
+        """Copy one world into others. With ``fresh_noise``, each draws its own from here on."""
+        self.restore(ids, self.snapshot(np.array([source])))
+        if fresh_noise:
+            self.refresh_noise(ids, ids)
+
+    def refresh_noise(self, ids: NDArray, variants: NDArray) -> None:
+        """Give these worlds other sensor and action noise: the same for the same variant number."""
+        draws = streams.uniforms(self.arena.states[0].seed[ids], "fresh noise", variants)
+        self.arena.simulator.seed_noise(ids, (draws * 2.0**53).astype(np.int64))
+
+    def save(self) -> SavedBatch:
+        undeclared = {name: part for name, part in self._users_parts().items() if not part.declared}
+        plugins = {name: attributes.capture(part.instance) for name, part in undeclared.items()}
+        return SavedBatch(self.snapshot(np.arange(self.arena.n)), plugins)
+
+    def load(self, saved: SavedBatch) -> None:
+        """Continue as the batch that was saved. State that is missing or unknown is an error."""
+        parts = self._users_parts()
+        require_alike(saved.arrays, self.snapshot(np.arange(0)), self.arena.n)
+        undeclared = {name for name, part in parts.items() if not part.declared}
+        for name in (undeclared - saved.plugins.keys()) | (saved.plugins.keys() - parts.keys()):
+            raise UserError(f"the saved batch and the scenario disagree about the plug-in {name}")
+        restore_parts(self._parts, np.arange(self.arena.n), saved.arrays)
+        for name, tree in saved.plugins.items():
+            attributes.restore(parts[name].instance, tree)
+        if not saved.decided:
+            self.arena.schedule.moved.fill(True)
+            self._deciding.run()
+
+    def close(self) -> None:
+        for seat in self.seats.values():
+            for driver in seat.drivers:
+                driver.close()

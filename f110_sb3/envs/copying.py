@@ -1,24 +1,27 @@
 """Pickling and deep-copying environments, as SuperSuit and planners do."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-from f110_sb3.task import memory
+from f110_sb3.drivers.crew import Crew, SavedBatch
 
 
 class Rebuildable:
-    """Is copied by building a new one and restoring its state.
+    """Is copied by building a new one and loading its batch.
 
     An ordinary copy would turn the arena's views into separate arrays that never change again.
     """
 
-    _arguments: tuple[Any, ...]
+    crew: Crew
+    _arguments: tuple[object, ...]
     """What the constructor was given."""
-
-    def _remembered(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_arguments"}
+    _copied: ClassVar[tuple[str, ...]]
+    """The attributes that change, outside the batch."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments, memory.capture(self._remembered())
+        own = {name: getattr(self, name) for name in self._copied}
+        return type(self), self._arguments, (self.crew.save(), own)
 
-    def __setstate__(self, state: Any) -> None:
-        vars(self).update(memory.restore(self._remembered(), state))
+    def __setstate__(self, state: tuple[SavedBatch, dict[str, object]]) -> None:
+        batch, own = state
+        self.crew.load(batch)
+        vars(self).update(own)

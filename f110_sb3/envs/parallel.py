@@ -1,7 +1,6 @@
-"""The arena as a PettingZoo ``ParallelEnv``: one world, every car an agent."""
+"""One world as a PettingZoo ``ParallelEnv``."""
 
-import secrets
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,76 +8,47 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.drivers.crew import Crew
+from f110_sb3.envs.batch import DrivenBatch, Options, first_seed
 from f110_sb3.envs.copying import Rebuildable
 from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError
-from f110_sb3.seeds import TRAINING
-from f110_sb3.sim import streams
-from f110_sb3.task.arena import Arena
-from f110_sb3.task.parts import checked
 
-Step = tuple[
-    dict[str, NDArray],
-    dict[str, float],
-    dict[str, bool],
-    dict[str, bool],
-    dict[str, dict[str, Any]],
-]
+Infos = dict[str, dict[str, Any]]
+Step = tuple[dict[str, NDArray], dict[str, float], dict[str, bool], dict[str, bool], Infos]
 _ONLY_WORLD = np.array([0])
 
 
-class Command(NamedTuple):
-    """An action in physical units, which any agent accepts: radians and m/s."""
-
-    steer: float
-    speed: float
-
-
-def first_seed(seed: int | None) -> int:
-    if seed is None:
-        return secrets.randbits(52) + TRAINING
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-        raise UserError(f"a seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
-    return int(seed)
-
-
-def requested_poses(options: dict[str, Any] | None, arena: Arena) -> NDArray | None:
-    if not options or options.get("poses") is None:
-        return None
-    poses = checked(options["poses"], (len(arena.states), 3), "options['poses']")
-    return np.ascontiguousarray(poses[None])
-
-
 class ArenaParallelEnv(Rebuildable, ParallelEnv):
-    """A step is one control period. All agents stay until the episode ends, and end together."""
+    """Every car is an agent, and a step is one control period. All agents end together."""
+
+    _copied = ("agents", "_started")
 
     def __init__(
-        self,
-        scenario: Scenario,
-        render_mode: str | None = None,
-        watched: list[int] | None = None,
-        held_out: bool = False,
+        self, scenario: Scenario, render_mode: str | None = None, held_out: bool = False
     ) -> None:
-        """Only ``watched`` cars, by default all, appear in what ``step`` returns."""
-        self._arguments = (scenario, render_mode, watched, held_out)
-        self.arena = Arena(scenario, 1, watched, held_out)
-        self.crew = Crew(self.arena, {})
-        self.view = View(self.arena, render_mode, self.crew)
+        self._arguments = (scenario, render_mode, held_out)
+        cars, pacer = self._agents_and_pacer(scenario)
+        self.batch = DrivenBatch(scenario, 1, cars, pacer, held_out)
+        self.arena = self.batch.arena
+        self.crew = self.batch.crew
+        self.view = View(self.crew, render_mode)
         self.render_mode = render_mode
         self.metadata = {"name": "f110_v0"} | render_metadata(scenario)
-        self.possible_agents = list(scenario.agents)
-        self.agents: list[str] = []
         self.state_space = self.arena.global_space
-        self._cars = {name: car for car, name in enumerate(self.possible_agents)}
-        self._watched = {self.possible_agents[car]: car for car in self.arena.observers}
+        self.cars = {f"car_{car}": car for car in cars}
+        self.possible_agents = list(self.cars)
+        self.agents: list[str] = []
         self._started = False
+        self._ended = self.arena.states[0].ended
+
+    def _agents_and_pacer(self, scenario: Scenario) -> tuple[list[int], int | None]:
+        return list(range(len(scenario.agents))), None
 
     def observation_space(self, agent: str) -> spaces.Box:
-        return self.arena.observers[self._cars[agent]].space
+        return self.arena.observers[self.cars[agent]].space
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.arena.decoders[self._cars[agent]].space
+        return self.arena.decoders[self.cars[agent]].space
 
     @property
     def car_states(self) -> NDArray:
@@ -86,57 +56,58 @@ class ArenaParallelEnv(Rebuildable, ParallelEnv):
         return self.arena.simulator.worlds.state[0].copy()
 
     @property
-    def scans(self) -> NDArray:
-        """(cars, beams), in metres."""
-        return self.arena.simulator.worlds.scans[0].copy()
+    def scans(self) -> NDArray | list[NDArray]:
+        """(cars, beams), in metres. A list of arrays if the cars differ in their beams."""
+        scans = [self.arena.simulator.scan_of(0, state.car) for state in self.arena.states]
+        return np.array(scans) if len({len(scan) for scan in scans}) == 1 else scans
 
     def state(self) -> NDArray:
         return self.arena.global_state()[0]
 
     def reset(
-        self, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, NDArray], dict[str, dict[str, Any]]]:
+        self, seed: int | None = None, options: Options = None
+    ) -> tuple[dict[str, NDArray], Infos]:
         """``options`` may hold ``poses``: [x, y, yaw] for each car."""
-        if seed is None and self._started:
-            seeds = streams.following(self.arena.states[0].seed)
-        else:
-            seeds = np.array([first_seed(seed)])
-        self.crew.reset(_ONLY_WORLD, seeds, requested_poses(options, self.arena))
-        self.agents, self._started = self.possible_agents[:], True
+        follows = seed is None and self._started
+        self.agents = []
+        self.batch.reset(_ONLY_WORLD, None if follows else np.array([first_seed(seed)]), options)
+        self.agents = self.possible_agents[:]
+        self._started = True
         self.view.show_if_human()
-        return self._observe(), {name: {} for name in self._watched}
+        return self._observe(), {name: {} for name in self.cars}
 
     def _observe(self) -> dict[str, NDArray]:
-        return {name: self.arena.observers[car].observe()[0] for name, car in self._watched.items()}
+        return {name: self.batch.observations[car][0].copy() for name, car in self.cars.items()}
 
-    def step(self, actions: dict[str, Any]) -> Step:
-        arena = self.arena
+    def play(self) -> bool:
+        """Step on the actions already given to the batch. Returns whether the episode ended."""
         if not self.agents:
             raise UserError("there is no episode to step. Call reset() first.")
-        if actions.keys() != self._cars.keys():
-            raise UserError(
-                f"step() needs an action for each of {self.agents}, not {list(actions)}"
-            )
-        for name, car in self._cars.items():
-            action, source = actions[name], f"the action of {name}"
-            if isinstance(action, Command):
-                arena.command(car, checked(action, (2,), source)[None])
-            else:
-                arena.command(car, arena.decoders[car].decode(action, (), source)[None])
-        paid = arena.step()
-        rewards = {name: float(paid[car][0]) for name, car in self._watched.items()}
-        infos: dict[str, dict[str, Any]] = {name: {} for name in self._watched}
-        terminated = truncated = False
-        if arena.states[0].ended[0]:
-            terminated, truncated = arena.ending(0)
-            infos = {name: arena.summary(0, car) for name, car in self._watched.items()}
-            self.agents = []
+        self.batch.step()
         self.view.show_if_human()
-        flags = dict.fromkeys(rewards, terminated), dict.fromkeys(rewards, truncated)
-        return self._observe(), rewards, *flags, infos
+        if self._ended[0]:
+            self.agents = []
+        return not self.agents
+
+    def step(self, actions: dict[str, Any]) -> Step:
+        if self.agents and actions.keys() != self.cars.keys():
+            raise UserError(f"step() needs an action for each of {self.agents}, not {[*actions]}")
+        for name in self.agents:
+            self.batch.give(self.cars[name], actions[name], ())
+        ended = self.play()
+        truncated = ended and self.arena.is_truncated(0)
+        cars = self.cars.items()
+        return (
+            self._observe(),
+            {name: float(self.batch.rewards[car][0]) for name, car in cars},
+            dict.fromkeys(self.cars, ended and not truncated),
+            dict.fromkeys(self.cars, truncated),
+            {name: self.batch.last_info(0, car) if ended else {} for name, car in cars},
+        )
 
     def render(self) -> NDArray | None:
         return self.view.render()
 
     def close(self) -> None:
         self.view.close()
+        self.crew.close()

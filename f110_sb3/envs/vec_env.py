@@ -4,45 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.drivers.crew import Crew
+from f110_sb3.envs.batch import DrivenBatch, require_alike, with_state, world_seeds
 from f110_sb3.envs.copying import Rebuildable
-from f110_sb3.envs.parallel import first_seed, requested_poses
 from f110_sb3.envs.view import View, render_metadata
-from f110_sb3.errors import UserError
 from f110_sb3.scenario.load import policy_cars
-from f110_sb3.seeds import TRAINING
-from f110_sb3.sim import streams
-from f110_sb3.task.arena import Arena
-
-
-def world_seeds(seed: int | None, worlds: int) -> list[int]:
-    """The first episode of each world. World 0 plays ``seed``; seeds 0 and 1 share no other."""
-    seed = first_seed(seed)
-    derived = np.random.SeedSequence(seed).generate_state(worlds, np.uint64) >> np.uint64(12)
-    return [seed, *(derived[1:].astype(np.int64) + TRAINING).tolist()]
-
-
-def with_state(observation: spaces.Box, state: spaces.Box) -> spaces.Box:
-    """The space of an observation followed by ``state()``, for a central critic."""
-    low, high = np.append(observation.low, state.low), np.append(observation.high, state.high)
-    return spaces.Box(low.astype(np.float32), high.astype(np.float32))
-
-
-def require_alike(arena: Arena, cars: list[int]) -> None:
-    kinds = [
-        (arena.observers[car].space, arena.decoders[car].space, arena.states[car].interval)
-        for car in cars
-    ]
-    if any(kind != kinds[0] for kind in kinds):
-        raise UserError(
-            "the learning cars share one policy, so their observation, kind of action and "
-            "decision_rate must be the same"
-        )
 
 
 class BatchVecEnv(VecEnv):
@@ -72,6 +41,8 @@ class BatchVecEnv(VecEnv):
 class ArenaVecEnv(Rebuildable, BatchVecEnv):
     """One row for each learning car of each world: row ``world * learners + k``."""
 
+    _copied = ("_first_seeds", "_options")
+
     def __init__(
         self,
         scenario: Scenario,
@@ -81,14 +52,16 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
     ) -> None:
         self._arguments = (scenario, worlds, seed, render_mode)
         self.cars = policy_cars(scenario)
-        self.arena = arena = Arena(scenario, worlds, self.cars)
+        self.batch = DrivenBatch(scenario, worlds, self.cars, self.cars[0])
+        self.arena = arena = self.batch.arena
+        self.crew = self.batch.crew
         require_alike(arena, self.cars)
-        self.crew = Crew(arena, {c: None for c in range(len(arena.states)) if c not in self.cars})
-        self.view = View(arena, render_mode, self.crew)
+        self.view = View(self.crew, render_mode)
         self.render_mode = render_mode
         self._central = scenario.training.central_critic
-        space: Any = arena.observers[self.cars[0]].space
-        space = with_state(space, arena.global_space) if self._central else space
+        space = arena.observers[self.cars[0]].space
+        if self._central:
+            space = with_state(space, arena.global_space)
         super().__init__(worlds * len(self.cars), space, arena.decoders[self.cars[0]].space)
         self.metadata = render_metadata(scenario)
         self._first_seeds: NDArray | None = None
@@ -100,54 +73,51 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
         return np.repeat(self._first_seeds, len(self.cars)).tolist()
 
     def reset(self) -> NDArray:
-        seeds, self._first_seeds = self._first_seeds, None
-        if seeds is None:
-            seeds = streams.following(self.arena.states[0].seed)
-        self.crew.reset(np.arange(self.arena.n), seeds)
+        self.batch.reset(np.arange(self.arena.n), self._first_seeds)
+        self._first_seeds = None
         for world, options in enumerate(self._options[:: len(self.cars)]):
-            if (poses := requested_poses(options, self.arena)) is not None:
-                self.crew.reset(np.array([world]), seeds[world : world + 1], poses)
+            if options:
+                ids = np.array([world])
+                self.batch.reset(ids, self.arena.states[0].seed[ids], options)
         self._reset_options()
         return self._observe()
 
     def _rows(self, arrays: list[NDArray]) -> NDArray:
+        """A new float32 array, from one for each car."""
         if len(arrays) == 1:
-            return arrays[0]
-        return np.stack(arrays, axis=1).reshape(self.num_envs, *arrays[0].shape[1:])
+            return arrays[0].astype(np.float32)
+        rows = np.stack(arrays, axis=1, dtype=np.float32)
+        return rows.reshape(self.num_envs, *arrays[0].shape[1:])
 
     def _observe(self) -> NDArray:
-        seen = [self.arena.observers[car].observe() for car in self.cars]
+        seen = list(self.batch.observations.values())
         if self._central:
             state = self.arena.global_state()
             seen = [np.hstack([own, state]) for own in seen]
         return self._rows(seen)
 
     def step_wait(self) -> tuple[NDArray, NDArray, NDArray, list[dict[str, Any]]]:
-        arena, count = self.arena, len(self.cars)
+        count = len(self.cars)
         for k, car in enumerate(self.cars):
-            actions = self._actions if count == 1 else self._actions[k::count]
-            source = f"the policy of car_{car}"
-            arena.command(car, arena.decoders[car].decode(actions, (arena.n,), source))
-        rewards = np.zeros(self.num_envs)
-        for _ in range(arena.states[self.cars[0]].interval):
-            self.crew.drive()
-            rewards += self._rows(list(arena.step().values()))
-        ended = ~arena.moving
+            self.batch.give(car, self._actions[k::count], (self.arena.n,))
+        self.batch.step()
+        rewards = self._rows(list(self.batch.rewards.values()))
         observations = self._observe()
+        ended = ~self.arena.moving
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if len(ids := ended.nonzero()[0]):
             for world in ids.tolist():
                 for row, car in enumerate(self.cars, world * count):
                     infos[row] = self._last_info(world, car, observations[row].copy())
-            self.crew.reset(ids, streams.following(arena.states[0].seed[ids]))
+            self.batch.reset(ids, None)
             observations = self._observe()
-        return observations, rewards.astype(np.float32), ended.repeat(count), infos
+        return observations, rewards, ended.repeat(count), infos
 
     def _last_info(self, world: int, car: int, observation: NDArray) -> dict[str, Any]:
-        info = self.arena.summary(world, car)
+        info = self.batch.last_info(world, car)
         info["episode"] = {"r": sum(info["reward_components"].values()), "l": info["steps"]}
         info["terminal_observation"] = observation
-        info["TimeLimit.truncated"] = self.arena.ending(world)[1]
+        info["TimeLimit.truncated"] = self.arena.is_truncated(world)
         return info
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
@@ -163,3 +133,4 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
 
     def close(self) -> None:
         self.view.close()
+        self.crew.close()

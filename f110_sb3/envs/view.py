@@ -11,7 +11,6 @@ from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.replay.painter import Painter
 from f110_sb3.replay.scene import Scene, Trail
 from f110_sb3.replay.window import Window
-from f110_sb3.task.arena import Arena
 
 RENDER_MODES = ["rgb_array", "human"]
 
@@ -24,23 +23,22 @@ def render_metadata(scenario: Scenario) -> dict[str, Any]:
 
 
 class View:
-    transient = True
-    """Pictures and windows are no part of the state that a copy takes."""
-
-    def __init__(self, arena: Arena, mode: str | None, crew: Crew) -> None:
+    def __init__(self, crew: Crew, mode: str | None) -> None:
         if mode is not None and mode not in RENDER_MODES:
             raise UserError(f"unknown render_mode '{mode}'. {suggest(mode, RENDER_MODES)}")
-        self._crew, self._mode, self._trail = crew, mode, Trail()
-        self._window = (
-            Window(render_metadata(arena.scenario)["render_fps"]) if mode == "human" else None
-        )
+        self._crew = crew
+        self._mode = mode
+        self._trail = Trail()
+        self._window = None
+        if mode == "human":
+            self._window = Window(render_metadata(crew.arena.scenario)["render_fps"])
 
     @functools.cached_property
     def _painter(self) -> Painter:
-        return Painter(self._crew.arena)
+        return Painter(self._crew.arena.scenario)
 
     def frame(self) -> NDArray:
-        scene = Scene.of(self._crew, 0)
+        scene = Scene.of(self._crew)
         return self._painter.paint(scene, self._trail.extend(scene))
 
     def show_if_human(self) -> None:

@@ -1,20 +1,29 @@
 """Scoring a policy on a fixed set of seeds."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from typing import TypedDict
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.choice import fits_batch, outcome_names
+from f110_sb3.drivers.crew import describe_error
+from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import warn
-from f110_sb3.evaluation.episodes import Player, Row, Watcher
-from f110_sb3.evaluation.intervals import wilson
+from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.rows import Row, row_of
+from f110_sb3.evaluation.summary import CarFigures, Report, car_figures, summarise
+from f110_sb3.failures.attribution import crashes_alone, is_strict_win
+from f110_sb3.replay.playing import Episode
+from f110_sb3.replay.recording import Detail
 from f110_sb3.scenario.load import variant
 from f110_sb3.task.arena import Arena
 
-REPORT_FORMAT = 1
+
+class ThreatModel(TypedDict):
+    """What a car knows, how fast it may go, and how often it decides."""
+
+    observes: str
+    max_speed: float
+    decision_rate: float
 
 
 def is_attack(matchup: Matchup) -> bool:
@@ -23,102 +32,102 @@ def is_attack(matchup: Matchup) -> bool:
 
 
 def without_attackers(scenario: Scenario) -> Matchup:
-    names = [name for name, agent in scenario.agents.items() if agent.role == "attacker"]
-    alone = variant(scenario, {f"agents.{name}.algorithm": "absent" for name in names})
-    return Matchup("absent", alone, [list(scenario.agents).index(names[0])])
+    cars = scenario.cars_with_role("attacker")
+    alone = variant(scenario, {f"agents.car_{car}.algorithm": "absent" for car in cars})
+    return Matchup("absent", alone, cars[:1])
 
 
-def alone_figures(scenario: Scenario, seeds: Sequence[int]) -> dict[str, Any]:
+def alone_figures(scenario: Scenario, seeds: Sequence[int]) -> CarFigures:
     """The first defender's figures with no attacker on the track."""
-    cars = summarise(scenario, Player(without_attackers(scenario)).play(seeds))["cars"]
-    return next(car for car in cars.values() if car["role"] == "defender")
+    with Player(without_attackers(scenario)) as player:
+        rows = player.play(seeds)
+    return car_figures(scenario, f"car_{scenario.cars_with_role('defender')[0]}", rows)
 
 
-def attribute(matchup: Matchup, rows: list[Row]) -> None:
-    """Mark each row ``strict`` or not, by replaying the wins with the attackers removed."""
-    wins = [row for row in rows if row["is_success"]]
-    replays = Player(without_attackers(matchup.scenario)).play([row["seed"] for row in wins])
-    for row, alone in zip(wins, replays, strict=True):
-        row["crashes_alone"] = alone["outcome"] == "target_crash"
-    for row in rows:
-        # Any touch is a crash of both cars, so a whole attacker has touched nothing.
-        row["strict"] = row["is_success"] and row["survived"] and not row["crashes_alone"]
-
-
-def _rate(name: str, flags: Sequence[bool]) -> dict[str, Any]:
-    return {
-        f"{name}_rate": sum(flags) / len(flags),
-        f"{name}_interval": wilson(sum(flags), len(flags)),
-    }
-
-
-def _car_figures(scenario: Scenario, name: str, rows: list[Row]) -> dict[str, Any]:
-    own = [row["cars"][name] for row in rows]
-    laps = [time for car in own for time in car["lap_times"]]
-    return {
-        "role": scenario.agents[name].role,
-        "success_rate": float(np.mean([car["is_success"] for car in own])),
-        "crash_rate": float(np.mean([car["contact"] != "none" for car in own])),
-        "mean_return": float(np.mean([car["return"] for car in own])),
-        "pace": sum(car["progress"] for car in own) / sum(row["seconds"] for row in rows),
-        "laps": len(laps),
-        "mean_lap_time": float(np.mean(laps)) if laps else None,
-        "best_lap_time": min(laps, default=None),
-    }
-
-
-def summarise(scenario: Scenario, rows: list[Row]) -> dict[str, Any]:
-    returns, outcomes = [row["return"] for row in rows], [row["outcome"] for row in rows]
-    report = {"format": REPORT_FORMAT, "episodes": len(rows), "seed": rows[0]["seed"]}
-    report |= _rate("success", [row["is_success"] for row in rows])
-    if "strict" in rows[0]:
-        report |= _rate("strict_success", [row["strict"] for row in rows])
-    names = dict.fromkeys([*outcome_names(scenario), *outcomes])
-    report["outcomes"] = {name: outcomes.count(name) for name in names}
-    report |= {"mean_return": float(np.mean(returns)), "std_return": float(np.std(returns))}
-    report["mean_steps"] = float(np.mean([row["steps"] for row in rows]))
-    if "cars" in rows[0]:
-        report["cars"] = {name: _car_figures(scenario, name, rows) for name in scenario.agents}
-    return report | {"rows": rows}
-
-
-def threat_model(scenario: Scenario, car: int) -> dict[str, Any]:
-    """What a car knows, how fast it may go, and how often it decides."""
-    arena, environment = Arena(scenario, 1, [car], held_out=True), scenario.environment
+def threat_model(scenario: Scenario, car: int) -> ThreatModel:
+    arena = Arena(scenario, 1, [car], held_out=True)
     return {
         "observes": "target_pose" if arena.observers[car].sees_target else "lidar_only",
         "max_speed": float(arena.decoders[car].high[1]),
-        "decision_rate": 1 / (environment.period * arena.states[car].interval),
+        "decision_rate": 1 / arena.states[car].decision_period,
     }
 
 
-def _warn_of_weak_evidence(matchup: Matchup, rows: list[Row]) -> None:
-    distinct = {(row["outcome"], row["steps"], row["return"]) for row in rows}
-    if len(rows) > len(distinct) == 1 and matchup.policy and not matchup.scenario.environment.id:
-        warn(
-            f"all {len(rows)} episodes are identical, so they count as one. Remove spawn_points, "
-            "or add lidar_noise."
+class Scorer(Player):
+    """A player that also judges wins. It plays each seed without the attackers at most once."""
+
+    def __init__(self, matchup: Matchup) -> None:
+        super().__init__(matchup)
+        self._alone: dict[int, Episode] = {}
+
+    def alone(self, seeds: Sequence[int]) -> list[Episode]:
+        """The same seeds with no attacker on the track."""
+        if new := [seed for seed in dict.fromkeys(seeds) if seed not in self._alone]:
+            attackers = self.matchup.scenario.cars_with_role("attacker")
+            self._alone |= zip(new, self.episodes(new, without=attackers), strict=True)
+        return [self._alone[seed] for seed in seeds]
+
+    def judged(
+        self, seeds: Sequence[int], detail: Detail | None = None
+    ) -> tuple[list[Row], list[Episode]]:
+        """The rows, which for an attack say whether each is a strict win, and their episodes."""
+        attack = is_attack(self.matchup)
+        episodes = self.episodes(seeds, aftermath=attack, detail=detail)
+        rows = [row_of(episode, self.matchup.cars) for episode in episodes]
+        if attack:
+            self.alone([row["seed"] for row in rows if row["is_success"]])
+            for row, episode in zip(rows, episodes, strict=True):
+                row["survived"] = episode.survived
+                row["strict"] = False
+                if row["is_success"]:
+                    row["crashes_alone"] = crashes_alone(self._alone[episode.seed])
+                    row["strict"] = is_strict_win(episode, self._alone[episode.seed])
+        return rows, episodes
+
+    def score(self, seeds: Sequence[int]) -> Report:
+        """Outcomes, and for an attack also strict wins."""
+        scenario = self.matchup.scenario
+        return summarise(
+            scenario, self.judged(seeds)[0] if fits_batch(scenario) else self.play(seeds)
         )
+
+
+def score(matchup: Matchup, seeds: Sequence[int]) -> Report:
+    with Scorer(matchup) as scorer:
+        return scorer.score(seeds)
+
+
+def _warn_of_weak_evidence(matchup: Matchup, report: Report) -> None:
+    rows: list[Row] = report["rows"]
+    distinct = report["distinct_episodes"]
+    advice = "Remove spawn_points, or add lidar_noise."
+    if len(rows) > distinct == 1:
+        warn(f"all {len(rows)} episodes are identical, so they count as one. {advice}")
+    elif len(rows) > distinct:
+        warn(f"only {distinct} of {len(rows)} episodes differ, and intervals count those. {advice}")
     chosen = matchup.manifest and matchup.manifest.selection
     if chosen and any(0 <= row["seed"] - chosen.first_seed < chosen.episodes for row in rows):
         warn("these seeds chose this model during training, so its score on them is optimistic")
-
-
-def score(matchup: Matchup, seeds: Sequence[int], watch: Watcher | None = None) -> dict[str, Any]:
-    """Outcomes, and for an attack also strict wins."""
-    attack = is_attack(matchup)
-    rows = Player(matchup).play(seeds, watch, aftermath=attack)
-    if attack:
-        attribute(matchup, rows)
-    return summarise(matchup.scenario, rows)
+    if failed := [row for row in rows if "error" in row]:
+        warn(
+            f"{len(failed)} of {len(rows)} episodes ended in a controller_error, and nobody won. "
+            f"The first: {describe_error(failed[0]['error'], failed[0]['seed'])}"
+        )
 
 
 def evaluate(
-    matchup: Matchup, seeds: Sequence[int], watch: Watcher | None = None
-) -> dict[str, Any]:
-    """The report that ``evaluate --json`` writes."""
-    report: dict[str, Any] = {"policy": matchup.label} | score(matchup, seeds, watch)
-    _warn_of_weak_evidence(matchup, report["rows"])
-    if matchup.policy is not None and fits_batch(matchup.scenario):
-        report["threat_model"] = threat_model(matchup.scenario, matchup.cars[0])
-    return report
+    scorer: Scorer, seeds: Sequence[int], detail: Detail | None = None
+) -> tuple[Report, list[Episode]]:
+    """The report that ``evaluate --json`` writes, and on our simulator the episodes behind it."""
+    matchup = scorer.matchup
+    scenario = matchup.scenario
+    episodes: list[Episode] = []
+    if fits_batch(scenario) or detail is not None:
+        rows, episodes = scorer.judged(seeds, detail)
+    else:
+        rows = scorer.play(seeds)
+    report = {"policy": matchup.label} | summarise(scenario, rows)
+    _warn_of_weak_evidence(matchup, report)
+    if matchup.policy is not None and fits_batch(scenario):
+        report["threat_model"] = threat_model(scenario, matchup.cars[0])
+    return report, episodes

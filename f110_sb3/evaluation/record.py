@@ -8,17 +8,17 @@ import imageio_ffmpeg
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.drivers.crew import Crew
 from f110_sb3.envs.choice import fits_batch, outcome_names
 from f110_sb3.errors import UserError, suggest, warn
-from f110_sb3.evaluation.episodes import Player, Row, play_wrapped
+from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
-from f110_sb3.replay.painter import Painter
-from f110_sb3.replay.scene import Scene, Trail
+from f110_sb3.evaluation.rows import Row, row_of
+from f110_sb3.evaluation.wrapped import play_wrapped
+from f110_sb3.replay import video
+from f110_sb3.replay.recording import Detail
+from f110_sb3.replay.video import FPS
 from f110_sb3.storage import atomic
 
-FPS = 20
-HOLD_SECONDS = 1.5
 SEARCH_LIMIT = 2000
 """Seeds tried when looking for episodes with a given outcome."""
 _GIF_FILTER = (
@@ -58,34 +58,17 @@ def write_video(path: Path, frames: Iterable[NDArray], fps: float = FPS) -> None
             writer.close()
 
 
-def _frames(painter: Painter, scenes: list[Scene]) -> Iterator[NDArray]:
-    """The episode in real time, with its last moment held."""
-    trail, index = Trail(), 0
-    for time in np.arange(0.0, scenes[-1].time - 1e-9, 1 / FPS):
-        while scenes[index + 1].time <= time + 1e-9 and index + 2 < len(scenes):
-            index += 1
-        scene = scenes[index].towards(scenes[index + 1], time)
-        yield painter.paint(scene, trail.extend(scene))
-    last = painter.paint(scenes[-1], trail.extend(scenes[-1]))
-    yield from itertools.repeat(last, round(HOLD_SECONDS * FPS))
-
-
 def film(player: Player, seed: int) -> tuple[Row, Iterable[NDArray], float]:
     """Play one episode. Returns its row, its frames and their rate."""
-    scenario = player.matchup.scenario
+    matchup = player.matchup
+    scenario = matchup.scenario
     if not fits_batch(scenario):
-        frames: list[NDArray] = []
-        (row,) = play_wrapped(player.matchup, [seed], frames.append)
-        return row, frames, 30 if scenario.environment.id else 1 / scenario.environment.period
-    scenes: list[Scene] = []
-    crews: list[Crew] = []
-
-    def watch(crew: Crew) -> None:
-        crews[:] = [crew]
-        scenes.append(Scene.of(crew, 0))
-
-    (row,) = player.play([seed], watch)
-    return row, _frames(Painter(crews[0].arena), scenes), FPS
+        rendered: list[NDArray] = []
+        (row,) = play_wrapped(matchup, [seed], rendered.append)
+        return row, rendered, 30 if scenario.environment.id else 1 / scenario.environment.period
+    (episode,) = player.episodes([seed], detail=Detail.SENSORS)
+    assert episode.trajectory is not None
+    return row_of(episode, matchup.cars), video.frames(scenario, episode.trajectory), FPS
 
 
 def pick_seeds(matchup: Matchup, first: int, count: int, outcome: str | None) -> Sequence[int]:

@@ -16,6 +16,9 @@ def _evaluate(verbs: Verbs) -> None:
     verb = add_verb(verbs, "evaluate", "count outcomes on fixed seeds, with intervals")
     add_policy(verb, 500)
     verb.add_argument("--json", metavar="FILE", type=Path, help="also write the full report")
+    verb.add_argument(
+        "--trajectories", metavar="FILE.npz", type=Path, help="also write every car's path"
+    )
 
 
 def _record(verbs: Verbs) -> None:

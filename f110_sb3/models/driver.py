@@ -1,5 +1,6 @@
 """Trained policies as drivers, so that they take any seat on the batched path."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.errors import UserError
 from f110_sb3.models.policy import Policy
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.sim.pipeline import Pipeline
+from f110_sb3.sim.threads import KernelThreads
 from f110_sb3.task.actions import Decoder
 from f110_sb3.task.observations import Observer
 from f110_sb3.task.state import State
@@ -27,19 +30,28 @@ class PolicyDriver:
         self.memory = self.policy.new_memory(state.n)
 
     def _equip(self, state: State, agent: Agent, vehicle: Vehicle) -> None:
-        self.observer, self.decoder = Observer(state, agent), Decoder(agent, vehicle)
+        self.observer = Observer(state, agent)
+        self.decoder = Decoder(agent, vehicle)
+        self._observing = Pipeline(self.observer.steps(state.due), KernelThreads(state.n, 1))
+
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        seen = {f"observation/{name}": rows for name, rows in self.observer.state_arrays().items()}
+        return seen | {"memory": np.moveaxis(self.memory, 2, 0)}
 
     def reset(self, ids: NDArray) -> None:
         self.observer.reset(ids)
         self.memory[:, :, ids] = 0.0
 
     def act(self, state: State) -> NDArray:
-        due = state.due
-        if not due.any():
-            return state.command
-        actions, memory = self.policy.act(self.observer.observe(), self.memory)
-        np.copyto(self.memory, memory, where=due[:, None])
-        return self.decoder.decode(actions, (state.n,), f"the policy of {state.name}")
+        commands = np.zeros((state.n, 2))
+        if len(ids := state.due.nonzero()[0]):
+            self._observing.run()
+            actions, memory = self.policy.act(self.observer.frames[ids], self.memory[:, :, ids])
+            self.memory[:, :, ids] = memory
+            chosen = np.empty((len(ids), 2))
+            self.decoder.decode(actions, (len(ids),), chosen, f"the policy of {state.name}")
+            commands[ids] = chosen
+        return commands
 
 
 class ZipDriver(PolicyDriver):

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from f110_sb3.config.schema import Scenario
 from f110_sb3.replay.scene import Scene
 from f110_sb3.sim.dynamics import SPEED, STEER, YAW
 from f110_sb3.sim.maps.track import Track
-from f110_sb3.task.arena import Arena
+from f110_sb3.task.arena import sides_of
 from f110_sb3.task.referee import PRINCIPAL, RIVAL
+from f110_sb3.task.rules import TASKS
 
 SIZE = (960, 540)
 _FINE = 2
@@ -89,11 +91,13 @@ class _Ground:
 
 
 class Painter:
-    def __init__(self, arena: Arena) -> None:
-        self._states, self._task = arena.states, arena.task
-        self._colours = [COLOURS[side] for side in arena.rules.sides]
-        self._sides = arena.rules.sides
-        self._ground = functools.lru_cache(4)(lambda index: _Ground(arena.simulator.tracks[index]))
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self._task = TASKS[scenario.environment.task]
+        self._sides = np.array(sides_of(scenario))
+        self._colours = [COLOURS[side] for side in self._sides]
+        self._vehicles = [scenario.vehicle(name) for name in scenario.agents]
+        self._ground = functools.lru_cache(4)(_Ground)
 
     def camera(self, scene: Scene) -> Camera:
         """Frames the cars that matter, zooming out as they part, up to a point."""
@@ -108,11 +112,16 @@ class Painter:
 
     def paint(self, scene: Scene, trail: NDArray) -> NDArray:
         """(540, 960, 3) RGB. ``trail`` is (moments, cars, 2)."""
-        ground, camera = self._ground(scene.map), self.camera(scene)
+        ground = self._ground(scene.track)
+        camera = self.camera(scene)
         image = ground.image(camera)
         draw = ImageDraw.Draw(image, "RGBA")
         self._scan(draw, camera, scene)
         ground.outline(draw, camera, WALL, 2 * _FINE)
+        for x, y, yaw, *halves in scene.boxes:
+            draw.polygon(
+                _flat(camera(np.array([x, y]) + _rotated(2 * _CORNERS * halves, yaw))), WALL
+            )
         cars = np.flatnonzero(~scene.absent).tolist()
         for car in cars:
             path = camera(trail[:, car])
@@ -135,7 +144,7 @@ class Painter:
             return
         stride = max(len(scene.hits) // 135, 1)
         origin, hits = _flat(camera(scene.states[scene.focus, :2])), camera(scene.hits[::stride])
-        angles, colour = self._states[0].angles[::stride], self._colours[scene.focus]
+        angles, colour = scene.angles[::stride], self._colours[scene.focus]
         if scene.gap is not None and scene.gap[0] < scene.gap[1]:
             inside = hits[(angles >= scene.gap[0]) & (angles <= scene.gap[1])]
             if len(inside) > 1:
@@ -147,7 +156,7 @@ class Painter:
             draw.circle(hit, 2 * _FINE, (*colour, 220))
 
     def _car(self, draw: ImageDraw.ImageDraw, camera: Camera, scene: Scene, car: int) -> None:
-        state, vehicle = scene.states[car], self._states[car].vehicle
+        state, vehicle = scene.states[car], self._vehicles[car]
         size = np.array([vehicle.length, vehicle.width])
 
         def shape(points: NDArray) -> list[float]:
@@ -178,8 +187,8 @@ class Painter:
         text(26, 34, f"{scene.time:.1f} s", TEXT, 20)
         text(248, 34, f"seed {scene.seed}" if scene.seed < 2**32 else "training", MUTED, 14, "rm")
         for row, car in enumerate(shown):
-            state = self._states[car]
-            text(26, 62 + 26 * row, f"{state.agent.role} {state.name}", self._colours[car], 17)
+            role = self._scenario.agents[f"car_{car}"].role
+            text(26, 62 + 26 * row, f"{role} car_{car}", self._colours[car], 17)
             text(248, 62 + 26 * row, f"{scene.states[car, SPEED]:.1f} m/s", TEXT, 17, "rm")
         if scene.outcome is not None:
             winners = [role for role in self._task.roles if self._task.won(role, scene.outcome)]

@@ -7,59 +7,81 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.config.schema import Scenario
 from f110_sb3.drivers.crew import Crew
+from f110_sb3.replay.recording import Detail, Recorder
+from f110_sb3.replay.trajectory import Trajectory
 from f110_sb3.sim.dynamics import YAW
+from f110_sb3.sim.lidar import beam_angles
+from f110_sb3.sim.maps.track import Track
+from f110_sb3.task.arena import sides_of
 from f110_sb3.task.referee import RIVAL
-from f110_sb3.task.rules import RUNNING
 
 TRAIL_SECONDS = 4.0
+
+
+def focus_of(scenario: Scenario) -> int:
+    """The car whose scan is shown: the defender, if there is one."""
+    return int(np.equal(sides_of(scenario), RIVAL).argmax())
 
 
 @dataclass(frozen=True)
 class Scene:
     seed: int
-    map: int
+    track: Track
+    boxes: NDArray
     time: float
     states: NDArray
     """(cars, 7)."""
     absent: NDArray
     crashed: NDArray
     focus: int
-    """The car whose scan is shown: the defender, if there is one."""
+    angles: NDArray
+    """(beams,): the directions of that car's beams."""
     hits: NDArray
-    """(beams, 2): where its beams end."""
+    """(beams, 2): where they end."""
     gap: NDArray | None
     outcome: str | None
 
     @classmethod
-    def of(cls, crew: Crew, world: int) -> "Scene":
-        arena = crew.arena
-        worlds, environment = arena.simulator.worlds, arena.scenario.environment
-        focus = int((arena.rules.sides == RIVAL).argmax())
-        state = arena.states[focus]
-        yaw, angles = state.yaw[world], state.angles + state.yaw[world]
-        sensor = worlds.state[world, focus, :2] + environment.lidar_offset * np.array(
-            [math.cos(yaw), math.sin(yaw)]
-        )
+    def at(cls, trajectory: Trajectory, moment: int, focus: int) -> "Scene":
+        assert trajectory.scans is not None
+        assert trajectory.gaps is not None
+        states = trajectory.states[moment]
+        lidar = trajectory.lidars[focus]
+        yaw = states[focus, YAW]
+        angles = beam_angles(lidar.beams, lidar.fov)
+        sensor = states[focus, :2] + lidar.offset * np.array([math.cos(yaw), math.sin(yaw)])
+        beams = np.array([np.cos(angles + yaw), np.sin(angles + yaw)])
+        gap = trajectory.gaps[moment, focus]
         return cls(
-            seed=int(state.seed[world]),
-            map=int(state.map[world]),
-            time=float(state.time[world]),
-            states=worlds.state[world].copy(),
-            absent=worlds.car["absent"][world] != 0,
-            crashed=worlds.car["contact"][world] != 0,
+            seed=trajectory.seed,
+            track=trajectory.track,
+            boxes=trajectory.boxes,
+            time=float(trajectory.time[moment]),
+            states=states,
+            absent=trajectory.absent,
+            crashed=trajectory.contact[moment] != 0,
             focus=focus,
-            hits=sensor + (state.scan[world] * np.array([np.cos(angles), np.sin(angles)])).T,
-            gap=crew.seats[focus].gap(world) if focus in crew.seats and state.step[world] else None,
-            outcome=None if state.outcome[world] == RUNNING else arena.outcome(world),
+            angles=angles,
+            hits=sensor + (trajectory.scans[focus][moment] * beams).T,
+            gap=None if np.isnan(gap).any() else gap,
+            outcome=trajectory.outcome if moment >= trajectory.end else None,
         )
+
+    @classmethod
+    def of(cls, crew: Crew) -> "Scene":
+        """The present of a batch's first world."""
+        recorder = Recorder(crew, Detail.SENSORS)
+        recorder.note(np.arange(1))
+        return cls.at(recorder.trajectories(1)[0], 0, focus_of(crew.arena.scenario))
 
     def towards(self, later: "Scene", time: float) -> "Scene":
         """The scene at a ``time`` before ``later``. The scan stays as it was taken."""
         change = later.states - self.states
         change[:, YAW] = (change[:, YAW] + math.pi) % math.tau - math.pi
         states = self.states + change * (time - self.time) / (later.time - self.time)
-        return replace(self, time=time, states=states, gap=later.gap)
+        return replace(self, time=time, states=states)
 
 
 class Trail:

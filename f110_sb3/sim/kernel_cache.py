@@ -67,10 +67,10 @@ def fingerprint(function: FunctionType) -> str:
     return hashlib.sha256(repr(ingredients).encode()).hexdigest()
 
 
-def _layout(kind: Any) -> object:
+def layout(kind: Any) -> object:
     """A Numba type with the field names of its named tuples, which its own text leaves out."""
-    if isinstance(kind, numba.types.BaseNamedTuple):
-        return kind.instance_class, kind.fields, [_layout(member) for member in kind.types]
+    if isinstance(kind, numba.types.BaseTuple):
+        return getattr(kind, "fields", ()), [layout(member) for member in kind.types]
     return str(kind)
 
 
@@ -80,7 +80,7 @@ class KernelCache(caching.NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         toolchain = (numba.__version__, sys.version_info[:2], codegen.magic_tuple())
-        key = (fingerprint(self._function), [_layout(kind) for kind in signature], toolchain)
+        key = (fingerprint(self._function), [layout(kind) for kind in signature], toolchain)
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:24]
         return cache_dir() / "kernels" / f"{self._function.__name__}-{digest}.bin"
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from f110_sb3 import limits
+from f110_sb3.config.schema.lidar import Lidar
 from f110_sb3.sim import lanes
 from f110_sb3.sim.atlas import CELL, Atlas, aligned
 from f110_sb3.sim.jit import kernel, vector_kernel
@@ -26,11 +27,15 @@ Sensor = tuple[f32, f32, f32, f32]
 """x, y, and the cosine and sine of the heading, in the image's frame."""
 
 
-class Lidar(NamedTuple):
+class Scanner(NamedTuple):
+    """A lidar as the kernels need it."""
+
     beams: int
     fov: float
     reach: float
     offset: float
+    noise: float
+    """Negative where the world's own applies."""
     blind: float
     """The cotangent of the half-angle of a wedge, behind the sensor, that holds no beam."""
     cos: NDArray
@@ -50,27 +55,35 @@ def beam_angles(beams: int, fov: float) -> NDArray:
     return np.linspace(-fov / 2, fov / 2, beams)
 
 
-def make_lidar(beams: int, fov: float, reach: float, offset: float) -> Lidar:
-    angles = np.pad(beam_angles(beams, fov), (0, -beams % LANES))
-    cos, sin = aligned(np.cos(angles)), aligned(np.sin(angles))
-    blind = 1.0 / math.tan(min(max(math.pi - fov / 2 - 1e-3, 1e-12), math.pi / 2))
-    return Lidar(beams, fov, reach, offset, blind, cos, sin, _normal_table())
+def make_scanner(lidar: Lidar) -> Scanner:
+    angles = np.pad(beam_angles(lidar.beams, lidar.fov), (0, -lidar.beams % LANES))
+    return Scanner(
+        beams=lidar.beams,
+        fov=float(lidar.fov),
+        reach=float(lidar.range),
+        offset=float(lidar.offset),
+        noise=-1.0 if lidar.noise is None else float(lidar.noise),
+        blind=1.0 / math.tan(min(max(math.pi - lidar.fov / 2 - 1e-3, 1e-12), math.pi / 2)),
+        cos=aligned(np.cos(angles)),
+        sin=aligned(np.sin(angles)),
+        normal=_normal_table(),
+    )
 
 
-def make_scratch(lidar: Lidar) -> NDArray:
+def make_scratch(lidar: Scanner) -> NDArray:
     """One thread's memory: a projection, a block for a car's sides, and one over each range."""
     return aligned(np.zeros(_NEARNESS + len(lidar.cos)))
 
 
 @vector_kernel
-def _project(lidar: Lidar, out: NDArray, block: NDArray, sensor: Sensor) -> int:
+def _project(lidar: Scanner, out: NDArray, block: NDArray, sensor: Sensor) -> int:
     x, y, cos, sin = sensor
     per_radian = (lidar.beams - 1) / lidar.fov
     return project(block, out, x, y, cos, sin, lidar.fov / 2, per_radian, lidar.blind)
 
 
 @vector_kernel
-def _paint(lidar: Lidar, work: NDArray, hits: int) -> None:
+def _paint(lidar: Scanner, work: NDArray, hits: int) -> None:
     """Paint the projected segments whose bits are set."""
     top, nearness = lidar.beams - 1, work[_NEARNESS:]
     while hits:
@@ -89,7 +102,7 @@ def _paint(lidar: Lidar, work: NDArray, hits: int) -> None:
 
 
 @vector_kernel
-def see_walls(lidar: Lidar, work: NDArray, atlas: Atlas, m: Any, sensor: Sensor) -> float:
+def see_walls(lidar: Scanner, work: NDArray, atlas: Atlas, m: Any, sensor: Sensor) -> float:
     """Start a scan from a free point. Returns the distance to the nearest wall."""
     nearness = work[_NEARNESS:]
     for k in range(len(nearness)):
@@ -109,7 +122,7 @@ def see_walls(lidar: Lidar, work: NDArray, atlas: Atlas, m: Any, sensor: Sensor)
 
 
 @kernel
-def see_body(lidar: Lidar, work: NDArray, body: tuple[float, ...], sensor: Sensor) -> None:
+def see_body(lidar: Scanner, work: NDArray, body: tuple[float, ...], sensor: Sensor) -> None:
     """Add a rectangle to the scan."""
     x, y, yaw, half_length, half_width = body
     cos, sin, block = math.cos(yaw), math.sin(yaw), work[_BODY:]
@@ -123,7 +136,7 @@ def see_body(lidar: Lidar, work: NDArray, body: tuple[float, ...], sensor: Senso
 
 
 @vector_kernel
-def finish_scan(lidar: Lidar, work: NDArray, noise: float, draw: int, out: NDArray) -> None:
+def finish_scan(lidar: Scanner, work: NDArray, noise: float, draw: int, out: NDArray) -> None:
     """Write the ranges, with noise on those that hit something. ``draw`` is a random integer."""
     nearness, reach, scale = work[_NEARNESS:], f32(lidar.reach), f32(noise * math.sqrt(0.5))
     start = draw % limits.BEAMS

@@ -1,25 +1,38 @@
-"""A batch of worlds: moves cars, finds contacts and casts lidar."""
+"""A batch of worlds, and the stages that move their cars, find contacts and cast lidar."""
 
+import functools
 import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema.environment import Environment
+from f110_sb3.config.schema.lidar import Lidar
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.host import require_memory, usable_cores
-from f110_sb3.sim import stepping, streams
+from f110_sb3.sim import scanning, stepping, streams
 from f110_sb3.sim.atlas import build_atlas
 from f110_sb3.sim.conditions import Conditions
-from f110_sb3.sim.dynamics import vehicle_record
-from f110_sb3.sim.lidar import beam_angles, make_lidar, make_scratch
+from f110_sb3.sim.dynamics import SPEED, YAW, X, Y, vehicle_record
+from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.lidar import make_scanner, make_scratch
 from f110_sb3.sim.maps.track import Track
+from f110_sb3.sim.pipeline import PerThread, Stage
 from f110_sb3.sim.threads import KernelThreads
 
 _MOST_THREADS = 4
 _MICROSECONDS_PER_THREAD = 150
 """Less work than this does not repay waking a thread."""
+
+
+class CarModel(NamedTuple):
+    vehicle: Vehicle
+    lidars: Sequence[Lidar]
+    """The lidars that it may carry. Each episode chooses one."""
+    halts: int
+    """The HALT flags of the events that cut a step short."""
 
 
 class Starts(NamedTuple):
@@ -33,73 +46,129 @@ class Starts(NamedTuple):
     """(n, boxes, 5): x, y, yaw, half length and half width of each obstacle."""
 
 
+@kernel
+def _write_starts(state: NDArray, ids: NDArray, poses: NDArray, speeds: NDArray) -> None:
+    for n in range(len(ids)):
+        for c in range(state.shape[1]):
+            car = state[ids[n], c]
+            car[X] = poses[n, c, 0]
+            car[Y] = poses[n, c, 1]
+            car[YAW] = poses[n, c, 2]
+            car[SPEED] = speeds[n, c]
+
+
+def _threads_worth_having(settings: Environment, cars: Sequence[CarModel], worlds: int) -> int:
+    beams = sum(car.lidars[0].beams for car in cars)
+    microseconds = worlds * (len(cars) * (0.5 + 0.15 * settings.action_repeat) + beams / 2e3)
+    return max(min(usable_cores(), _MOST_THREADS, int(microseconds / _MICROSECONDS_PER_THREAD)), 1)
+
+
+def _allocate(
+    settings: Environment, cars: Sequence[CarModel], worlds: int, boxes: int
+) -> stepping.Worlds:
+    latency = (settings.randomize.latency or (0.0, settings.latency))[1]
+    delay = latency + max(car.vehicle.steering_delay for car in cars)
+    depth = math.ceil(delay / settings.timestep) + 2
+    beams = max(lidar.beams for car in cars for lidar in car.lidars)
+    shape = (worlds, len(cars))
+    require_memory(
+        math.prod(shape) * (12 * beams + 16 * depth + 8 * settings.laps),
+        f"a batch of {worlds} worlds of {len(cars)} cars with {beams} beams",
+        "Lower training.n_envs or environment.lidar_beams.",
+    )
+    world = np.zeros(worlds, stepping.WORLD)
+    for name in ("latency", "lidar_noise", "lidar_dropout"):
+        world[name] = getattr(settings, name)
+    scans = np.zeros((*shape, beams), np.float32)
+    for index, car in enumerate(cars):
+        scans[:, index, max(lidar.beams for lidar in car.lidars) :] = np.nan
+    return stepping.Worlds(
+        world=world,
+        car=np.zeros(shape, stepping.CAR),
+        state=np.zeros((*shape, 7)),
+        vehicle=np.tile(np.stack([vehicle_record(car.vehicle) for car in cars]), (worlds, 1)),
+        history=np.zeros((*shape, depth, 2)),
+        lap_ends=np.zeros((*shape, settings.laps)),
+        scans=scans,
+        boxes=np.zeros((worlds, boxes, 5)),
+    )
+
+
 class Simulator:
     def __init__(
         self,
         settings: Environment,
         tracks: list[Track],
-        vehicles: list[Vehicle],
+        cars: Sequence[CarModel],
         worlds: int,
-        halts: list[int] | None = None,
+        boxes: int,
         threads: int | None = None,
     ) -> None:
-        """``halts`` holds the HALT flags of each car; by default nothing cuts a step short."""
-        cars = len(vehicles)
-        latency = (settings.randomize.latency or (0.0, settings.latency))[1]
-        delay = latency + max(vehicle.steering_delay for vehicle in vehicles)
-        depth = math.ceil(delay / settings.timestep) + 2
-        require_memory(
-            worlds * cars * (12 * settings.lidar_beams + 16 * depth + 8 * settings.laps),
-            f"a batch of {worlds} worlds of {cars} cars with {settings.lidar_beams} beams",
-            "Lower training.n_envs or environment.lidar_beams.",
-        )
-        self.settings, self.tracks = settings, tracks
-        self.atlas = build_atlas(tracks, settings.lidar_range)
-        self.lidar = make_lidar(
-            settings.lidar_beams, settings.lidar_fov, settings.lidar_range, settings.lidar_offset
-        )
-        self.angles = beam_angles(settings.lidar_beams, settings.lidar_fov)
-        self.worlds = stepping.Worlds(
-            world=np.zeros(worlds, stepping.WORLD),
-            car=np.zeros((worlds, cars), stepping.CAR),
-            state=np.zeros((worlds, cars, 7)),
-            vehicle=np.tile(np.stack([vehicle_record(v) for v in vehicles]), (worlds, 1)),
-            history=np.zeros((worlds, cars, depth, 2)),
-            lap_ends=np.zeros((worlds, cars, settings.laps)),
-            scans=np.zeros((worlds, cars, settings.lidar_beams), np.float32),
-        )
-        for name in ("latency", "lidar_noise", "lidar_dropout"):
-            self.worlds.world[name] = getattr(settings, name)
-        self._conditions = Conditions(settings.randomize)
-        idle, flags = settings.idle, np.array(halts or [0] * cars, np.int64)
-        clock = stepping.Clock(settings.timestep, idle.speed_threshold, idle.patience_steps, flags)
-
-        if threads is None:
-            cost = (
-                worlds * cars * (0.5 + 0.15 * settings.action_repeat + settings.lidar_beams / 2e3)
-            )
-            threads = min(usable_cores(), _MOST_THREADS, int(cost / _MICROSECONDS_PER_THREAD))
-        self.commands = np.zeros((worlds, cars, 2))
-        """The steering angle and speed that each car holds during ``step``. They must be finite."""
+        self.settings = settings
+        self.tracks = tracks
+        self.cars = cars
+        self.worlds = _allocate(settings, cars, worlds, boxes)
+        self.commands = np.zeros((worlds, len(cars), 2))
+        """The steering angle and speed that each car holds while it moves. They must be finite."""
         self.until = np.zeros(worlds, np.int64)
-        """The physics step at which ``step`` leaves each world."""
-        self._work = make_scratch(self.lidar)
-        fixed, given = (self.worlds, self.atlas, self.lidar, clock), (self.commands, self.until)
-        shares = [(*fixed, make_scratch(self.lidar), *given) for _ in range(max(threads, 1))]
-        self._threads = KernelThreads(stepping.advance, shares)
+        """The physics step at which moving leaves each world."""
+        self.threads = KernelThreads(
+            worlds, threads or _threads_worth_having(settings, cars, worlds)
+        )
+
+        reaches = sorted({lidar.range for car in cars for lidar in car.lidars})
+        self._atlases = {reach: build_atlas(tracks, reach) for reach in reaches}
+        self.atlas = self._atlases[reaches[0]]
+        self._conditions = Conditions(settings.randomize)
+        self._seeds = self.worlds.world["seed"]
+        self._noise_seeds = self.worlds.world["noise_seed"]
+
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        return self.worlds._asdict() | {"commands": self.commands}
 
     def seed(self, ids: NDArray, seeds: NDArray) -> None:
-        """Draw the map and the conditions of new episodes. ``place`` must follow."""
+        """Draw the map and the conditions of new episodes. ``start`` must follow."""
         world = self.worlds.world
-        world["seed"][ids] = seeds
+        self._seeds[ids] = seeds
+        self._noise_seeds[ids] = seeds
         if len(self.tracks) > 1:
             world["map"][ids] = streams.uniforms(seeds, "map") * len(self.tracks)
         self._conditions.draw(world, self.worlds.vehicle, ids, seeds)
 
-    def place(self, ids: NDArray, poses: NDArray) -> None:
-        """Start worlds ``ids`` from rest. ``poses`` is (len(ids), cars, 3): x, y, yaw."""
-        stepping.place(self.worlds, self.atlas, self.lidar, self._work, ids, poses)
+    def start(self, ids: NDArray, starts: Starts) -> None:
+        """Put the cars and the obstacles where they begin. The ``placing`` stage must follow."""
+        poses = np.ascontiguousarray(starts.poses, float)
+        _write_starts(self.worlds.state, ids, poses, np.ascontiguousarray(starts.speeds, float))
+        if self.worlds.boxes.size:
+            self.worlds.boxes[ids] = starts.boxes
 
-    def step(self) -> None:
-        """Move every world to ``until``, or to its first halting event, and scan."""
-        self._threads.run()
+    def seed_noise(self, ids: NDArray, seeds: NDArray) -> None:
+        self._noise_seeds[ids] = seeds
+
+    def placing(self, where: NDArray) -> Stage:
+        return Stage(stepping.place, where, (self.worlds, self.atlas, self.commands))
+
+    def moving(self, where: NDArray) -> Stage:
+        idle = self.settings.idle
+        halts = np.array([car.halts for car in self.cars], np.int64)
+        timestep = float(self.settings.timestep)
+        clock = stepping.Clock(timestep, float(idle.speed_threshold), idle.patience_steps, halts)
+        arguments = (self.worlds, self.atlas, clock, self.commands, self.until)
+        return Stage(stepping.advance, where, arguments)
+
+    def scanning(self, where: NDArray) -> list[Stage]:
+        """``where`` is (N, cars)."""
+        stages = []
+        for index, car in enumerate(self.cars):
+            for carried, lidar in enumerate(car.lidars):
+                scanner = make_scanner(lidar)
+                work = PerThread(functools.partial(make_scratch, scanner))
+                arguments = (index, carried, self.worlds, self._atlases[lidar.range], scanner, work)
+                stages.append(Stage(scanning.scan, where[:, index], arguments))
+        return stages
+
+    def lidar_of(self, world: int, car: int) -> Lidar:
+        return self.cars[car].lidars[self.worlds.car["lidar"][world, car]]
+
+    def scan_of(self, world: int, car: int) -> NDArray:
+        return self.worlds.scans[world, car, : self.lidar_of(world, car).beams].copy()

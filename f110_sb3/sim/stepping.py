@@ -1,35 +1,31 @@
-"""The kernels that advance, place and scan a batch of worlds, and the arrays they work on."""
+"""The kernels that place and move one world of a batch, and the arrays that they work on."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32 as f32
 from numpy.typing import NDArray
 
-from f110_sb3.sim import contact, threads
-from f110_sb3.sim.atlas import Atlas, is_free, to_image
-from f110_sb3.sim.dynamics import SPEED, YAW, YAW_RATE, X, Y, drive
+from f110_sb3.sim import contact
+from f110_sb3.sim.atlas import Atlas
+from f110_sb3.sim.dynamics import SLIP, SPEED, STEER, YAW, YAW_RATE, X, Y, drive
 from f110_sb3.sim.jit import kernel
-from f110_sb3.sim.lidar import Lidar, finish_scan, see_body, see_walls
 from f110_sb3.sim.progress import crosses_finish, follow, nearest_node
-from f110_sb3.sim.streams import bits, stream, uniform
 
 LONGEST_STEP = 0.01
 """s. A longer physics step is taken in parts, so that results do not depend on it."""
-_CHUNK = 8
-"""Worlds that a thread takes at a time."""
-_NOISE, _DROPOUT = stream("lidar noise"), stream("lidar dropout")
 
 WORLD = np.dtype(
-    [(name, "i8") for name in ("seed", "step", "map")]
+    [(name, "i8") for name in ("seed", "noise_seed", "step", "map")]
     + [(name, "f8") for name in ("latency", "lidar_noise", "lidar_dropout")]
 )
+"""``noise_seed`` is the episode's seed too, until a fork asks for fresh noise."""
 CAR = np.dtype(
     [(name, "i8") for name in ("absent", "contact", "crash_step", "finished", "slow_steps")]
-    + [(name, "i8") for name in ("node", "laps")]
+    + [(name, "i8") for name in ("node", "laps", "lidar")]
     + [(name, "f8") for name in ("s", "progress", "lateral", "track_yaw", "clearance")]
 )
+"""``lidar`` is an index among the lidars that the car may carry."""
 
 
 class Worlds(NamedTuple):
@@ -48,7 +44,9 @@ class Worlds(NamedTuple):
     lap_ends: NDArray
     """(N, C, laps): the time at which each lap was completed."""
     scans: NDArray
-    """(N, C, beams)."""
+    """(N, C, beams), with as many beams as the largest lidar has."""
+    boxes: NDArray
+    """(N, boxes, 5): each obstacle as a ``contact.Body``."""
 
 
 class Clock(NamedTuple):
@@ -66,9 +64,15 @@ HALT_CONTACT, HALT_FINISH, HALT_SLOW = 1, 2, 4
 
 
 @kernel
-def _body(w: Worlds, i: int, c: int) -> contact.Body:
+def car_body(w: Worlds, i: int, c: int) -> contact.Body:
     state, p = w.state[i, c], w.vehicle[i, c]
     return state[X], state[Y], state[YAW], p.length / 2, p.width / 2
+
+
+@kernel
+def box_body(w: Worlds, i: int, k: int) -> contact.Body:
+    box = w.boxes[i, k]
+    return box[0], box[1], box[2], box[3], box[4]
 
 
 @kernel
@@ -118,12 +122,14 @@ def _find_contacts(w: Worlds, atlas: Atlas, i: int) -> None:
     for c in range(len(cars)):
         if cars[c].absent or cars[c].contact:
             continue
-        body, kind = _body(w, i, c), contact.NONE
+        body, kind = car_body(w, i, c), contact.NONE
         if contact.hits_wall(atlas, atlas.maps[w.world[i].map], body):
             kind |= contact.WALL
+        for box in range(w.boxes.shape[1]):
+            kind |= contact.WALL * contact.bodies_overlap(body, box_body(w, i, box))
         for other in range(len(cars)):
             if other != c and not cars[other].absent:
-                kind |= contact.CAR * contact.bodies_overlap(body, _body(w, i, other))
+                kind |= contact.CAR * contact.bodies_overlap(body, car_body(w, i, other))
         if kind:
             cars[c].contact, cars[c].crash_step = kind, step
             w.state[i, c, SPEED] = w.state[i, c, YAW_RATE] = 0.0
@@ -161,87 +167,34 @@ def _physics_step(w: Worlds, atlas: Atlas, clock: Clock, i: int, commands: NDArr
 
 
 @kernel
-def _scan(w: Worlds, atlas: Atlas, lidar: Lidar, work: NDArray, i: int, c: int) -> None:
-    world, out = w.world[i], w.scans[i, c]
-    m = atlas.maps[world.map]
-    yaw = w.state[i, c, YAW] - m.yaw
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    x, y = to_image(m, w.state[i, c, X], w.state[i, c, Y])
-    x, y = x + lidar.offset * cos, y + lidar.offset * sin
-    if w.car[i, c].absent or not is_free(m, atlas.bits, x, y):
-        for k in range(len(out)):
-            out[k] = 0.0
-        w.car[i, c].clearance = 0.0
-        return
-    sensor = f32(x), f32(y), f32(cos), f32(sin)
-    w.car[i, c].clearance = see_walls(lidar, work, atlas, m, sensor)
-    for other in range(w.car.shape[1]):
-        if other != c and not w.car[i, other].absent:
-            body = _body(w, i, other)
-            bx, by = to_image(m, body[0], body[1])
-            see_body(lidar, work, (bx, by, body[2] - m.yaw, body[3], body[4]), sensor)
-    draw = bits(world.seed, _NOISE + c, world.step)
-    finish_scan(lidar, work, world.lidar_noise, draw, out)
-    if world.lidar_dropout > 0.0:
-        lost = -1.0
-        while lost < len(out):  # jump from one lost beam to the next
-            chance = uniform(draw, _DROPOUT, int(lost) + 1)
-            lost += 1.0 + np.floor(math.log1p(-chance) / math.log1p(-world.lidar_dropout))
-            if lost < len(out):
-                out[int(lost)] = lidar.reach
-
-
-@kernel
 def advance(
-    board: NDArray,
-    helper: bool,
-    w: Worlds,
-    atlas: Atlas,
-    lidar: Lidar,
-    clock: Clock,
-    work: NDArray,
-    commands: NDArray,
-    until: NDArray,
+    i: int, w: Worlds, atlas: Atlas, clock: Clock, commands: NDArray, until: NDArray
 ) -> None:
-    """Run each world up to its physics step ``until``, then scan. ``KernelThreads`` calls this."""
-    chunks = (len(until) + _CHUNK - 1) // _CHUNK
-    if not helper:
-        threads.post(board, chunks)
-    while True:
-        chunk = threads.claim(board, chunks, helper)
-        if chunk < 0:
-            return
-        for i in range(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(until))):
-            if w.world[i].step < until[i]:
-                while w.world[i].step < until[i]:
-                    if _physics_step(w, atlas, clock, i, commands[i]):
-                        break
-                for c in range(w.car.shape[1]):
-                    _scan(w, atlas, lidar, work, i, c)
-        threads.complete(board)
+    """Run a world up to its physics step ``until``, or to its first halting event."""
+    while w.world[i].step < until[i]:
+        if _physics_step(w, atlas, clock, i, commands[i]):
+            break
 
 
 @kernel
-def place(
-    w: Worlds, atlas: Atlas, lidar: Lidar, work: NDArray, ids: NDArray, poses: NDArray
-) -> None:
-    """Put the cars of worlds ``ids`` at rest at ``poses``, forget their past, and scan."""
-    for n in range(len(ids)):
-        i = ids[n]
-        w.world[i].step = 0
-        m = atlas.maps[w.world[i].map]
-        for c in range(w.car.shape[1]):
-            car, state = w.car[i, c], w.state[i, c]
-            for k in range(len(state)):
-                state[k] = 0.0
-            for k in range(w.history.shape[2]):
-                w.history[i, c, k, 0] = w.history[i, c, k, 1] = 0.0
-            for k in range(w.lap_ends.shape[2]):
-                w.lap_ends[i, c, k] = 0.0
-            state[X], state[Y], state[YAW] = poses[n, c, 0], poses[n, c, 1], poses[n, c, 2]
-            car.contact = car.crash_step = car.finished = car.slow_steps = car.laps = 0
-            car.progress = car.s = car.lateral = car.track_yaw = 0.0
-            car.node = nearest_node(atlas.nodes, m, state[X], state[Y])
-            follow(atlas.nodes, m, car, state[X], state[Y])
-        for c in range(w.car.shape[1]):
-            _scan(w, atlas, lidar, work, i, c)
+def place(i: int, w: Worlds, atlas: Atlas, commands: NDArray) -> None:
+    """Begin from the poses and speeds in ``w.state``, as if each car had been driving straight."""
+    w.world[i].step = 0
+    m = atlas.maps[w.world[i].map]
+    for c in range(w.car.shape[1]):
+        car = w.car[i, c]
+        state = w.state[i, c]
+        if car.absent:
+            state[SPEED] = 0.0
+        state[STEER] = state[YAW_RATE] = state[SLIP] = 0.0
+        commands[i, c, 0] = 0.0
+        commands[i, c, 1] = state[SPEED]
+        for k in range(w.history.shape[2]):
+            w.history[i, c, k, 0] = 0.0
+            w.history[i, c, k, 1] = state[SPEED]
+        for k in range(w.lap_ends.shape[2]):
+            w.lap_ends[i, c, k] = 0.0
+        car.contact = car.crash_step = car.finished = car.slow_steps = car.laps = 0
+        car.progress = car.s = car.lateral = car.track_yaw = 0.0
+        car.node = nearest_node(atlas.nodes, m, state[X], state[Y])
+        follow(atlas.nodes, m, car, state[X], state[Y])

@@ -49,8 +49,8 @@ def _fill(seeds: NDArray, source: int, indices: NDArray, out: NDArray) -> None:
 def uniforms(seeds: NDArray, name: str, indices: NDArray | None = None) -> NDArray:
     """One draw in [0, 1) for each seed."""
     out = np.empty(len(seeds))
-    indices = np.zeros(len(seeds), np.int64) if indices is None else np.ascontiguousarray(indices)
-    _fill(np.ascontiguousarray(seeds), stream(name), indices, out)
+    indices = np.zeros(len(seeds), np.int64) if indices is None else np.array(indices, np.int64)
+    _fill(np.array(seeds, np.int64), stream(name), indices, out)
     return out
 
 
@@ -58,13 +58,25 @@ def between(seeds: NDArray, name: str, bounds: tuple[float, float]) -> NDArray:
     return bounds[0] + (bounds[1] - bounds[0]) * uniforms(seeds, name)
 
 
-def normals(seeds: NDArray, name: str, indices: NDArray) -> NDArray:
-    """(len(seeds), 2) standard normal draws."""
-    radius = np.sqrt(-2.0 * np.log1p(-uniforms(seeds, name, 2 * indices)))
-    angle = math.tau * uniforms(seeds, name, 2 * indices + 1)
-    return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1)
+@kernel
+def normal_pair(seed: int, source: int, index: int) -> tuple[float, float]:
+    """Two independent standard normal draws."""
+    radius = math.sqrt(-2.0 * math.log1p(-uniform(seed, source, 2 * index)))
+    angle = math.tau * uniform(seed, source, 2 * index + 1)
+    return radius * math.cos(angle), radius * math.sin(angle)
+
+
+_NEXT_EPISODE = stream("next episode")
+
+
+@kernel
+def _follow(seeds: NDArray) -> None:
+    for i in range(len(seeds)):
+        seeds[i] = int(uniform(seeds[i], _NEXT_EPISODE, 0) * 2.0**52) + TRAINING
 
 
 def following(seeds: NDArray) -> NDArray:
     """The seed of each world's next episode."""
-    return (uniforms(seeds, "next episode") * 2.0**52).astype(np.int64) + TRAINING
+    later = np.array(seeds, np.int64)
+    _follow(later)
+    return later

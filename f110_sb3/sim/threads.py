@@ -1,4 +1,4 @@
-"""Sharing a kernel's work among threads that wait for it in compiled code.
+"""Sharing a batch's stages among threads that wait for it in compiled code.
 
 A batch's step is shorter than waking a sleeping thread can take. So a helper spins for a moment
 after each job in case another follows, and only then goes to sleep. Work is claimed a chunk at a
@@ -8,18 +8,22 @@ Numba's own pool is not used: it would change torch's thread count and break for
 """
 
 import os
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from numba import types
+from llvmlite import ir
+from numba import carray, types
 from numpy.typing import NDArray
 
 from f110_sb3.sim.jit import instruction, kernel
 
 _TAKEN, _POSTED, _DONE, _ENDS = 0, 16, 32, 48
 """Counters of chunks, each on its own cache line. The first three only ever rise."""
+_TABLE, _STAGES = 17, 18
+"""The address and the length of the job's table. They share the line that announces it."""
+_CHUNK = 8
+"""Worlds that a thread takes at a time."""
 _SPINS = 3_000_000
 """Looks at the board before a helper sleeps: a millisecond or two."""
 
@@ -64,13 +68,28 @@ def _step_from(typing_context: Any, board: Any, index: Any, expected: Any) -> An
     return types.boolean(board, types.int64, types.int64), generate
 
 
-@kernel
-def post(board: NDArray, chunks: int) -> None:
-    _add(board, _POSTED, chunks)
+@instruction
+def _call(typing_context: Any, entry: Any, address: Any, first: Any, last: Any) -> Any:
+    """Call the C function at ``entry`` with the other three."""
+
+    def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+        word = ir.IntType(64)
+        function = builder.inttoptr(values[0], ir.FunctionType(word, [word] * 3).as_pointer())
+        return builder.call(function, values[1:])
+
+    return types.int64(*[types.int64] * 4), generate
+
+
+@instruction
+def _pointer(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], ir.IntType(64).as_pointer())
+
+    return types.CPointer(types.int64)(types.int64), generate
 
 
 @kernel
-def claim(board: NDArray, chunks: int, helper: bool) -> int:
+def _claim(board: NDArray, chunks: int, helper: bool) -> int:
     """The next chunk of the job to do. -1 tells a helper to sleep, or the caller that all is done.
 
     The caller takes chunks from the front and helpers from the back, in the hope that each
@@ -91,31 +110,62 @@ def claim(board: NDArray, chunks: int, helper: bool) -> int:
 
 
 @kernel
-def complete(board: NDArray) -> None:
-    _add(board, _DONE, 1)
+def _run_chunk(stages: NDArray, chunk: int, worlds: int) -> None:
+    first = chunk * _CHUNK
+    for stage in range(len(stages)):
+        _call(stages[stage, 0], stages[stage, 1], first, min(first + _CHUNK, worlds))
+
+
+@kernel
+def _run_alone(table: NDArray, worlds: int) -> None:
+    for chunk in range((worlds + _CHUNK - 1) // _CHUNK):
+        _run_chunk(table[0], chunk, worlds)
+
+
+@kernel
+def _take_chunks(board: NDArray, thread: int, worlds: int) -> None:
+    while True:
+        chunk = _claim(board, (worlds + _CHUNK - 1) // _CHUNK, thread > 0)
+        if chunk < 0:
+            return
+        # The job cannot end, and so its table cannot go, while this chunk is unfinished.
+        table = carray(_pointer(board[_TABLE]), (thread + 1, board[_STAGES], 2))
+        _run_chunk(table[thread], chunk, worlds)
+        _add(board, _DONE, 1)
+
+
+@kernel
+def _run_shared(board: NDArray, table: NDArray, worlds: int) -> None:
+    board[_TABLE] = table.ctypes.data
+    board[_STAGES] = table.shape[1]
+    _add(board, _POSTED, (worlds + _CHUNK - 1) // _CHUNK)
+    _take_chunks(board, np.int64(0), worlds)
 
 
 class KernelThreads:
-    """Runs ``function(board, helper, *arguments)`` here, with helpers running it too.
+    """Runs tables of stages over one batch's worlds.
 
-    The kernel must ``post`` unless it is a helper, then ``claim`` and ``complete`` chunks. Helpers
-    outlive a call, so their arguments are the same arrays every time.
+    A table is (threads, stages, 2): the address of each stage's code, and of its arguments.
     """
 
-    def __init__(self, function: Callable[..., None], arguments: list[tuple[Any, ...]]) -> None:
-        """``arguments`` has one tuple for each thread."""
-        self._function, (self._own, *self._theirs) = function, arguments
+    def __init__(self, worlds: int, count: int) -> None:
+        self.count = count
+        self._worlds = worlds
         self._pid = -1
 
-    def run(self) -> None:
+    def run_alone(self, table: NDArray) -> None:
+        _run_alone(table, self._worlds)
+
+    def run_shared(self, table: NDArray) -> None:
         if self._pid != os.getpid():  # a forked child has none of its parent's threads
-            self._pid, self._board = os.getpid(), np.zeros(64, np.int64)
-            self._pool = ThreadPoolExecutor(len(self._theirs) or 1, "f110-sim")
-            self._helpers: list[Future[None] | None] = [None] * len(self._theirs)
-        for index, helper in enumerate(self._helpers):
+            self._pid = os.getpid()
+            self._board = np.zeros(64, np.int64)
+            self._pool = ThreadPoolExecutor(self.count - 1, "f110-sim")
+            self._helpers: dict[int, Future[None] | None] = dict.fromkeys(range(1, self.count))
+        for thread, helper in self._helpers.items():
             if helper is None or helper.done():
                 if helper is not None:
                     helper.result()  # raises if it failed
-                arguments = (self._board, True, *self._theirs[index])
-                self._helpers[index] = self._pool.submit(self._function, *arguments)
-        self._function(self._board, False, *self._own)
+                arguments = (self._board, thread, self._worlds)
+                self._helpers[thread] = self._pool.submit(_take_chunks, *arguments)
+        _run_shared(self._board, table, self._worlds)

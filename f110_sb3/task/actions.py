@@ -1,5 +1,6 @@
 """From a policy's action to a command of (steering angle, speed)."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.errors import UserError
 from f110_sb3.sim.jit import kernel
-from f110_sb3.task.parts import checked
+from f110_sb3.task.parts import checked, not_finite, shaped
 
 DEFAULT_MAX_SPEED = 4.0
 
@@ -30,19 +31,15 @@ def is_discrete(agent: Agent) -> bool:
 
 
 @kernel
-def _scale(actions: NDArray, middle: NDArray, half: NDArray, out: NDArray) -> None:
+def _scale(actions: NDArray, middle: NDArray, half: NDArray, out: NDArray) -> bool:
+    """Write the commands for (N, 2) actions, if all of them are finite. Returns whether so."""
+    for i in range(len(out)):
+        if not (math.isfinite(actions[i, 0]) and math.isfinite(actions[i, 1])):
+            return False
     for i in range(len(out)):
         for k in range(2):
             out[i, k] = middle[k] + half[k] * min(max(actions[i, k], -1.0), 1.0)
-
-
-@kernel
-def hold(wanted: NDArray, limits: NDArray, periods: NDArray, interval: int, held: NDArray) -> None:
-    """Replace the held commands, within (2, 2) limits, in the worlds where a decision is due."""
-    for i in range(len(held)):
-        if interval == 1 or periods[i] % interval == 0:
-            for k in range(2):
-                held[i, k] = min(max(wanted[i, k], limits[0, k]), limits[1, k])
+    return True
 
 
 class Decoder:
@@ -50,10 +47,12 @@ class Decoder:
         action = agent.action
         self.low = np.array([vehicle.s_min, action.min_speed])
         self.high = np.array([vehicle.s_max, top_speed(agent, vehicle)])
-        self.middle, self.half = (self.high + self.low) / 2, (self.high - self.low) / 2
-        unlimited = [(self.low[0], vehicle.v_min), (self.high[0], vehicle.v_max)]
-        self.limits = np.array(unlimited if action.max_speed is None else [self.low, self.high])
+        self.middle = (self.high + self.low) / 2
+        self.half = (self.high - self.low) / 2
+        self.limits = np.array([self.low, self.high])
         """What any driver of this car may ask for."""
+        if action.max_speed is None:
+            self.limits[:, 1] = (vehicle.v_min, vehicle.v_max)
         self.table: NDArray | None = None
         """(actions, 2): the command of each discrete action."""
         self.space: spaces.Space[Any] = spaces.Box(-1.0, 1.0, (2,), np.float32)
@@ -66,16 +65,22 @@ class Decoder:
             self.space = spaces.Discrete(len(self.table))
 
     def scale(self, actions: NDArray) -> NDArray:
-        """Commands for float64 actions of shape (..., 2)."""
+        """Commands for finite float64 actions of shape (n, 2)."""
         commands = np.empty(actions.shape)
-        _scale(actions.reshape(-1, 2), self.middle, self.half, commands.reshape(-1, 2))
+        _scale(actions, self.middle, self.half, commands)
         return commands
 
-    def decode(self, actions: Any, batch: tuple[int, ...], source: str) -> NDArray:
-        """Commands of shape ``batch + (2,)``. ``source`` names the culprit in errors."""
+    def decode(self, actions: object, batch: tuple[int, ...], out: NDArray, source: str) -> None:
+        """Write the commands into the (N, 2) ``out``.
+
+        ``batch`` is (N,), or () for a lone action. ``source`` names the culprit in errors.
+        """
         if self.table is None:
-            return self.scale(checked(actions, (*batch, 2), source))
+            floats = shaped(actions, (*batch, 2), source).reshape(-1, 2)
+            if not _scale(floats, self.middle, self.half, out):
+                raise not_finite(source)
+            return
         chosen = checked(actions, batch, source)
         if ((chosen < 0) | (chosen >= len(self.table)) | (chosen % 1 != 0)).any():
             raise UserError(f"{source} must give whole numbers from 0 to {len(self.table) - 1}")
-        return self.table[chosen.astype(int)]
+        out[:] = self.table[chosen.astype(int)]

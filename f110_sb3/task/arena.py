@@ -1,161 +1,267 @@
 """The rules applied to a batch of worlds. The arena drives no car and never resets by itself."""
 
-from collections.abc import Iterable
-from typing import Any
+import math
+from collections.abc import Iterable, Mapping
+from typing import TypedDict
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.agent import decision_steps
 from f110_sb3.errors import UserError, warn
 from f110_sb3.sim import streams
 from f110_sb3.sim.maps.load import load_tracks
-from f110_sb3.sim.simulator import Simulator
-from f110_sb3.task import referee
-from f110_sb3.task.actions import Decoder, hold
+from f110_sb3.sim.maps.track import Track
+from f110_sb3.sim.pipeline import Pipeline, Stage, Step
+from f110_sb3.sim.simulator import CarModel, Simulator
+from f110_sb3.task import referee, schedule
+from f110_sb3.task.actions import Decoder
 from f110_sb3.task.observations import Observer
 from f110_sb3.task.rewards import Reward
 from f110_sb3.task.rules import TASKS, TRUNCATING
-from f110_sb3.task.spawns import Spawner
+from f110_sb3.task.snapshots import Declared
+from f110_sb3.task.spawns import Spawner, obstacle_count
 from f110_sb3.task.state import State
 
-_GLOBAL_SIZE, _GLOBAL_BOUND = 8, 5.0
+CONTACTS = ("none", "wall", "car", "wall and car")
+"""The name of each value of ``State.contact``."""
+_GLOBAL_SIZE = 8
+_GLOBAL_BOUND = 5.0
 
 
-def _sides(scenario: Scenario) -> list[int]:
-    """A rival counts only if some lead targets it; otherwise it is traffic."""
+class Summary(TypedDict):
+    """One car's episode, as the info of its last step has it."""
+
+    outcome: str
+    is_success: bool
+    episode_seed: int
+    steps: int
+    seconds: float
+    contact: str
+    progress: float
+    lap_times: list[float]
+    reward_components: dict[str, float]
+
+
+def sides_of(scenario: Scenario) -> list[int]:
+    """A rival counts only if some principal targets it; otherwise it is traffic."""
     task = TASKS[scenario.environment.task]
-    targeted = {
-        agent.target_id for agent in scenario.agents.values() if agent.role == task.principal
-    }
+    agents = scenario.agents
+    targeted = {agent.target_id for agent in agents.values() if agent.role == task.principal}
     return [
         referee.PRINCIPAL * (agent.role == task.principal)
         + referee.RIVAL * (agent.role == task.rival and name in targeted)
-        for name, agent in scenario.agents.items()
+        for name, agent in agents.items()
     ]
 
 
-class Arena:
+def _car_models(scenario: Scenario) -> list[CarModel]:
+    halts = TASKS[scenario.environment.task].halts
+    models = []
+    for (name, agent), side in zip(scenario.agents.items(), sides_of(scenario), strict=True):
+        own = scenario.lidar(name)
+        lidars = dict.fromkeys([own, *(own.changed(member.lidar) for member in agent.members())])
+        models.append(CarModel(scenario.vehicle(name), [*lidars], halts[agent.role] if side else 0))
+    return models
+
+
+def _suitable_tracks(scenario: Scenario, held_out: bool) -> list[Track]:
+    environment = scenario.environment
+    if environment.id is not None:
+        raise UserError(f"this needs the F1TENTH simulator, not environment.id {environment.id}")
+    tracks = load_tracks(environment, held_out)
+    if environment.task != "gaplock" and any(track.centerline is None for track in tracks):
+        raise UserError(f"{environment.task} needs a map with a centerline, to measure progress")
+    if environment.laps > 1 and not any(t.centerline and t.centerline.closed for t in tracks):
+        warn("environment.laps has no effect, because the map is not a loop")
+    return tracks
+
+
+class Arena(Declared):
     def __init__(
         self,
         scenario: Scenario,
         worlds: int,
         watched: Iterable[int] | None = None,
         held_out: bool = False,
+        observed: bool = True,
     ) -> None:
-        """Only ``watched`` cars, by default all, are given observations and rewards."""
-        environment, names = scenario.environment, list(scenario.agents)
-        if environment.id is not None:
-            raise UserError(
-                f"this needs the F1TENTH simulator, not environment.id {environment.id}"
-            )
-        self.scenario, self.n, self.task = scenario, worlds, TASKS[environment.task]
-        agents, sides = list(scenario.agents.values()), _sides(scenario)
-        halts = [self.task.halts[a.role] if s else 0 for a, s in zip(agents, sides, strict=True)]
-        tracks, vehicles = load_tracks(environment, held_out), [scenario.vehicle(n) for n in names]
-        threads = scenario.training.threads
-        self.simulator = Simulator(environment, tracks, vehicles, worlds, halts, threads)
-        if environment.task != "gaplock" and any(track.centerline is None for track in tracks):
-            raise UserError(
-                f"{environment.task} needs a map with a centerline, to measure progress"
-            )
-        if environment.laps > 1 and not any(t.centerline and t.centerline.closed for t in tracks):
-            warn("environment.laps has no effect, because the map is not a loop")
-        self.spawner = Spawner(scenario, self.simulator)
-        targets = [names.index(a.target_id or n) for n, a in scenario.agents.items()]
-        self.rules = referee.Rules(
-            np.array(sides),
-            np.array(targets),
-            self.task.table,
-            environment.timestep,
-            environment.idle.patience_steps,
-            self.steps_in(environment.survive_time),
+        """Only ``watched`` cars, by default all, are given rewards and, if ``observed``, see."""
+        environment = scenario.environment
+        tracks = _suitable_tracks(scenario, held_out)
+        agents = list(scenario.agents.values())
+        self.scenario = scenario
+        self.n = worlds
+        self.task = TASKS[environment.task]
+        self.simulator = Simulator(
+            environment,
+            tracks,
+            _car_models(scenario),
+            worlds,
+            obstacle_count(scenario),
+            scenario.training.threads,
         )
+        self.spawner = Spawner(scenario, self.simulator)
+        self.rules = self._rules()
         self.episodes = np.zeros(worlds, referee.EPISODE)
-        self.relative = np.zeros((worlds, len(names), len(referee.RELATIVE)))
-        self.commands = self.simulator.commands
-        shared = (scenario, self.simulator, self.episodes, self.relative, self.commands)
-        self.states = [State(*shared, car) for car in range(len(names))]
-        for state, target in zip(self.states, targets, strict=True):
+        self.relative = np.zeros((worlds, len(agents), len(referee.RELATIVE)))
+        usual_steps = [decision_steps(agent.action.decision_rate, environment) for agent in agents]
+        self.schedule = schedule.new_schedule(worlds, usual_steps, environment.action_repeat)
+        self.going = np.ones(worlds, bool)
+        """The worlds that the next tick moves, if they have not ended."""
+        self.wanted = np.zeros((len(agents), worlds, 2))
+        """The finite command that each car takes when it is next due, before noise and limits."""
+
+        shared = (scenario, self.simulator, self.episodes, self.relative, self.schedule.due)
+        self.states = [State(*shared, car) for car in range(len(agents))]
+        for state, target in zip(self.states, self.rules.targets, strict=True):
             state.target = self.states[target]
         self.decoders = [Decoder(state.agent, state.vehicle) for state in self.states]
-        cars = list(range(len(names)) if watched is None else watched)
-        self.observers = {car: Observer(self.states[car], agents[car]) for car in cars}
+        cars = list(range(len(agents)) if watched is None else watched)
         self.rewards = {car: Reward(self.states[car]) for car in cars}
-        self.global_space = spaces.Box(
-            -_GLOBAL_BOUND, _GLOBAL_BOUND, (len(names) * _GLOBAL_SIZE + 1,)
-        )
+        self.observers = {car: Observer(self.states[car], agents[car]) for car in cars if observed}
+        size = len(agents) * _GLOBAL_SIZE + 1
+        self.global_space = spaces.Box(-_GLOBAL_BOUND, _GLOBAL_BOUND, (size,))
+
+        self.everywhere = np.ones(worlds, bool)
         self._judged = (self.simulator.worlds, self.simulator.atlas.maps, self.rules, self.episodes)
-        self._step, self._deadline = self.states[0].step, self.episodes["deadline"]
+        self._step = self.states[0].step
+        self._deadline = self.episodes["deadline"]
+        self._absent = self.simulator.worlds.car["absent"]
+        self._beginning: Pipeline | None = None
+
+    def _rules(self) -> referee.Rules:
+        environment = self.scenario.environment
+        names = list(self.scenario.agents)
+        targets = [names.index(a.target_id or name) for name, a in self.scenario.agents.items()]
+        return referee.Rules(
+            sides=np.array(sides_of(self.scenario)),
+            targets=np.array(targets),
+            table=self.task.table,
+            timestep=environment.timestep,
+            max_steps=environment.max_steps,
+            patience=environment.idle.patience_steps,
+            survive_steps=self.steps_in(environment.survive_time),
+            timeout=self.task.outcomes.index("timeout"),
+        )
+
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        arrays = dict(self.simulator.state_arrays())
+        arrays |= {
+            "episodes": self.episodes,
+            "relative": self.relative,
+            "wanted": self.wanted.swapaxes(0, 1),
+            "clock": self.schedule.clock,
+            "timetables": self.schedule.timetables,
+            "due": self.schedule.due,
+        }
+        for kind, parts in (("reward", self.rewards), ("observation", self.observers)):
+            for car, part in parts.items():
+                own = part.state_arrays()
+                arrays |= {f"car_{car}/{kind}/{name}": own[name] for name in own}
+        return arrays
 
     def steps_in(self, seconds: float) -> int:
-        return int(np.ceil(seconds / self.scenario.environment.timestep - 1e-9))
+        return math.ceil(seconds / self.scenario.environment.timestep - 1e-9)
+
+    def pipeline(self, steps: list[Step]) -> Pipeline:
+        return Pipeline(steps, self.simulator.threads)
+
+    def _beginning_steps(self) -> list[Step]:
+        moved = self.schedule.moved
+        return [
+            Stage(schedule.open_episode, self.everywhere, (self.schedule,)),
+            self.simulator.placing(moved),
+            Stage(referee.begin, moved, (*self._judged, self.relative)),
+            *self.simulator.scanning(self.schedule.scanned),
+            Stage(schedule.hold_first_commands, moved, (self._controls(),)),
+        ]
+
+    def _controls(self) -> schedule.Controls:
+        pairs = zip(self.states, self.decoders, strict=True)
+        return schedule.Controls(
+            wanted=self.wanted,
+            commands=self.simulator.commands,
+            limits=np.array([decoder.limits for decoder in self.decoders]),
+            noise=np.array([state.agent.action.noise * decoder.half for state, decoder in pairs]),
+            streams=np.array([streams.stream(f"action noise {s.car}") for s in self.states]),
+        )
+
+    def tick_steps(self) -> list[Step]:
+        """One tick. A world stops at the physics step that decides it, until it is reset."""
+        simulator = self.simulator
+        moved = self.schedule.moved
+        timing = (self.going, simulator.worlds.world, self.episodes, simulator.until)
+        return [
+            Stage(schedule.open_tick, self.everywhere, (self.schedule, self._controls(), *timing)),
+            simulator.moving(moved),
+            Stage(referee.judge, moved, (*self._judged, self.relative, self.schedule.scanned)),
+            *simulator.scanning(self.schedule.scanned),
+            *(step for reward in self.rewards.values() for step in reward.steps(moved)),
+        ]
+
+    def observing_steps(self) -> list[Step]:
+        """What follows a tick or a reset, to bring the observations up to date."""
+        scanned = self.schedule.scanned
+        observers = self.observers.items()
+        return [step for car, observer in observers for step in observer.steps(scanned[:, car])]
 
     def reset(
-        self, ids: NDArray, seeds: NDArray, absent: Any = False, poses: NDArray | None = None
+        self,
+        ids: NDArray,
+        seeds: NDArray,
+        absent: NDArray | bool = False,
+        poses: NDArray | None = None,
     ) -> None:
         """Start episodes. ``absent`` is (len(ids), cars): the cars to leave out of each."""
         self.simulator.seed(ids, seeds)
-        self.simulator.worlds.car["absent"][ids] = absent
-        self.simulator.place(ids, self.spawner.draw(ids, poses).poses)
-        self.commands[ids] = 0.0
-        referee.begin(*self._judged, self.relative, ids, self.scenario.environment.max_steps)
-        for car, observer in self.observers.items():
+        self._absent[ids] = absent
+        self.simulator.start(ids, self.spawner.draw(ids, poses))
+        self.schedule.moved.fill(False)
+        self.schedule.moved[ids] = True
+        self._beginning = self._beginning or self.pipeline(self._beginning_steps())
+        self._beginning.run(shared=False)
+        for reward in self.rewards.values():
+            reward.reset(ids)
+        for observer in self.observers.values():
             observer.reset(ids)
-            self.rewards[car].reset(ids)
-
-    def command(self, car: int, wanted: NDArray) -> None:
-        """Give a car finite (N, 2) commands, matchup to its noise, limits and decision rate."""
-        state, decoder = self.states[car], self.decoders[car]
-        action = state.agent.action
-        if action.noise:
-            noise = streams.normals(state.seed, f"action noise {car}", state.periods)
-            wanted = wanted + noise * (action.noise * decoder.half)
-        hold(wanted, decoder.limits, state.periods, state.interval, self.commands[:, car])
-
-    def step(self) -> dict[int, NDArray]:
-        """Play one control period, and return each watched car's rewards.
-
-        A world stops at the physics step that decides it, and stands still until it is reset.
-        """
-        period_end = self._step + self.scenario.environment.action_repeat
-        np.minimum(period_end, self._deadline, out=self.simulator.until)
-        self.simulator.step()
-        referee.judge(*self._judged, self.relative)
-        return {car: reward.pay() for car, reward in self.rewards.items()}
 
     def play_on(self, ids: NDArray, seconds: float) -> None:
-        """Let ended worlds move for a while longer. Their outcomes and returns stand."""
+        """Let worlds move for just this much longer. Outcomes and returns already given stand."""
         self._deadline[ids] = self._step[ids] + self.steps_in(seconds)
+
+    def take_off(self, ids: NDArray, car: int) -> None:
+        """Lift a car off the track for the rest of these episodes."""
+        self._absent[ids, car] = True
 
     @property
     def moving(self) -> NDArray:
         return self._step < self._deadline
 
     def outcome(self, world: int) -> str:
-        return self.task.outcomes[self.episodes["outcome"][world]]
+        return self.task.outcomes[self.states[0].outcome[world]]
 
-    def ending(self, world: int) -> tuple[bool, bool]:
-        """(terminated, truncated) of a world that has ended."""
-        truncated = self.outcome(world) in TRUNCATING
-        return not truncated, truncated
+    def is_truncated(self, world: int) -> bool:
+        """Whether a world that has ended was cut short, as opposed to terminated."""
+        return self.outcome(world) in TRUNCATING
 
-    def summary(self, world: int, car: int) -> dict[str, Any]:
-        """The info of an episode's last step, for a watched car."""
-        state, outcome = self.states[car], self.outcome(world)
-        status = self.simulator.worlds.car[world, car]
-        ends = [0.0, *self.simulator.worlds.lap_ends[world, car, : status["laps"]].tolist()]
+    def summary(self, world: int, car: int) -> Summary:
+        state = self.states[car]
+        outcome = self.outcome(world)
+        worlds = self.simulator.worlds
+        ends = [0.0, *worlds.lap_ends[world, car, : worlds.car["laps"][world, car]].tolist()]
         return {
             "outcome": outcome,
             "is_success": self.task.won(state.agent.role, outcome),
             "episode_seed": int(state.seed[world]),
-            "steps": -(-int(state.periods[world]) // state.interval),
+            "steps": int(self.schedule.timetables["decisions"][world, car]),
             "seconds": int(state.step[world]) * state.environment.timestep,
-            "contact": ("none", "wall", "car", "wall and car")[status["contact"]],
-            "progress": float(status["progress"]),
+            "contact": CONTACTS[state.contact[world]],
+            "progress": float(state.progress[world]),
             "lap_times": [ends[lap + 1] - ends[lap] for lap in range(len(ends) - 1)],
-            "reward_components": self.rewards[car].components(world),
+            "reward_components": self.rewards[car].components(world) if car in self.rewards else {},
         }
 
     def global_state(self) -> NDArray:
@@ -164,11 +270,7 @@ class Arena:
         for state in self.states:
             angle = state.yaw - state.track_yaw
             columns += [state.lead / 2, state.lateral, np.sin(angle), np.cos(angle)]
-            columns += [
-                state.speed / 4,
-                state.steer / 0.4,
-                state.yaw_rate / 3,
-                state.wall_clearance,
-            ]
+            columns += [state.speed / 4, state.steer / 0.4, state.yaw_rate / 3]
+            columns.append(state.wall_clearance)
         columns.append(self._step / self.scenario.environment.max_steps)
         return np.stack(columns, axis=1).clip(-_GLOBAL_BOUND, _GLOBAL_BOUND).astype(np.float32)

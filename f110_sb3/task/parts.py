@@ -10,22 +10,33 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.lookup import arguments, blame, find_part, is_plugin
 from f110_sb3.errors import UserError
+from f110_sb3.task.snapshots import Declared
 from f110_sb3.task.state import State
 
 COMMON_KEYS = ("enabled", "type", "scale")
 """Keys of a term's section that are not its parameters."""
 
 
-def checked(result: Any, shape: tuple[int, ...], source: str) -> NDArray:
-    """``result`` as floats, if it is finite and has the right shape."""
+def shaped(result: object, shape: tuple[int, ...], source: str) -> NDArray:
+    """``result`` as new floats, if it has the right shape."""
     try:
         array = np.array(result, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise UserError(f"{source} gave {result!r:.60}, not numbers of shape {shape}") from error
     if array.shape != shape:
         raise UserError(f"{source} gave shape {array.shape}; expected {shape}")
+    return array
+
+
+def not_finite(source: str) -> UserError:
+    return UserError(f"{source} gave NaN or infinity")
+
+
+def checked(result: object, shape: tuple[int, ...], source: str) -> NDArray:
+    """``result`` as new floats, if it is finite and has the right shape."""
+    array = shaped(result, shape, source)
     if not np.isfinite(array).all():
-        raise UserError(f"{source} gave NaN or infinity")
+        raise not_finite(source)
     return array
 
 
@@ -36,17 +47,26 @@ def construct(part: Callable[..., Any], params: Mapping[str, Any], skip: int = 0
     return functools.partial(part, **arguments(part, params, skip))
 
 
-class Part:
-    """A constructed part. A user's is called with its errors and results checked."""
+class Part(Declared):
+    """A constructed part, with its optional ``setup``, ``reset`` and ``state_arrays`` hooks.
+
+    A user's is called with its errors and results checked.
+    """
 
     def __init__(self, instance: Any, source: str, trusted: bool, state: State) -> None:
-        self.instance, self.source, self.trusted = instance, source, trusted
+        self.instance = instance
+        self.source = source
+        self.trusted = trusted
+        self._worlds = state.n
         if hasattr(instance, "setup"):
             with blame(source):
                 instance.setup(state)
         self.has_memory = hasattr(instance, "reset")
+        is_function = isinstance(instance, functools.partial)
+        self.declared = trusted or is_function or hasattr(instance, "state_arrays")
+        """Whether ``state_arrays`` names all that it remembers."""
 
-    def call(self, method: Callable[..., Any], shape: tuple[int, ...], *given: Any) -> NDArray:
+    def call(self, method: Callable[..., Any], shape: tuple[int, ...], *given: object) -> NDArray:
         if self.trusted:
             return method(*given)
         with blame(self.source):
@@ -58,6 +78,20 @@ class Part:
         elif self.has_memory:
             with blame(self.source):
                 self.instance.reset(ids)
+
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        if not hasattr(self.instance, "state_arrays"):
+            return {}
+        with blame(self.source):
+            arrays = dict(self.instance.state_arrays())
+        for name, array in arrays.items():
+            numeric = isinstance(array, np.ndarray) and array.dtype != object
+            if not numeric or array.shape[:1] != (self._worlds,):
+                raise UserError(
+                    f"{self.source}: state_arrays() must give arrays of numbers with a row for "
+                    f"each of the {self._worlds} worlds, and '{name}' is not one"
+                )
+        return arrays
 
 
 def build_terms(

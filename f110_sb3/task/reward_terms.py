@@ -1,21 +1,50 @@
 """The built-in reward terms.
 
-A term returns (N,). Its result is a rate per second, unless it sets ``per_second = False``.
-``best(seconds)`` is the most that it can pay in an episode of that length.
+Each is a stage that writes one value for each world: a rate per second, unless the term sets
+``per_second = False``. ``best(seconds)`` is the most that it can pay in an episode of that length.
 """
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config.fields import NonNegative, Number, Positive, Section
+from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.pipeline import Stage
 from f110_sb3.task.state import State
 
 FULL_STREAK = 3.0
 """Seconds of unbroken pressure that earn the whole streak bonus."""
 CLEARANCE_CAP = 1.5
 """m. A target farther than this from every wall counts as being this far."""
+
+
+@kernel
+def _rate_of_change(i: int, value: float, last: NDArray, dt: NDArray) -> float:
+    rate = (value - last[i]) / max(dt[i], 1e-9)
+    last[i] = value
+    return rate
+
+
+@kernel
+def _ramp(i: int, values: NDArray, knots: NDArray, rates: NDArray, out: NDArray) -> None:
+    """From the first rate at or below the first knot to the second at or above the second."""
+    share = min(max((values[i] - knots[0]) / (knots[1] - knots[0]), 0.0), 1.0)
+    out[i] = rates[0] + share * (rates[1] - rates[0])
+
+
+@kernel
+def _line(i: int, values: NDArray, slope: float, offset: float, out: NDArray) -> None:
+    out[i] = slope * values[i] + offset
+
+
+@kernel
+def _terminal(i: int, outcome: NDArray, ended: NDArray, payments: NDArray, out: NDArray) -> None:
+    out[i] = payments[outcome[i]] * ended[i]
 
 
 class Terminal:
@@ -26,16 +55,30 @@ class Terminal:
     def __init__(self, **payments: Number) -> None:
         self.payments = payments
 
-    def setup(self, state: State) -> None:
-        self.table = np.array([self.payments.get(name, 0.0) for name in state.outcomes], float)
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        table = np.array([self.payments.get(name, 0.0) for name in state.outcomes], float)
+        return Stage(_terminal, where, (state.outcome, state.ended, table, out))
 
-    def __call__(self, state: State) -> NDArray:
-        return self.table[state.outcome] * state.ended
+
+@kernel
+def _pressure(
+    i: int,
+    seen: tuple[NDArray, NDArray, NDArray],
+    settings: tuple[float, float, float, float],
+    streak: NDArray,
+    out: NDArray,
+) -> None:
+    distance, speed, dt = seen
+    threshold, min_speed, bonus, streak_bonus = settings
+    close = distance[i] < threshold and speed[i] >= min_speed
+    streak[i] = min(streak[i] + dt[i], FULL_STREAK) * close
+    out[i] = close * bonus + streak[i] * (streak_bonus / FULL_STREAK)
 
 
 @dataclass
 class Pressure:
-    """Pays for staying close while moving, and more for keeping it up."""
+    """Pays `bonus` a second within `distance_threshold` (m) of the target and above `min_speed`
+    (m/s). Keeping that up for 3 s adds `streak_bonus` a second."""
 
     distance_threshold: Positive = 1.5
     bonus: Number = 0.02
@@ -48,10 +91,13 @@ class Pressure:
     def reset(self, ids: NDArray) -> None:
         self.streak[ids] = 0.0
 
-    def __call__(self, state: State) -> NDArray:
-        close = (state.distance < self.distance_threshold) & (state.speed >= self.min_speed)
-        self.streak = np.minimum(self.streak + state.dt, FULL_STREAK) * close
-        return close * self.bonus + self.streak * (self.streak_bonus / FULL_STREAK)
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        return {"streak": self.streak}
+
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        seen = (state.distance, state.speed, state.dt)
+        settings = (self.distance_threshold, self.min_speed, self.bonus, self.streak_bonus)
+        return Stage(_pressure, where, (seen, settings, self.streak, out))
 
     def best(self, seconds: float) -> float:
         return max(self.bonus + max(self.streak_bonus, 0.0), 0.0) * seconds
@@ -59,7 +105,8 @@ class Pressure:
 
 @dataclass
 class Distance:
-    """Pays within `near_distance` of the target, sliding to a penalty at `far_distance`."""
+    """Pays `reward_near` a second within `near_distance` (m) of the target. That slides to a charge
+    of `penalty_far` a second at `far_distance` (m)."""
 
     near_distance: NonNegative = 1.5
     far_distance: Positive = 4.0
@@ -69,11 +116,11 @@ class Distance:
     def __post_init__(self) -> None:
         if self.far_distance <= self.near_distance:
             raise ValueError("far_distance must be above near_distance")
-        self.knots = np.array([self.near_distance, self.far_distance])
-        self.rates = np.array([self.reward_near, -abs(self.penalty_far)])
 
-    def __call__(self, state: State) -> NDArray:
-        return np.interp(state.distance, self.knots, self.rates)
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        knots = np.array([self.near_distance, self.far_distance])
+        rates = np.array([self.reward_near, -abs(self.penalty_far)])
+        return Stage(_ramp, where, (state.distance, knots, rates, out))
 
     def best(self, seconds: float) -> float:
         return max(self.reward_near, 0.0) * seconds
@@ -81,12 +128,12 @@ class Distance:
 
 @dataclass
 class Heading:
-    """Pays for pointing the same way as the target."""
+    """Pays `coefficient` a second, times the cosine of the angle to the target's heading."""
 
     coefficient: Number = 0.02
 
-    def __call__(self, state: State) -> NDArray:
-        return self.coefficient * state.heading_cos
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        return Stage(_line, where, (state.heading_cos, self.coefficient, 0.0, out))
 
     def best(self, seconds: float) -> float:
         return abs(self.coefficient) * seconds
@@ -94,16 +141,15 @@ class Heading:
 
 @dataclass
 class Speed:
-    """Pays for moving forwards, up to `target_speed`."""
+    """Pays for moving forwards: up to `bonus_coef` a second, at `target_speed` (m/s)."""
 
     bonus_coef: Number = 0.02
     target_speed: Positive = 2.0
 
-    def __post_init__(self) -> None:
-        self.knots, self.rates = np.array([0, self.target_speed]), np.array([0, self.bonus_coef])
-
-    def __call__(self, state: State) -> NDArray:
-        return np.interp(state.speed, self.knots, self.rates)
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        knots = np.array([0.0, self.target_speed])
+        rates = np.array([0.0, self.bonus_coef])
+        return Stage(_ramp, where, (state.speed, knots, rates, out))
 
     def best(self, seconds: float) -> float:
         return max(self.bonus_coef, 0.0) * seconds
@@ -125,22 +171,31 @@ class Pockets(Weighted):
     sigma: Positive = 0.4
 
 
-class Change:
-    """The change in some value since the last control period."""
+class _ForcingSettings(NamedTuple):
+    in_pocket: float
+    forward: float
+    lateral: float
+    sigma: float
+    per_metre: float
+    per_radian: float
 
-    def __init__(self, value: NDArray) -> None:
-        self.last = value.copy()
 
-    def rate(self, value: NDArray, dt: NDArray) -> NDArray:
-        rate = (value - self.last) / np.maximum(dt, 1e-9)
-        self.last = value.copy()
-        return rate
+@kernel
+def _forcing(
+    i: int, seen: tuple[NDArray, ...], p: _ForcingSettings, room: NDArray, out: NDArray
+) -> None:
+    ahead, aside, clearance, steer, dt = seen
+    miss = (ahead[i] - p.forward) ** 2 + (abs(aside[i]) - p.lateral) ** 2
+    rate = p.in_pocket * math.exp(miss * (-0.5 / p.sigma**2))
+    rate -= p.per_metre * _rate_of_change(i, min(clearance[i], CLEARANCE_CAP), room, dt)
+    out[i] = rate + p.per_radian * abs(steer[i])
 
 
 @dataclass
 class Forcing:
-    """Pays for sitting in a pocket ahead of and beside the target, for each metre that the
-    target's wall clearance shrinks, and for the target's steering."""
+    """`pinch_pockets` pays its weight a second at a place ahead of and beside the target (m), and
+    less over `sigma` (m) from there. `clearance` pays its weight for each metre that the target
+    comes nearer a wall. `turn` pays its weight a second while the target is at full lock."""
 
     pinch_pockets: Pockets = Pockets()
     clearance: Weighted = Weighted()
@@ -148,31 +203,46 @@ class Forcing:
 
     def setup(self, state: State) -> None:
         self.target = state.target
-        self.room = Change(np.zeros(state.n))
+        self.room = np.zeros(state.n)
 
     def reset(self, ids: NDArray) -> None:
-        self.room.last[ids] = np.minimum(self.target.wall_clearance[ids], CLEARANCE_CAP)
+        self.room[ids] = np.minimum(self.target.wall_clearance[ids], CLEARANCE_CAP)
 
-    def __call__(self, state: State) -> NDArray:
-        pocket, target = self.pinch_pockets, state.target
-        forward, lateral = state.ahead - pocket.anchor_forward, abs(state.aside)
-        miss = forward**2 + (lateral - pocket.anchor_lateral) ** 2
-        rate = pocket.amount * np.exp(miss * (-0.5 / pocket.sigma**2))
-        if self.clearance.amount:
-            room = np.minimum(target.wall_clearance, CLEARANCE_CAP)
-            rate -= self.clearance.amount * self.room.rate(room, state.dt)
-        if self.turn.amount:
-            rate += self.turn.amount / target.vehicle.s_max * abs(target.steer)
-        return rate
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        return {"room": self.room}
+
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        seen = (state.ahead, state.aside, self.target.wall_clearance, self.target.steer, state.dt)
+        settings = _ForcingSettings(
+            in_pocket=self.pinch_pockets.amount,
+            forward=self.pinch_pockets.anchor_forward,
+            lateral=self.pinch_pockets.anchor_lateral,
+            sigma=self.pinch_pockets.sigma,
+            per_metre=self.clearance.amount,
+            per_radian=self.turn.amount / self.target.vehicle.s_max,
+        )
+        return Stage(_forcing, where, (seen, settings, self.room, out))
 
     def best(self, seconds: float) -> float:
         rate = max(self.pinch_pockets.amount, 0.0) + max(self.turn.amount, 0.0)
         return rate * seconds + abs(self.clearance.amount) * CLEARANCE_CAP
 
 
+@kernel
+def _penalties(
+    i: int, speed: NDArray, dt: NDArray, settings: tuple[float, ...], last: NDArray, out: NDArray
+) -> None:
+    slow, idle, reverse, brake, threshold = settings
+    idling = abs(speed[i]) < slow
+    reversing = speed[i] <= -slow
+    braking = _rate_of_change(i, abs(speed[i]), last, dt) < -threshold
+    out[i] = -(idling * idle + braking * brake + reversing * reverse)
+
+
 @dataclass
 class Penalties:
-    """Charges for idling, reversing, and braking harder than `brake_threshold` m/s²."""
+    """Charges these amounts a second for idling, for reversing, and for braking harder than
+    `brake_threshold` (m/s²)."""
 
     idle: Number = 0.5
     reverse: Number = 0.5
@@ -180,37 +250,50 @@ class Penalties:
     brake_threshold: Positive = 6.0
 
     def setup(self, state: State) -> None:
-        self.speed = Change(np.zeros(state.n))
+        self.speed = state.speed
+        self.last_speed = np.zeros(state.n)
 
     def reset(self, ids: NDArray) -> None:
-        self.speed.last[ids] = 0.0
+        self.last_speed[ids] = abs(self.speed[ids])
 
-    def __call__(self, state: State) -> NDArray:
-        slow, size = state.environment.idle.speed_threshold, abs(state.speed)
-        braking = self.speed.rate(size, state.dt) < -self.brake_threshold
-        rate = (size < slow) * -abs(self.idle) - braking * abs(self.brake)
-        return rate - (state.speed <= -slow) * abs(self.reverse)
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        return {"last_speed": self.last_speed}
+
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        charges = (abs(self.idle), abs(self.reverse), abs(self.brake))
+        settings = (state.environment.idle.speed_threshold, *charges, self.brake_threshold)
+        return Stage(_penalties, where, (state.speed, state.dt, settings, self.last_speed, out))
 
     def best(self, seconds: float) -> float:
         return 0.0
 
 
+@kernel
+def _progress(
+    i: int, progress: NDArray, dt: NDArray, pay: float, cap: float, last: NDArray, out: NDArray
+) -> None:
+    out[i] = pay * min(_rate_of_change(i, progress[i], last, dt), cap)
+
+
 @dataclass
 class Progress:
-    """Pays for each metre gained along the centerline, at speeds up to `max_speed`."""
+    """Pays `per_metre` along the centerline, at speeds up to `max_speed` (m/s)."""
 
     per_metre: Number = 0.1
     max_speed: Positive = 20.0
 
     def setup(self, state: State) -> None:
-        self.gained = Change(np.zeros(state.n))
+        self.gained = np.zeros(state.n)
 
     def reset(self, ids: NDArray) -> None:
-        self.gained.last[ids] = 0.0
+        self.gained[ids] = 0.0
 
-    def __call__(self, state: State) -> NDArray:
-        speed = self.gained.rate(state.progress, state.dt)
-        return self.per_metre * np.minimum(speed, self.max_speed)
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        return {"gained": self.gained}
+
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        settings = (self.per_metre, self.max_speed)
+        return Stage(_progress, where, (state.progress, state.dt, *settings, self.gained, out))
 
     def best(self, seconds: float) -> float:
         return abs(self.per_metre) * self.max_speed * seconds
@@ -218,12 +301,12 @@ class Progress:
 
 @dataclass
 class Time:
-    """Charges for every second, so that sooner is better."""
+    """Charges `cost` a second, so that sooner is better."""
 
     cost: Number = 0.1
 
-    def __call__(self, state: State) -> NDArray:
-        return np.full(state.n, -self.cost)
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        return Stage(_line, where, (state.dt, 0.0, -self.cost, out))
 
     def best(self, seconds: float) -> float:
         return max(-self.cost, 0.0) * seconds

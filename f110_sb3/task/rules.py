@@ -12,6 +12,8 @@ from f110_sb3.sim.stepping import HALT_CONTACT, HALT_FINISH, HALT_SLOW
 
 RUNNING = -1
 """The outcome code of an episode that has not ended."""
+AFTERMATH = 1.0
+"""Seconds for which an attacker must stay whole after the crash, for a strict win."""
 
 
 class Event(enum.IntFlag):
@@ -127,7 +129,15 @@ TASKS = {
     "blocking": Task(
         principal="blocker",
         rival="challenger",
-        outcomes=("collision", "target_crash", "overtaken", "self_crash", "idle_stop", "held"),
+        outcomes=(
+            "collision",
+            "target_crash",
+            "overtaken",
+            "self_crash",
+            "idle_stop",
+            "held",
+            "timeout",
+        ),
         classify=_blocking,
         wins={"blocker": ("held",), "challenger": ("overtaken",)},
         halts={"blocker": _PRINCIPAL_HALTS | HALT_FINISH, "challenger": HALT_CONTACT},

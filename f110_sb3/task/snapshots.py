@@ -5,6 +5,8 @@ from typing import Protocol
 
 from numpy.typing import NDArray
 
+from f110_sb3.errors import UserError
+
 Snapshot = dict[str, NDArray]
 """Named arrays with a row for each world that was taken. Nothing changes them afterwards.
 
@@ -54,3 +56,18 @@ def restore_parts(parts: Mapping[str, Stateful], ids: NDArray, snapshot: Snapsho
 
 def rows_of(snapshot: Snapshot, rows: NDArray | slice) -> Snapshot:
     return {name: array[rows] for name, array in snapshot.items()}
+
+
+def require_alike(saved: Snapshot, declared: Snapshot, worlds: int) -> None:
+    """Refuse saved state unless it has exactly the names, shapes and types that are declared."""
+    if missing := sorted(declared.keys() - saved.keys()):
+        raise UserError(f"the saved batch lacks {', '.join(missing)}")
+    if unknown := sorted(saved.keys() - declared.keys()):
+        raise UserError(f"the saved batch has state that this one does not: {', '.join(unknown)}")
+    for name, array in declared.items():
+        shape = (worlds, *array.shape[1:])
+        if (saved[name].shape, saved[name].dtype) != (shape, array.dtype):
+            raise UserError(
+                f"the saved batch's {name} is {saved[name].dtype} of shape {saved[name].shape}, "
+                f"not {array.dtype} of shape {shape}"
+            )

@@ -10,6 +10,7 @@ from pydantic import Field
 from f110_sb3.config.fields import Section
 from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment
+from f110_sb3.config.schema.lidar import Lidar
 from f110_sb3.config.schema.run import Experiment, Rendering, Stage, Training, Wandb
 from f110_sb3.config.schema.vehicle import Vehicle
 
@@ -32,6 +33,14 @@ class Scenario(Section):
     def vehicle(self, agent: str) -> Vehicle:
         own = self.agents[agent].vehicle_params
         return self.environment.vehicle_params.model_copy(update=own)
+
+    def lidar(self, agent: str) -> Lidar:
+        usual = self.environment
+        shared = Lidar(usual.lidar_beams, usual.lidar_range, usual.lidar_fov, usual.lidar_offset)
+        return shared.changed(self.agents[agent].lidar)
+
+    def cars_with_role(self, role: str) -> list[int]:
+        return [car for car, agent in enumerate(self.agents.values()) if agent.role == role]
 
     def resolved(self) -> dict[str, Any]:
         """Plain data that loads back to this scenario, whatever the shipped defaults become."""

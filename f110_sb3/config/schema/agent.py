@@ -15,8 +15,21 @@ from f110_sb3.config.fields import (
 from f110_sb3.config.schema.controller import Controller
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.schema.lidar import OwnLidar
+from f110_sb3.config.schema.vehicle import VehicleValue
 
 Terms = dict[str, dict[str, Any]]
+
+
+def decision_steps(rate: float | None, environment: Environment) -> float:
+    """Physics steps from one decision to the next. It need not be a whole number.
+
+    A rate within 1% of a whole number of control periods is taken to mean that number.
+    """
+    periods = 1 / (rate * environment.period) if rate else 1.0
+    whole = round(periods)
+    if whole and abs(periods / whole - 1) <= 0.01:
+        periods = whole
+    return max(float(periods * environment.action_repeat), 1.0)
 
 
 class Action(Section):
@@ -37,9 +50,12 @@ class Action(Section):
     noise: NonNegative = 0.0
     """Standard deviation added to each command, where the whole range is -1 to 1."""
 
-    def interval(self, environment: Environment) -> int:
-        """Control periods from one decision to the next."""
-        return round(1 / (self.decision_rate * environment.period)) if self.decision_rate else 1
+    def interval(self, environment: Environment) -> float:
+        return decision_steps(self.decision_rate, environment) / environment.action_repeat
+
+    def rate(self, environment: Environment) -> float:
+        """Decisions a second."""
+        return 1 / (decision_steps(self.decision_rate, environment) * environment.timestep)
 
 
 class Spawn(Section):
@@ -74,8 +90,17 @@ class Agent(Section):
     lidar: OwnLidar = OwnLidar()
     controller: Controller = Controller()
     spawn: Spawn = Spawn()
-    vehicle_params: dict[str, Number] = {}
+    vehicle_params: dict[str, VehicleValue] = {}
     """This car's differences from `environment.vehicle_params`. Takes `preset`."""
+
+    def members(self) -> list["PoolMember"]:
+        """The drivers among which each episode chooses: a pool's, or else this car's one."""
+        if self.algorithm == "pool":
+            return [PoolMember.model_validate(member) for member in self.params["members"]]
+        own = {
+            key: getattr(self, key) for key in ("algorithm", "params", "randomize", "controller")
+        }
+        return [PoolMember(**own)]
 
 
 class PoolMember(Section):

@@ -1,6 +1,6 @@
 """The keys of one car's `lidar`."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -30,3 +30,17 @@ class OwnLidar(Section):
     """In place of `environment.lidar_noise` and its range under `randomize`, m."""
     offset: Offset | None = None
     """In place of `environment.lidar_offset`, m."""
+
+
+class Lidar(NamedTuple):
+    """One car's lidar, with what it leaves out taken from the environment."""
+
+    beams: int
+    range: float
+    fov: float
+    offset: float
+    noise: float | None = None
+    """None where the environment's applies, which may be drawn for each episode."""
+
+    def changed(self, own: OwnLidar) -> "Lidar":
+        return self._replace(**own.model_dump(exclude_none=True))

@@ -1,0 +1,78 @@
+"""``f110_sb3.load_policy``."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from f110_sb3.api.common import Overrides, PathLike, matchup_for, one_torch_thread
+from f110_sb3.config import gate
+from f110_sb3.envs.choice import policy_spaces
+from f110_sb3.errors import UserError, warn
+from f110_sb3.evaluation.matchup import Matchup
+
+Memory = tuple[NDArray, ...]
+
+
+class LoadedPolicy:
+    """A trained policy with SB3's ``predict``. It takes the environment's raw observations."""
+
+    def __init__(self, matchup: Matchup) -> None:
+        if matchup.policy is None:
+            raise UserError(f"'{matchup.label}' is a scripted driver, not a trained zip")
+        self._label = matchup.label
+        self._policy = matchup.policy
+        self._calls_without_state = 0
+        self.observation_space, self.action_space = policy_spaces(matchup.scenario)
+
+    def _rows(self, observation: NDArray) -> NDArray:
+        shape = self.observation_space.shape or ()
+        if shape not in (observation.shape, observation.shape[1:]):
+            raise UserError(
+                f"{self._label} takes observations of shape {shape}, not {observation.shape}. Make "
+                "the environment with the scenario that it was trained on, or with its "
+                "observation and frame_stack."
+            )
+        return observation.reshape(-1, *shape)
+
+    def _memory(self, rows: int, state: Memory | None, episode_start: ArrayLike | None) -> NDArray:
+        memory = self._policy.new_memory(rows) if state is None else np.array(state)
+        if episode_start is not None:
+            memory[:, :, np.asarray(episode_start, bool).reshape(rows)] = 0.0
+        forgetful = memory.size and state is None and episode_start is None
+        self._calls_without_state = self._calls_without_state + 1 if forgetful else 0
+        if self._calls_without_state == 2:
+            warn(f"{self._label} has memory: pass each call the state that the last one returned")
+        return memory
+
+    def predict(
+        self,
+        observation: ArrayLike,
+        state: Memory | None = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = True,
+    ) -> tuple[NDArray, Memory | None]:
+        """The action for one observation or a batch, and the state to pass next time.
+
+        Unlike SB3's, it is deterministic by default, as ``evaluate`` is.
+        """
+        given = np.asarray(observation, self.observation_space.dtype)
+        rows = self._rows(given)
+        memory = self._memory(len(rows), state, episode_start)
+        with one_torch_thread():
+            actions, memory = self._policy.act(rows, memory, deterministic)
+        is_batch = given.shape != self.observation_space.shape
+        return actions if is_batch else actions[0], tuple(memory) if memory.size else None
+
+
+def load_policy(
+    policy: PathLike,
+    *,
+    scenario: PathLike | None = None,
+    overrides: Overrides | None = None,
+    algo: str | None = None,
+    allow_plugins: bool = False,
+    vecnormalize: PathLike | None = None,
+) -> LoadedPolicy:
+    """Open a zip, a run folder or a shipped attacker, with its normalisation and no unpickling."""
+    with gate.command():
+        arguments = (policy, scenario, overrides, algo, allow_plugins, vecnormalize)
+        return LoadedPolicy(matchup_for(*arguments, interface_only=True))

@@ -1,0 +1,81 @@
+"""The episode loop: from seeds to finished episodes, each in a world of its own."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from f110_sb3.drivers.crew import ControllerError, Crew
+from f110_sb3.replay.recording import Detail, Recorder
+from f110_sb3.replay.trajectory import Trajectory
+from f110_sb3.task.arena import Summary
+from f110_sb3.task.referee import PRINCIPAL
+from f110_sb3.task.rules import AFTERMATH
+
+
+@dataclass(frozen=True)
+class Episode:
+    seed: int
+    map: str
+    outcome: str
+    cars: list[Summary]
+    """As they were when the outcome was given."""
+    error: ControllerError | None
+    survived: bool
+    """Whether the principals were whole at the last, which with the aftermath is after it."""
+    trajectory: Trajectory | None
+
+
+def play(
+    crew: Crew,
+    seeds: Sequence[int],
+    *,
+    aftermath: bool = False,
+    without: Iterable[int] = (),
+    detail: Detail | None = None,
+    steer: Callable[[], None] | None = None,
+) -> list[Episode]:
+    """Play at most as many seeds as the crew has worlds, leaving out the cars ``without``.
+
+    With ``aftermath``, wins are played on for as long as a strict win needs. ``detail`` asks for
+    trajectories. ``steer`` is called before each tick, and may change ``arena.wanted``.
+    """
+    arena = crew.arena
+    state = arena.states[0]
+    count = len(seeds)
+    ids = np.arange(count)
+    crew.reset(ids, np.array(seeds, np.int64), without=without)
+    arena.play_on(np.arange(count, arena.n), 0.0)
+    extra = AFTERMATH - state.environment.survive_time if aftermath else 0.0
+    recorder = None if detail is None else Recorder(crew, detail)
+    if recorder:
+        recorder.note(ids)
+    summaries: dict[int, list[Summary]] = {}
+    while len(ids := arena.moving.nonzero()[0]):
+        crew.drive()
+        if steer:
+            steer()
+        if recorder:
+            recorder.note_commands(ids)
+        crew.advance()
+        if recorder:
+            recorder.note(ids[arena.episodes["aborted"][ids] == 0])
+        for world in state.ended.nonzero()[0].tolist():
+            summaries[world] = [arena.summary(world, car.car) for car in arena.states]
+            if extra > 0 and arena.outcome(world) == "target_crash":
+                arena.play_on(np.array([world]), extra)
+
+    trajectories = recorder.trajectories(count) if recorder else None
+    crashed = arena.simulator.worlds.car["contact"][:, arena.rules.sides == PRINCIPAL].any(axis=1)
+    return [
+        Episode(
+            seed=int(seed),
+            map=arena.simulator.tracks[state.map[world]].name,
+            outcome=arena.outcome(world),
+            cars=summaries[world],
+            error=crew.faults[world],
+            survived=not crashed[world],
+            trajectory=trajectories[world] if trajectories else None,
+        )
+        for world, seed in enumerate(seeds)
+    ]

@@ -1,0 +1,131 @@
+"""When each car decides, and taking its command when it does.
+
+A world moves in ticks. A tick ends at the next control period or at any car's next decision,
+whichever comes first. A decision falls on the first physics step at or after its exact time, so a
+rate such as 40 Hz is kept on average at any timestep.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.streams import normal_pair
+
+TIMETABLE = np.dtype([("decision_steps", "f8"), ("decisions", "i8")])
+"""One car's physics steps between decisions, and the decisions that it has made."""
+
+
+class Schedule(NamedTuple):
+    action_repeat: int
+    clock: NDArray
+    """(N,): the planned physics steps so far. An event that cuts a tick short does not hold it."""
+    timetables: NDArray
+    """(N, C) of TIMETABLE."""
+    due: NDArray
+    """(N, C): whether the car decides now."""
+    moved: NDArray
+    """(N,): whether the world took part in the latest tick or reset."""
+    scanned: NDArray
+    """(N, C): whether the car scanned in it."""
+
+
+class Controls(NamedTuple):
+    wanted: NDArray
+    """(C, N, 2): what each driver last asked for."""
+    commands: NDArray
+    """(N, C, 2): what each car holds."""
+    limits: NDArray
+    """(C, 2, 2): the lowest and the highest command."""
+    noise: NDArray
+    """(C, 2): the standard deviation added to a command."""
+    streams: NDArray
+    """(C,): the random stream of that noise."""
+
+
+def new_schedule(worlds: int, decision_steps: list[float], action_repeat: int) -> Schedule:
+    shape = (worlds, len(decision_steps))
+    timetables = np.zeros(shape, TIMETABLE)
+    timetables["decision_steps"] = decision_steps
+    return Schedule(
+        action_repeat=action_repeat,
+        clock=np.zeros(worlds, np.int64),
+        timetables=timetables,
+        due=np.zeros(shape, bool),
+        moved=np.zeros(worlds, bool),
+        scanned=np.zeros(shape, bool),
+    )
+
+
+@kernel
+def _next_decision(timetable: NDArray, c: int) -> int:
+    return math.ceil(timetable[c].decisions * timetable[c].decision_steps - 1e-6)
+
+
+@kernel
+def _take_command(i: int, c: int, controls: Controls, seed: int, tick: int) -> None:
+    steer = controls.wanted[c, i, 0]
+    speed = controls.wanted[c, i, 1]
+    if controls.noise[c, 0] > 0.0:
+        for_steer, for_speed = normal_pair(seed, controls.streams[c], tick)
+        steer += for_steer * controls.noise[c, 0]
+        speed += for_speed * controls.noise[c, 1]
+    limits = controls.limits[c]
+    controls.commands[i, c, 0] = min(max(steer, limits[0, 0]), limits[1, 0])
+    controls.commands[i, c, 1] = min(max(speed, limits[0, 1]), limits[1, 1])
+
+
+@kernel
+def open_episode(i: int, schedule: Schedule) -> None:
+    """In a world that has been reset, every car scans and decides."""
+    for c in range(schedule.due.shape[1]):
+        schedule.scanned[i, c] = schedule.moved[i]
+        if schedule.moved[i]:
+            schedule.clock[i] = 0
+            schedule.timetables[i, c].decisions = 0
+            schedule.due[i, c] = True
+
+
+@kernel
+def open_tick(
+    i: int,
+    schedule: Schedule,
+    controls: Controls,
+    going: NDArray,
+    world: NDArray,
+    episodes: NDArray,
+    until: NDArray,
+) -> None:
+    """Take the commands that are due, and set the physics step at which the tick ends."""
+    episode = episodes[i]
+    timetable = schedule.timetables[i]
+    episode.ended = 0
+    episode.dt = 0.0
+    for c in range(len(timetable)):
+        schedule.scanned[i, c] = False
+    schedule.moved[i] = going[i] and world[i].step < episode.deadline
+    until[i] = world[i].step
+    if not schedule.moved[i] or episode.aborted:
+        return
+    period_end = (schedule.clock[i] // schedule.action_repeat + 1) * schedule.action_repeat
+    end = period_end
+    for c in range(len(timetable)):
+        if schedule.due[i, c]:
+            _take_command(i, c, controls, world[i].noise_seed, episode.periods)
+            timetable[c].decisions += 1
+        end = min(end, _next_decision(timetable, c))
+    for c in range(len(timetable)):
+        schedule.due[i, c] = _next_decision(timetable, c) == end
+        schedule.scanned[i, c] = schedule.due[i, c] or end == period_end
+    until[i] = min(world[i].step + end - schedule.clock[i], episode.deadline)
+    schedule.clock[i] = end
+
+
+@kernel
+def hold_first_commands(i: int, controls: Controls) -> None:
+    """Until its driver speaks, a car carries on as it starts."""
+    for c in range(len(controls.wanted)):
+        for k in range(2):
+            controls.wanted[c, i, k] = controls.commands[i, c, k]
