@@ -5,11 +5,16 @@ from typing import Any, Literal
 
 from f110_sb3.config import paths
 from f110_sb3.config.fields import Section
-from f110_sb3.config.lookup import is_plugin, load_object
+from f110_sb3.config.lookup import STOCK_LEARNERS, is_plugin, load_object
 from f110_sb3.config.yaml_io import read_yaml
 
-_OTHER_NAMES = {"ppo_lstm": "recurrent_ppo", "rec_ppo": "recurrent_ppo", "qr_dqn": "qrdqn"}
-_OTHER_NAMES["recurrentppo"] = "recurrent_ppo"
+_OTHER_NAMES = {
+    "ppo_lstm": "recurrent_ppo",
+    "rec_ppo": "recurrent_ppo",
+    "recurrentppo": "recurrent_ppo",
+    "qr_dqn": "qrdqn",
+    **STOCK_LEARNERS,
+}
 
 PARAM_ALIASES = {
     "lr": ("learning_rate",),

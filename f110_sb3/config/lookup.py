@@ -22,6 +22,13 @@ _SUPPLIED = ("self", "state", "car")
 """Arguments that the arena passes, so not parameters."""
 ZIP_DRIVER = "f110_sb3.models.driver:ZipDriver"
 """Our own class, named as a plug-in is so that the layers below it need no torch."""
+STOCK_LEARNERS = {
+    "ars": "sb3_contrib:ARS",
+    "crossq": "sb3_contrib:CrossQ",
+    "maskable_ppo": "sb3_contrib:MaskablePPO",
+    "trpo": "sb3_contrib:TRPO",
+}
+"""The learners of sb3-contrib for which we ship no settings. They are nobody's plug-in."""
 
 
 def is_plugin(name: object) -> bool:
@@ -58,7 +65,7 @@ def _import_file(path: Path, source: bytes) -> Any:
 
 def load_object(reference: str) -> Any:
     """The class or function that a scenario names, if the user allows its code to run."""
-    if reference != ZIP_DRIVER:
+    if reference not in (ZIP_DRIVER, *STOCK_LEARNERS.values()):
         gate.require(reference)
     return load_shipped(reference)
 

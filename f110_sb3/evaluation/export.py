@@ -1,5 +1,6 @@
 """A policy as ONNX, from observation to command, with its layout for a car's own software."""
 
+import io
 import json
 import warnings
 from pathlib import Path
@@ -10,15 +11,20 @@ import onnx
 import torch
 from gymnasium import spaces
 
+from f110_sb3.config.lookup import blame
 from f110_sb3.envs.choice import fits_batch, policy_spaces
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.models.elsewhere.stacking import StackedPolicy
 from f110_sb3.models.policy import Policy
 from f110_sb3.storage import atomic, write_json
 from f110_sb3.task.actions import Decoder
 from f110_sb3.task.arena import Arena
 
 LAYOUT_FORMAT = 1
+OPSET = 13
+_IR_VERSION = 7
+"""The file format that goes with that opset. onnxruntime 1.11, on JetPack 4, reads both."""
 
 
 def _tensor(values: Any) -> torch.Tensor:
@@ -31,7 +37,9 @@ class _Actor(torch.nn.Module):
     def __init__(self, policy: Policy, decoder: Decoder | None) -> None:
         super().__init__()
         self.network: Any = policy.network
-        self.stats, self.state_size, self.decoder = policy.normalization, policy.state_size, decoder
+        self.stats = policy.normalization
+        self.state_size = policy.state_size
+        self.decoder = decoder
 
     def _raw_action(self, x: torch.Tensor, memory: tuple[torch.Tensor, ...]) -> tuple[Any, ...]:
         network = self.network
@@ -50,17 +58,19 @@ class _Actor(torch.nn.Module):
         return (network._predict(x, deterministic=True),)
 
     def forward(self, observation: torch.Tensor, *memory: torch.Tensor) -> tuple[Any, ...]:
-        x, stats, space = observation, self.stats, self.network.action_space
+        x = observation
+        stats = self.stats
+        space = self.network.action_space
         if self.state_size:
             x = torch.nn.functional.pad(x, (0, self.state_size))
         if stats:
-            x = (x - _tensor(stats["mean"])) / _tensor(
-                np.sqrt(np.add(stats["var"], stats["epsilon"]))
-            )
+            deviation = np.sqrt(np.add(stats["var"], stats["epsilon"]))
+            x = (x - _tensor(stats["mean"])) / _tensor(deviation)
             x = x.clamp(-stats["clip"], stats["clip"])
         action, *state = self._raw_action(x, memory)
         if isinstance(space, spaces.Box):
-            low, high = _tensor(space.low), _tensor(space.high)
+            low = _tensor(space.low)
+            high = _tensor(space.high)
             if self.network.squash_output:
                 action = (high + low) / 2 + action * (high - low) / 2
             action = torch.minimum(torch.maximum(action, low), high)
@@ -72,11 +82,13 @@ class _Actor(torch.nn.Module):
 
 
 def _layout(matchup: Matchup) -> tuple[dict[str, Any], Decoder | None]:
-    scenario, car = matchup.scenario, matchup.cars[0]
+    scenario = matchup.scenario
+    car = matchup.cars[0]
     layout: dict[str, Any] = {"format": LAYOUT_FORMAT}
     if scenario.environment.id is not None:
         return layout | {"environment": scenario.environment.id}, None
-    arena, environment = Arena(scenario, 1, [car], held_out=True), scenario.environment
+    arena = Arena(scenario, 1, [car], held_out=True)
+    environment = scenario.environment
     observer = arena.observers[car]
     size = len(observer.columns)
     bounds = zip(
@@ -99,6 +111,33 @@ def _layout(matchup: Matchup) -> tuple[dict[str, Any], Decoder | None]:
     return layout, arena.decoders[car]
 
 
+def _trace(policy: Policy, decoder: Decoder | None, size: int) -> onnx.ModelProto:
+    memory = tuple(_tensor(part) for part in policy.new_memory(1) if part.size)
+    inputs = ["observation"]
+    outputs = ["action"] if decoder is None else ["command", "action"]
+    axes = {name: {0: "batch"} for name in inputs + outputs}
+    if memory:
+        inputs += ["h", "c"]
+        outputs += ["h_next", "c_next"]
+        axes |= {name: {1: "batch"} for name in ("h", "c", "h_next", "c_next")}
+    file: Any = io.BytesIO()
+    # The tracing exporter needs no further packages. It warns of its age, and of each constant.
+    with warnings.catch_warnings(action="ignore"), blame(f"exporting to ONNX opset {OPSET}"):
+        torch.onnx.export(
+            _Actor(policy, decoder).eval(),
+            (torch.zeros(1, size), *memory),
+            file,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_axes=axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(file.getvalue())
+    model.ir_version = _IR_VERSION
+    return model
+
+
 def export(matchup: Matchup, path: Path) -> Path:
     """Write the model, and beside it the layout that is also in its metadata. Returns that path."""
     if matchup.policy is None:
@@ -113,24 +152,16 @@ def export(matchup: Matchup, path: Path) -> Path:
     if not isinstance(action_space, spaces.Box | spaces.Discrete):
         raise UserError("only policies with Box or Discrete actions can be exported")
     layout, decoder = _layout(matchup)
-    memory = tuple(_tensor(part) for part in matchup.policy.new_memory(1) if part.size)
-    inputs = ["observation", *["h", "c"][: len(memory)]]
-    outputs = [*["command"][: decoder is not None], "action", *["h_next", "c_next"][: len(memory)]]
-    axes = {
-        name: {int(name in ("h", "c", "h_next", "c_next")): "batch"} for name in inputs + outputs
-    }
-    example = (torch.zeros(1, *observation_space.shape), *memory)
+    policy = matchup.policy
+    size = observation_space.shape[0]
+    if isinstance(policy, StackedPolicy):
+        layout["outer_stack"] = {"observations": policy.frames, "padding": list(policy.padding)}
+        size *= policy.frames
+        policy = policy.on_stacks
+    model = _trace(policy, decoder, size)
+    onnx.helper.set_model_props(model, {"f110_sb3.layout": json.dumps(layout)})
+    onnx.checker.check_model(model)
     with atomic(path) as scratch:
-        # The tracing exporter needs no further packages. It warns of its age, and of each constant.
-        with warnings.catch_warnings(action="ignore"):
-            actor = _Actor(matchup.policy, decoder).eval()
-            names: dict[str, Any] = {"input_names": inputs, "output_names": outputs}
-            torch.onnx.export(
-                actor, example, scratch, **names, dynamic_axes=axes, opset_version=17, dynamo=False
-            )
-        model = onnx.load(scratch)
-        onnx.helper.set_model_props(model, {"f110_sb3.layout": json.dumps(layout)})
-        onnx.checker.check_model(model)
         onnx.save(model, scratch)
     write_json(path.with_suffix(".layout.json"), layout)
     return path.with_suffix(".layout.json")

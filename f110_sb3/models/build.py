@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,14 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import FloatSchedule, LinearSchedule, update_learning_rate
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from f110_sb3.config.lookup import blame
 from f110_sb3.errors import UserError
-from f110_sb3.host import require_memory
 from f110_sb3.models.central_critic import CentralCriticPolicy
+from f110_sb3.models.footprint import check_memory
 from f110_sb3.models.params import Normalize, algorithm_class, heads, named_class, policy_name
 
 PATCHED = ("_update_learning_rate", "_update_current_progress_remaining")
@@ -76,16 +76,11 @@ def _pace_updates(arguments: dict[str, Any], n_envs: int) -> None:
         arguments |= {"train_freq": count, "gradient_steps": max(round(ratio * n_envs * count), 1)}
 
 
-def _check_memory(cls: type[BaseAlgorithm], arguments: dict[str, Any], env: VecEnv) -> None:
-    size = spaces.flatdim(env.observation_space)
-    if issubclass(cls, OffPolicyAlgorithm):
-        rows = arguments.get("buffer_size", 1_000_000)
-        what = f"a replay buffer of {rows:,} transitions with {size:,} values an observation"
-        require_memory(rows * (8 * size + 32), what, "Lower params.buffer_size or the observation.")
-    else:
-        rows = arguments.get("n_steps", 2048) * env.num_envs
-        fix = "Lower params.n_steps or training.n_envs."
-        require_memory(rows * (8 * size + 32), f"a rollout of {rows:,} steps", fix)
+def _check_trainable(cls: type[BaseAlgorithm], algorithm: str) -> None:
+    if "use_masking" in inspect.signature(cls.learn).parameters:
+        raise UserError(
+            f"{algorithm} needs action masks, and every action is allowed here. Use ppo."
+        )
 
 
 def _check_device(name: str) -> None:
@@ -99,7 +94,8 @@ def _apply_rates(model: Any, rates: dict[str, Any], optimizers: Any) -> None:
     """SB3 sets every optimiser to the one learning rate before each update. Follow it up."""
     type(model)._update_learning_rate(model, optimizers)
     for name, rate in rates.items():
-        owner, value = getattr(model, _OWN_RATES[name]), rate(model._current_progress_remaining)
+        owner = getattr(model, _OWN_RATES[name])
+        value = rate(model._current_progress_remaining)
         update_learning_rate(getattr(owner, "optimizer", owner), value)
         model.logger.record(f"train/{name}", value)
 
@@ -112,10 +108,18 @@ def normalized(env: VecEnv, params: dict[str, Any]) -> VecEnv:
 
 
 def build_model(
-    algorithm: str, params: dict[str, Any], env: VecEnv, seed: int | None, state_size: int = 0
+    algorithm: str,
+    params: dict[str, Any],
+    env: VecEnv,
+    seed: int | None,
+    state_size: int = 0,
+    training: bool = True,
 ) -> BaseAlgorithm:
     """``state_size`` is how many values at the end of an observation only the critic may see."""
-    cls, arguments = algorithm_class(algorithm), copy.deepcopy(params)
+    cls = algorithm_class(algorithm)
+    if training:
+        _check_trainable(cls, algorithm)
+    arguments = copy.deepcopy(params)
     arguments.pop("normalize", None)
     policy: Any = arguments.pop("policy", policy_name(cls))
     if policy_kwargs := _policy_kwargs(cls, arguments):
@@ -128,11 +132,11 @@ def build_model(
     rates = {k: FloatSchedule(_schedule(arguments.pop(k))) for k in _OWN_RATES if k in arguments}
     if not isinstance(arguments.get("ent_coef", "auto"), str):
         rates.pop("lr_alpha", None)  # a fixed alpha has no optimiser, as check_params has warned
-    kind, deviation = arguments.pop("noise_type", "normal"), arguments.pop("noise_std", 0.0)
-    if deviation:
+    kind = arguments.pop("noise_type", "normal")
+    if deviation := arguments.pop("noise_std", 0.0):
         arguments["action_noise"] = _action_noise(kind, deviation, env.action_space)
     _pace_updates(arguments, env.num_envs)
-    _check_memory(cls, arguments, env)
+    check_memory(cls, arguments, env, training)
     _check_device(arguments.setdefault("device", "cpu"))
     with blame(f"building {algorithm} from its params"):
         model = cls(policy, env, seed=seed, **_with_objects(arguments))

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import BaseModel, BeforeValidator, Field, create_model
+from stable_baselines3.common import torch_layers
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
 from f110_sb3.config import algorithms
 from f110_sb3.config.fields import (
@@ -43,21 +45,18 @@ def _by_lower_name(module: Any, base: type) -> dict[str, type]:
     return {name: cls for name, cls in classes.items() if issubclass(cls, base) and cls is not base}
 
 
-_ACTIVATIONS = (
-    "Tanh",
-    "ReLU",
-    "LeakyReLU",
-    "ELU",
-    "SELU",
-    "GELU",
-    "SiLU",
-    "Mish",
-    "Sigmoid",
-    "Softplus",
-)
+def _activations() -> dict[str, type]:
+    """Those of torch that take no argument and keep the size of a layer."""
+    unfit = {"GLU", "MultiheadAttention", "Softmax2d", "Threshold"}
+    names = {*torch.nn.modules.activation.__all__, "Identity"} - unfit
+    return {name.lower(): getattr(torch.nn, name) for name in names}
+
+
 _CHOICES = {
-    "activation_fn": {name.lower(): getattr(torch.nn, name) for name in _ACTIVATIONS},
-    "optimizer_class": _by_lower_name(torch.optim, torch.optim.Optimizer),
+    "activation_fn": _activations(),
+    "optimizer_class": _by_lower_name(torch.optim, torch.optim.Optimizer)
+    | {"rmsproptflike": RMSpropTFLike},
+    "features_extractor_class": _by_lower_name(torch_layers, torch_layers.BaseFeaturesExtractor),
 }
 
 
@@ -82,6 +81,13 @@ def _auto(value: Any) -> Any:
     return value
 
 
+def unwrapped(layers: Any) -> Any:
+    """Before 1.8, SB3 wrote ``[dict(pi=..., vf=...)]``, and it still reads that."""
+    if isinstance(layers, list) and len(layers) == 1 and isinstance(layers[0], dict):
+        return layers[0]
+    return layers
+
+
 class Normalize(Section):
     norm_obs: bool = True
     norm_reward: bool = True
@@ -90,6 +96,7 @@ class Normalize(Section):
 Rate = Annotated[float | str, BeforeValidator(_rate)]
 Units = Annotated[Count, Field(le=16_384)]
 Layers = Annotated[list[Units], Field(max_length=64)]
+_Architecture = Layers | dict[Literal["pi", "vf", "qf"], Layers]
 _OrAuto = Annotated[Number | str, BeforeValidator(_auto)]
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("learning_rate", "clip_range"), Rate),
@@ -106,7 +113,7 @@ _TYPES: dict[str, Any] = {
     "gradient_steps": Annotated[int, Field(ge=-1), NUMERIC],
     "train_freq": Count | tuple[Count, Literal["step", "episode"]],
     "target_entropy": Number | Literal["auto"],
-    "net_arch": Layers | dict[Literal["pi", "vf", "qf"], Layers] | None,
+    "net_arch": Annotated[_Architecture | None, BeforeValidator(unwrapped)],
     "activation_fn": str,
     "device": str,
 }
@@ -132,6 +139,11 @@ def _keywords(cls: type) -> dict[str, Any]:
             if all(p.kind is not p.VAR_KEYWORD for p in parameters):
                 break
     return found
+
+
+def default_of(cls: type, name: str) -> Any:
+    """The default of one of a class's arguments, or None."""
+    return _keywords(cls).get(name)
 
 
 def _fields(cls: type) -> dict[str, Any]:
