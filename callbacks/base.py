@@ -1,8 +1,19 @@
 """What our callbacks share."""
 
+from enum import StrEnum
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
+
+
+class Status(StrEnum):
+    """How far a run has got, as `run.json` spells it."""
+
+    RUNNING = "running"
+    FINISHED = "finished"
+    STOPPED_EARLY = "stopped_early"
+    INTERRUPTED = "interrupted"
+    FAILED = "failed"
 
 
 class Stop(Exception):
@@ -13,7 +24,7 @@ class Stop(Exception):
 
     def __init__(self, status: str) -> None:
         super().__init__(status)
-        self.status = status
+        self.status = Status(status)
 
 
 class Callback(BaseCallback):
@@ -28,8 +39,12 @@ class Callback(BaseCallback):
 
     def is_due(self, every: int) -> bool:
         """Whether a multiple of ``every`` timesteps has passed since the last call."""
-        before, self.state["checked_at"] = self.state.get("checked_at", 0), self.model.num_timesteps
-        return every > 0 and self.model.num_timesteps // every > before // every
+        before = self.state.get("checked_at", 0)
+        now = self.state["checked_at"] = self.model.num_timesteps
+        return every > 0 and now // every > before // every
 
     def finish(self) -> None:
         """Training has reached its end. Not called when it is interrupted."""
+
+    def close(self) -> None:
+        """The run is over, in whatever way."""

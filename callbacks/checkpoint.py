@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
-from f110_sb3.callbacks.base import Callback, Stop
+from f110_sb3.callbacks.base import Callback, Status, Stop
 from f110_sb3.errors import warn
 
 
@@ -16,21 +16,24 @@ class CheckpointCallback(Callback):
 
     def __init__(self, seconds: float, save: Callable[[], None]) -> None:
         super().__init__()
-        self._seconds, self._save = seconds, save
-        self._saved, self._interrupted = time.monotonic(), False
+        self._seconds = seconds
+        self._save = save
+        self._saved_at = time.monotonic()
+        self._interrupted = False
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
         """The first signal asks for a stop at the next rollout. A second Ctrl-C stops at once."""
 
-        def ask_to_stop(number: int, frame: Any) -> None:
+        def ask_to_stop(number: int, frame: FrameType | None) -> None:
             if self._interrupted and number == signal.SIGINT:
                 raise KeyboardInterrupt
             self._interrupted = True
 
-        main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
-        before = {number: signal.signal(number, ask_to_stop) for number in numbers}
+        before = {}
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                before[number] = signal.signal(number, ask_to_stop)
         try:
             yield
         finally:
@@ -39,10 +42,10 @@ class CheckpointCallback(Callback):
 
     def _on_rollout_start(self) -> None:
         if self._interrupted:
-            raise Stop("interrupted")
-        if self.model.num_timesteps and time.monotonic() - self._saved >= self._seconds:
+            raise Stop(Status.INTERRUPTED)
+        if self.model.num_timesteps and time.monotonic() - self._saved_at >= self._seconds:
             try:
                 self._save()
             except OSError as error:
                 warn(f"no checkpoint was saved ({error.strerror}). The previous one is whole.")
-            self._saved = time.monotonic()
+            self._saved_at = time.monotonic()

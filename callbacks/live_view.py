@@ -15,7 +15,8 @@ class LiveViewCallback(Callback):
 
     def __init__(self) -> None:
         super().__init__()
-        self._window, self._next = Window(), 0.0
+        self._window = Window()
+        self._next = 0.0
 
     def _on_step(self) -> bool:
         if not self._window.closed and (start := time.monotonic()) >= self._next:

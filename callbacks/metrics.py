@@ -12,8 +12,10 @@ class MetricsCallback(Callback):
 
     def __init__(self, scenario: Scenario, outcomes: OutcomeCallback) -> None:
         super().__init__(seconds=0.0, written=-1)
-        self._every, self._experiment = scenario.training.log_every, scenario.experiment
-        self._outcomes, self._ticked = outcomes, time.monotonic()
+        self._every = scenario.training.log_every
+        self._experiment = scenario.experiment
+        self._outcomes = outcomes
+        self._ticked = time.monotonic()
 
     def progress(self) -> float:
         """The share of the budget used."""
@@ -39,14 +41,17 @@ class MetricsCallback(Callback):
         self._write()
 
     def _write(self) -> None:
-        steps, seconds = self.model.num_timesteps, self.state["seconds"]
+        steps = self.model.num_timesteps
         if steps == self.state["written"]:
             return
         self.state["written"] = steps
-        clock = {"seconds": round(seconds, 3), "fps": round(steps / max(seconds, 1e-9))}
-        clock |= {"episodes": self._outcomes.episodes, "progress": self.progress()}
-        for name, value in (
-            {f"time/{k}": v for k, v in clock.items()} | self._outcomes.figures()
-        ).items():
+        seconds = self.state["seconds"]
+        clock = {
+            "time/seconds": round(seconds, 3),
+            "time/fps": round(steps / max(seconds, 1e-9)),
+            "time/episodes": self._outcomes.episodes,
+            "time/progress": self.progress(),
+        }
+        for name, value in (clock | self._outcomes.figures()).items():
             self.logger.record(name, value)
         self.logger.dump(steps)

@@ -5,15 +5,22 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from f110_sb3.callbacks.base import Callback, Stop
+from f110_sb3.callbacks.base import Callback, Status, Stop
 from f110_sb3.config.schema import Scenario
 from f110_sb3.envs.choice import outcome_names
+from f110_sb3.models.internals import abandon_rollout
 from f110_sb3.task.rules import TASKS
 from f110_sb3.tracking.stream import Stream
 
 WINDOW = 100
 COMPONENT = "reward/"
 COLUMNS = ["episode", "timesteps", "seed", "outcome", "success", "steps", "return"]
+_MEANS = {
+    "rollout/success_rate": "success",
+    "rollout/ep_rew_mean": "return",
+    "rollout/ep_len_mean": "steps",
+}
+"""Each metric, and the column of `episodes.csv` that it averages."""
 
 
 class OutcomeCallback(Callback):
@@ -21,9 +28,11 @@ class OutcomeCallback(Callback):
 
     def __init__(self, scenario: Scenario, stream: Stream, rows_per_world: int) -> None:
         super().__init__(episodes=0, recent=[])
-        self._stream, self._width = stream, rows_per_world
-        self._names, self._budget = outcome_names(scenario), scenario.experiment.episodes
-        self._task = None if scenario.environment.id else TASKS[scenario.environment.task]
+        self._stream = stream
+        self._rows_per_world = rows_per_world
+        self._names = outcome_names(scenario)
+        self._budget = scenario.experiment.episodes
+        self._wins = {} if scenario.environment.id else TASKS[scenario.environment.task].wins
 
     @property
     def episodes(self) -> int:
@@ -54,7 +63,9 @@ class OutcomeCallback(Callback):
         return row
 
     def _on_step(self) -> bool:
-        infos, width, rows = self.locals["infos"], self._width, []
+        infos = self.locals["infos"]
+        width = self._rows_per_world
+        rows = []
         for world in self.locals["dones"][::width].nonzero()[0].tolist():
             if not self.spent:
                 rows.append(self._row(infos[world * width : (world + 1) * width]))
@@ -63,14 +74,13 @@ class OutcomeCallback(Callback):
             self.state["recent"] = (self.state["recent"] + rows)[-WINDOW:]
         if self.spent and not isinstance(self.model, OffPolicyAlgorithm):
             # The rest of a rollout could be hundreds of episodes, so the part collected is dropped.
-            self.model._last_obs = self.locals["new_obs"]
-            self.model._last_episode_starts = self.locals["dones"]
-            raise Stop("finished")
+            abandon_rollout(self.model, self.locals)
+            raise Stop(Status.FINISHED)
         return True
 
     def _on_rollout_start(self) -> None:
         if self.spent:
-            raise Stop("finished")
+            raise Stop(Status.FINISHED)
 
     def figures(self) -> dict[str, float]:
         recent = self.state["recent"]
@@ -80,10 +90,9 @@ class OutcomeCallback(Callback):
         figures: dict[str, float] = {
             f"outcomes/{name}": outcomes.count(name) for name in self._names
         }
-        means = {"rollout/success_rate": "success", "rollout/ep_rew_mean": "return"}
-        means |= {"rollout/ep_len_mean": "steps"} | {k: k for k in recent[-1] if COMPONENT in k}
-        for name, column in means.items():
+        components = {name: name for name in recent[-1] if name.startswith(COMPONENT)}
+        for name, column in (_MEANS | components).items():
             figures[name] = sum(row.get(column, 0.0) for row in recent) / len(recent)
-        for role, wins in self._task.wins.items() if self._task else ():
+        for role, wins in self._wins.items():
             figures[f"rollout/{role}_success_rate"] = sum(map(outcomes.count, wins)) / len(recent)
         return figures

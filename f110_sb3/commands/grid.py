@@ -11,21 +11,22 @@ from f110_sb3.training.launcher import Launcher
 
 
 def run(options: Namespace) -> None:
-    out, overrides = options.out or Path("runs/grid"), parse_assignments(options.set)
+    out = options.out or Path("runs/grid")
+    overrides = parse_assignments(options.set)
     if options.timesteps:
         overrides["experiment.timesteps"] = options.timesteps
-    sources, algorithms = options.scenario or ["gaplock"], options.algo or [None]
-    runs = grid.plan(sources, algorithms, options.seeds, overrides, out)
+    sources = options.scenario or ["gaplock"]
+    runs = grid.plan(sources, options.algo or [None], options.seeds, overrides, out)
     print(f"Training {len(runs)} runs in {out}. The same command continues them.", flush=True)
-    jobs, failures = [(scenario, folder) for folder, scenario in runs.items()], []
+    jobs = [(scenario, folder) for folder, scenario in runs.items()]
+    failures = []
     with closing(Launcher(options.workers, options.scheduler)) as launcher:
-        for index, record in launcher.run(grid.train_one, jobs):
-            name = jobs[index][1].name
-            if record["status"] == "failed":
-                failures.append(f"{name}: {record['error']}")
+        for _, result in launcher.run(grid.train_one, jobs):
+            if isinstance(result, UserError):
+                failures.append(str(result))
             else:
-                best = max(rate for _, rate in record["evaluations"])
-                print(f"{name}: best evaluation {best:.1%}, {record['seconds']:.0f} s", flush=True)
+                figures = f"best evaluation {result.best_rate:.1%}, {result.seconds:.0f} s"
+                print(f"{result.folder.name}: {figures}", flush=True)
     if failures:
         raise UserError("\n".join(failures))
     print(f"Compare them with: f110-sb3 compare {out}")

@@ -4,27 +4,29 @@ from argparse import Namespace
 from pathlib import Path
 
 from f110_sb3.commands.common import print_rows, seeds_of
+from f110_sb3.config import gate
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.evaluation import tables
 from f110_sb3.evaluation.matchup import find_zip
 from f110_sb3.models.params import check_params
-from f110_sb3.scenario.load import load_scenario
+from f110_sb3.scenario.load import load_request
 from f110_sb3.storage import write_text
-from f110_sb3.training import run_folder
-from f110_sb3.training.harden import Hardening
+from f110_sb3.training import harden, run_folder
 
 
+@gate.command()
 def run(options: Namespace) -> None:
     overrides = parse_assignments(options.set)
     if options.timesteps:
         overrides["experiment.timesteps"] = options.timesteps
-    scenario = load_scenario(options.scenario, overrides, check_params=check_params)
+    request = load_request(options.scenario, overrides, check_params=check_params)
+    harden.require_hardenable(request.scenario)
     folder = options.out or Path("runs/harden")
-    hardening = Hardening(scenario, folder, options.allow_plugins)
     attacker = find_zip(options.attacker) if options.attacker else None
     with run_folder.holding(folder):
-        hardening.begin(attacker)
+        scenario = harden.claim(folder, request, attacker)
         print(f"Hardening in {folder}. The same command continues it.", flush=True)
+        hardening = harden.Hardening(scenario, folder, options.allow_plugins)
         hardening.train(options.rounds, lambda text: print(text, flush=True))
         rows = hardening.table(options.rounds, seeds_of(options))
         write_text(folder / "table.md", tables.markdown(rows))

@@ -1,17 +1,32 @@
 """Stacking includes, presets, a file, its overrides and the command line into one mapping."""
 
-import copy
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from f110_sb3 import limits
-from f110_sb3.config import algorithms, paths
+from f110_sb3.config import algorithms, literals, paths
+from f110_sb3.config.locating import locate, names_in
 from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.origin import renamed, reopen_scenario
 from f110_sb3.config.problems import Problems
+from f110_sb3.config.trees import dig, flatten, leaves, merge, nest
 from f110_sb3.config.yaml_io import Document, Key, parse_yaml, read_document, read_yaml
 from f110_sb3.errors import UserError, suggest
+
+__all__ = [
+    "Draft",
+    "Layer",
+    "dig",
+    "flatten",
+    "leaves",
+    "merge",
+    "nest",
+    "parse_assignments",
+    "preset",
+]
 
 _SHELVES = {"reward": "rewards", "observation": "observations", "vehicle_params": "vehicles"}
 _SECTIONS = {"experiment", "environment", "agents", "training", "wandb", "rendering", "overrides"}
@@ -20,36 +35,6 @@ _SECTIONS |= {"curriculum", "includes"}
 _TEXT_KEYS = ("experiment.name", "wandb.notes")
 """On the command line these are taken as typed, not as YAML."""
 _ABSENT = object()
-
-
-def merge(base: Any, top: Any) -> Any:
-    """Mappings merge; anything else is replaced."""
-    if isinstance(base, dict) and isinstance(top, dict):
-        return base | {key: merge(base.get(key), value) for key, value in top.items()}
-    return copy.deepcopy(top)
-
-
-def nest(key: Key, value: Any) -> Any:
-    for part in reversed(key):
-        value = {part: value}
-    return value
-
-
-def dig(data: Any, key: Key, default: Any = None) -> Any:
-    for part in key:
-        if not isinstance(data, dict) or part not in data:
-            return default
-        data = data[part]
-    return data
-
-
-def leaves(data: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
-    """Every value that is not a mapping or a list, with its path."""
-    if isinstance(data, dict | list):
-        for part, value in data.items() if isinstance(data, dict) else enumerate(data):
-            yield from leaves(value, (*key, part))
-    else:
-        yield key, data
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, Any]:
@@ -82,7 +67,8 @@ def preset(section: Key, name: object, beside: Path | None = None) -> dict[str, 
                 raise UserError(f"preset '{name}' builds on itself")
             path = paths.require(str(name), "preset", beside, _SHELVES[section[-1]])
             chain.append(read_yaml(path))
-            name, beside = chain[-1].pop("preset", None), path.parent
+            name = chain[-1].pop("preset", None)
+            beside = path.parent
         data: dict[str, Any] = {}
         for link in reversed(chain):
             data = merge(data, link)
@@ -99,6 +85,8 @@ class Layer:
     source: str
     data: dict[str, Any]
     lines: dict[Key, int] = field(default_factory=dict)
+    shipped: bool = False
+    """Whether its values are ours, and may change from one release to the next."""
 
 
 def _takes_preset(key: Key) -> bool:
@@ -107,22 +95,11 @@ def _takes_preset(key: Key) -> bool:
     return key == ("environment", "vehicle_params")
 
 
-def _locate(name: str, value: Any, beside: Path | None) -> Any:
-    """Make a path under the key ``name`` independent of the file that it was written in."""
-    if not isinstance(value, str):
-        return value
-    if is_plugin(value) and (name in ("algorithm", "type") or name.endswith("_class")):
-        file, _, attribute = value.rpartition(":")
-        found = paths.find(file, beside) if file.endswith(".py") else None
-        return f"{found}:{attribute}" if found else value
-    if name == "algorithm":
-        found = paths.find(f"{value}/best_model.zip", beside) if "/" in value else None
-        found = found or (paths.find(value, beside) if value.endswith(".zip") else None)
-        return paths.portable(found) if found else algorithms.canonical(value)
-    if name in ("map", "pool", "centerline"):
-        found = paths.find(value, beside, "maps")
-        return paths.portable(found) if found else value
-    return value
+def _as_found_today(stored: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A scenario that a folder stored. A map that is gone gives way to the folder's copy."""
+    data, whereabouts = reopen_scenario(stored, path)
+    copies = whereabouts.copies()
+    return renamed(data, {name: copies[name] for name in copies if not os.path.isfile(name)})
 
 
 class Draft:
@@ -171,6 +148,8 @@ class Draft:
         if {"image", "resolution"} <= document.data.keys():
             raise UserError(f"{path} is a map, not a scenario. Use --set environment.map={path}")
         self.problems.messages += document.problems
+        if document.data.get("resolved") is True:
+            document.data = _as_found_today(document.data, path)
         includes = document.data.pop("includes", None) or []
         for name in includes if isinstance(includes, list) else [includes]:
             what = f"{path}:{document.lines[('includes',)]}: includes: file"
@@ -184,10 +163,11 @@ class Draft:
     def add(self, document: Document, beside: Path | None = None) -> None:
         """Add a document as up to three kinds of layer: presets, body and overrides."""
         lines = {tuple(p for p in key if p != "overrides"): n for key, n in document.lines.items()}
+        shipped = beside is not None and paths.is_shipped(beside)
         pending: list[tuple[Key, Any]] = [((), document.data)]
         while pending:
             key, data = pending.pop(0)
-            layer = Layer(document.name, {}, lines)
+            layer = Layer(document.name, {}, lines, shipped)
             self.layers.append(layer)
             presets: list[tuple[Key, Any]] = []
             layer.data = nest(key, data)
@@ -195,7 +175,8 @@ class Draft:
             for section, name in presets:
                 with self.problems.at(*section, "preset"):
                     contents = nest(section, preset(section, name, beside))
-                    self.layers.insert(-1, Layer(f"preset {name}", contents))
+                    ours = str(name).isidentifier()
+                    self.layers.insert(-1, Layer(f"preset {name}", contents, shipped=ours))
                     self.with_preset.add(section)
 
     def _tidy(
@@ -207,7 +188,10 @@ class Draft:
         pending: list[tuple[Key, Any]],
     ) -> Any:
         """A copy of ``data`` in canonical form. Presets and overrides move to the two lists."""
-        name = next((part for part in reversed(key) if isinstance(part, str)), "").split(".")[-1]
+        name = names_in(key)[-1] if key else ""
+        if literals.is_literal(name, data):
+            with self.problems.at(*key):
+                data = literals.python_literal(data)
         if isinstance(data, list):
             if key == ("environment", "map"):
                 return self._tidy(
@@ -215,8 +199,10 @@ class Draft:
                 )
             return [self._tidy(v, (*key, i), beside, presets, pending) for i, v in enumerate(data)]
         if not isinstance(data, dict):
-            return _locate(name, data, beside)
-        terms = len(key) == 3 and key[0] == "agents" and name in ("reward", "observation")
+            return locate(key, data, beside)
+        if beside and name == "controller" and data.get("command"):
+            data = data | {"root": data.get("root") or "."}  # the command's words stay as typed
+        terms = len(key) == 3 and key[0] == "agents" and key[2] in ("reward", "observation")
         tidy: dict[str, Any] = {}
         for part, value in data.items():
             if value is None and (part in _SECTIONS or key == ("agents",) or terms):
@@ -237,7 +223,8 @@ class Draft:
                 if terms and isinstance(value, bool):
                     value = {"enabled": value}
                 if terms and is_plugin(part) and isinstance(value, dict):
-                    part, value = part.rpartition(":")[2], {"type": part} | value
+                    value = {"type": part} | value
+                    part = part.rpartition(":")[2]
                 tidy[part] = self._tidy(value, (*key, part), beside, presets, pending)
         return tidy
 
@@ -251,12 +238,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def flatten(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested mappings as one with dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in data.items():
-        nested = isinstance(value, dict) and value
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return flat

@@ -40,10 +40,15 @@ def require(name: str, what: str, beside: Path | None = None, shelf: str = "") -
     return path
 
 
+def is_shipped(path: Path) -> bool:
+    return path.resolve().is_relative_to(ZOO.resolve())
+
+
 def portable(path: Path) -> str:
     """How a resolved scenario refers to ``path``."""
-    real, zoo = path.resolve(), ZOO.resolve()
-    return ZOO_PREFIX + real.relative_to(zoo).as_posix() if real.is_relative_to(zoo) else str(path)
+    if is_shipped(path):
+        return ZOO_PREFIX + path.resolve().relative_to(ZOO.resolve()).as_posix()
+    return str(path)
 
 
 def shipped(shelf: str) -> list[str]:

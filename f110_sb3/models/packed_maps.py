@@ -14,13 +14,19 @@ from f110_sb3.sim.maps.track import digest_of
 from f110_sb3.storage import atomic, cache_dir
 
 
-def restore_maps(zip_path: Path, maps: dict[str, PackedMap], environment: dict[str, Any]) -> None:
-    """Point ``environment`` at an unpacked copy of each map that is no longer as it was."""
+def restore_maps(
+    zip_path: Path, maps: dict[str, PackedMap], environment: dict[str, Any]
+) -> dict[str, str]:
+    """Point ``environment`` at an unpacked copy of each map that is no longer as it was.
+
+    Returns the copy of each such map.
+    """
+    copies = {}
     for name, packed in maps.items():
         options = MapOptions.model_validate(environment["map_options"])
         if not packed.members or _still_there(name, options, packed.digest):
             continue
-        unpacked = str(_unpack(zip_path, packed.members))
+        unpacked = copies[name] = str(_unpack(zip_path, packed.members))
         if environment["map"] == name:
             environment["map"] = unpacked
         else:
@@ -28,6 +34,7 @@ def restore_maps(zip_path: Path, maps: dict[str, PackedMap], environment: dict[s
             pool[:] = [unpacked if entry == name else entry for entry in pool]
         if "centerline" in packed.members:
             environment["map_options"]["centerline"] = None
+    return copies
 
 
 def _still_there(name: str, options: MapOptions, digest: str) -> bool:

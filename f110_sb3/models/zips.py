@@ -21,8 +21,8 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from f110_sb3.config import algorithms, gate, paths
-from f110_sb3.config.layers import dig
 from f110_sb3.config.lookup import find_part
+from f110_sb3.config.origin import reopen_manifest
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.environment import Environment
@@ -34,11 +34,10 @@ from f110_sb3.models.build import build_model
 from f110_sb3.models.elsewhere.saved import SavedModel
 from f110_sb3.models.elsewhere.stacking import stacked
 from f110_sb3.models.elsewhere.training import OutsideTraining
-from f110_sb3.models.manifest import ATTRIBUTE, ZIP_FORMAT, Manifest, describe_spaces
+from f110_sb3.models.manifest import ATTRIBUTE, Manifest, describe_spaces
 from f110_sb3.models.packed_maps import restore_maps
 from f110_sb3.models.params import algorithm_class, check_params
 from f110_sb3.models.policy import Policy
-from f110_sb3.storage import check_format
 from f110_sb3.task.observation_terms import OBSERVATION_TERMS
 
 _TRAINING_ONLY = ("buffer_size", "device", "train_freq", "updates_per_transition", "verbose")
@@ -67,8 +66,8 @@ class ModelZip:
             data = dict(json.loads(read_member(archive, "data")))
             self.weights = read_tensors(archive, "policy")
             if ATTRIBUTE in data:
-                check_format(dig(data, (ATTRIBUTE, "format")), ZIP_FORMAT, path)
-                self.manifest = Manifest.model_validate(data[ATTRIBUTE])
+                manifest, self._whereabouts = reopen_manifest(data[ATTRIBUTE], path)
+                self.manifest = Manifest.model_validate(manifest)
                 self.agent: dict[str, Any] = self.manifest.scenario["agents"][self.manifest.agent]
         self._saved = SavedModel(path, data)
         self._given = algorithm and algorithms.canonical(algorithm)
@@ -132,7 +131,10 @@ class ModelZip:
         """The scenario. A map that has moved or changed is unpacked."""
         assert self.manifest is not None
         data = copy.deepcopy(self.manifest.scenario)
-        restore_maps(self.path, self.manifest.maps, data["environment"])
+        self._whereabouts.warn_of_changes(data, f"{self.path} was trained")
+        for name in restore_maps(self.path, self.manifest.maps, data["environment"]):
+            if Path(name).is_file():
+                warn(f"the map {name} has changed since {self.path} was trained on its own copy")
         return data
 
     def params(self) -> dict[str, Any]:

@@ -1,26 +1,30 @@
 """Loading a scenario: layers, defaults, then one validation."""
 
 import copy
+import itertools
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from f110_sb3.config import algorithms, paths
-from f110_sb3.config.layers import Draft, Layer, dig, leaves
+from f110_sb3.config.layers import Draft, Layer
 from f110_sb3.config.problems import Problems
-from f110_sb3.config.schema import SCENARIO_FORMAT, Scenario
+from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.environment import MapPool
+from f110_sb3.config.trees import dig, leaves
 from f110_sb3.config.yaml_io import Document, Key
 from f110_sb3.errors import UserError, warn
+from f110_sb3.formats.versions import SCENARIO
 from f110_sb3.scenario import defaults, validation
 from f110_sb3.scenario.drivers import check_driver
-from f110_sb3.storage import check_format
 from f110_sb3.task.actions import top_speed
 from f110_sb3.task.rules import TASKS
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Document | Scenario
 ParamsCheck = Callable[[Problems, Key, str, dict[str, Any]], None]
 """Validates a learner's parameters. It needs SB3, so the caller brings it."""
+_UNSET = object()
 
 
 def learners(scenario: Scenario) -> list[int]:
@@ -50,6 +54,25 @@ def start_draft(source: Source) -> Draft:
     return draft
 
 
+@dataclass(frozen=True)
+class Request:
+    """A scenario, and the layers that say which of its values the user chose."""
+
+    scenario: Scenario
+    layers: list[Layer] | None = None
+    """None if the user chose every value."""
+
+    def leaves_to_us(self, key: Key) -> bool:
+        """Whether the value of ``key`` is a shipped one, and not the user's."""
+        if self.layers is None:
+            return False
+        named = tuple(itertools.takewhile(lambda part: isinstance(part, str), key))
+        for layer in reversed(self.layers):
+            if dig(layer.data, named, _UNSET) is not _UNSET:
+                return layer.shipped
+        return named[0] in ("agents", "training") or named == ("experiment", "episodes")
+
+
 def load_scenario(
     source: Source = "gaplock",
     overrides: Mapping[str, Any] | None = None,
@@ -57,6 +80,16 @@ def load_scenario(
     check_params: ParamsCheck | None = None,
 ) -> Scenario:
     """``overrides`` has dotted keys. ``algorithm`` replaces that of the learning cars."""
+    return load_request(source, overrides, algorithm, check_params).scenario
+
+
+def load_request(
+    source: Source = "gaplock",
+    overrides: Mapping[str, Any] | None = None,
+    algorithm: str | None = None,
+    check_params: ParamsCheck | None = None,
+) -> Request:
+    """As ``load_scenario``, for a command that may find its folder already begun."""
     draft = start_draft(source)
     own_layers = len(draft.layers)
     draft.add_overrides(overrides or {})
@@ -66,7 +99,7 @@ def load_scenario(
     scenario = resolve(draft, own_layers, check_params)
     for index in range(len(scenario.curriculum)):
         stage_scenario(scenario, index)
-    return scenario
+    return Request(scenario, draft.layers)
 
 
 def resolve(draft: Draft, own_layers: int, check_params: ParamsCheck | None = None) -> Scenario:
@@ -94,24 +127,37 @@ def resolve(draft: Draft, own_layers: int, check_params: ParamsCheck | None = No
 
 
 def _with_defaults(draft: Draft, own_layers: int) -> dict[str, Any]:
-    check_format(draft.merged().get("version", SCENARIO_FORMAT), SCENARIO_FORMAT, draft.place(()))
+    SCENARIO.upgrade(SCENARIO.stamped(draft.merged()), draft.place(()))
     replaced = defaults.forget_replaced_algorithms(draft, own_layers)
-    source, written = draft.place(()), draft.merged()
-    if dig(written, ("environment", "spawn_points")) and not written.get("resolved"):
-        for key, _ in leaves(written.get("agents")):
-            if key[1:2] == ("spawn",):
-                warn(f"agents.{key[0]}.spawn has no effect with environment.spawn_points")
-    draft.layers.insert(0, Layer(source, {"agents": defaults.cast(draft, written)}))
+    written = draft.merged()
+    if not written.get("resolved"):
+        _warn_of_unused_spawns(written)
+    cast = {"agents": defaults.cast(draft, written)}
+    draft.layers.insert(0, Layer(draft.place(()), cast, shipped=True))
     data = draft.merged()
     for name, agent in data["agents"].items() if isinstance(data["agents"], dict) else ():
         if isinstance(agent, dict) and defaults.learns(draft, name, agent.get("algorithm")):
             with_params = name in replaced or not written.get("resolved")
-            draft.layers.insert(1, defaults.learner_settings(data, name, with_params))
+            settings = defaults.learner_settings(data, name, with_params)
+            draft.layers.insert(1, replace(settings, shipped=True))
             defaults.spell_params_one_way(draft, name)
     data = draft.merged()
     if not isinstance(data.pop("resolved", False), bool):
         draft.problems.add(("resolved",), "expected true or false")
     return data
+
+
+def _warn_of_unused_spawns(written: dict[str, Any]) -> None:
+    pool = dig(written, ("environment", "spawn_pool"))
+    if dig(written, ("environment", "spawn_points")):
+        exact = "spawn_points"
+    elif pool and isinstance(pool, list) and all(dig(entry, ("points",)) for entry in pool):
+        exact = "spawn_pool"
+    else:
+        return
+    for key, _ in leaves(written.get("agents")):
+        if key[1:2] == ("spawn",) and key[2:3] != ("speed",):
+            warn(f"agents.{key[0]}.spawn has no effect with environment.{exact}")
 
 
 def _check_maps(problems: Problems, choice: Any) -> None:

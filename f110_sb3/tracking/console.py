@@ -27,7 +27,11 @@ def _status(row: dict[str, float]) -> str:
 
 
 def _evaluation(row: dict[str, float]) -> str:
-    return f"evaluation {row['eval/success_rate']:.1%} (best {row['eval/best_success_rate']:.1%})"
+    text = f"evaluation {row['eval/success_rate']:.1%}"
+    if "eval/best_strict_success_rate" not in row:
+        return f"{text} (best {row['eval/best_success_rate']:.1%})"
+    strict = row["eval/strict_success_rate"]
+    return f"{text}, strictly {strict:.1%} (best {row['eval/best_strict_success_rate']:.1%})"
 
 
 class PlainLines(Sink):
@@ -66,7 +70,8 @@ class LiveDisplay(Sink):
             self._draw()
 
     def _draw(self) -> None:
-        row, self._drawn = self._row, time.monotonic()
+        row = self._row
+        self._drawn = time.monotonic()
         counts = {k.removeprefix(_OUTCOME): v for k, v in row.items() if k.startswith(_OUTCOME)}
         total = max(sum(counts.values()), 1)
         table = Table(f"last {total} episodes", "count", "", box=None, header_style="dim")
@@ -75,7 +80,8 @@ class LiveDisplay(Sink):
                 Text(name), f"{count:>5}", ProgressBar(total, count, 30, complete_style="cyan")
             )
         lines = [f"{_status(row)} | {row['time/fps']:,.0f} steps/s"]
-        lines += [_evaluation(row)] if "eval/success_rate" in row else []
+        if "eval/success_rate" in row:
+            lines.append(_evaluation(row))
         self._live.update(Group(self._bar, table, Text("\n".join(lines))), refresh=True)
 
     def close(self) -> None:

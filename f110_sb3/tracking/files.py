@@ -1,13 +1,13 @@
-"""The logs in a run folder. Opened at a saved position, each drops what came after it."""
+"""The logs in a run folder. A resumed run drops what was logged after its checkpoint."""
 
 import csv
 import json
 import os
 import time
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -15,11 +15,9 @@ from f110_sb3.tracking.stream import Sink
 
 
 class _File(Sink):
-    def __init__(self, path: Path, position: int | None, binary: bool = False) -> None:
+    def __init__(self, path: Path, position: int | None) -> None:
         """A ``position`` of None keeps the whole file."""
-        path.parent.mkdir(exist_ok=True)
-        text: dict[str, Any] = {"encoding": "utf-8", "newline": ""}
-        self.file: IO[Any] = path.open("ab") if binary else path.open("a", **text)
+        self.file = path.open("a", encoding="utf-8", newline="")
         if position is not None and position < self.file.tell():
             self.file.truncate(position)
             self.file.seek(position)
@@ -55,14 +53,25 @@ class EpisodesFile(_File):
         self.file.flush()
 
 
-class TensorBoardFile(_File):
-    """One event file for the whole run, however often it is resumed."""
+class TensorBoardFile(Sink):
+    """A new event file each time the run is started.
 
-    def __init__(self, folder: Path, position: int | None) -> None:
-        super().__init__(folder / "events.out.tfevents.0.f110-sb3", position, binary=True)
+    A running TensorBoard stops following a file that is cut. So nothing is, and a ``START`` event
+    tells it to forget the steps that are about to be trained again.
+    """
+
+    def __init__(self, folder: Path, timesteps: int) -> None:
+        """``timesteps`` is where training carries on from."""
+        folder.mkdir(exist_ok=True)
+        number = len(list(folder.glob("events.out.tfevents.*")))
+        self.file = (folder / f"events.out.tfevents.{number:06d}.f110-sb3").open("ab")
         self._records = RecordWriter(self.file)
-        if self.file.tell() == 0:
-            self._write(file_version="brain.Event:2")
+        self._write(file_version="brain.Event:2")
+        for _ in range(2):  # TensorBoard ignores the first START that it meets in a run
+            self._write(step=timesteps + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def close(self) -> None:
+        self.file.close()
 
     def _write(self, **fields: Any) -> None:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())

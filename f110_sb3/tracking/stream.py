@@ -26,6 +26,9 @@ class Sink:
         """Flush, and return what a resumed run must be given to carry on from exactly here."""
         return None
 
+    def fail(self) -> None:
+        """The run has failed. ``close`` follows."""
+
     def close(self) -> None:
         """The run has ended."""
 
@@ -77,6 +80,9 @@ class Stream(Logger):
 
     def positions(self) -> dict[str, int | None]:
         return self._send("position")
+
+    def fail(self) -> None:
+        self._send("fail")
 
     def close(self) -> None:
         self._send("close")

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.config.layers import flatten
 from f110_sb3.config.schema import Scenario
+from f110_sb3.config.trees import flatten
 from f110_sb3.errors import import_extra
 from f110_sb3.tracking.stream import Sink
 
@@ -13,6 +13,7 @@ from f110_sb3.tracking.stream import Sink
 class WandbRun(Sink):
     def __init__(self, scenario: Scenario, folder: Path, run_id: str) -> None:
         self._wandb = import_extra("wandb", "wandb")
+        self._exit_code = 0
         options = scenario.wandb.model_dump(exclude={"enabled"}, exclude_none=True)
         config = flatten(scenario.resolved())
         if "WANDB_SWEEP_ID" in os.environ:  # the sweep's agent has chosen these
@@ -38,5 +39,8 @@ class WandbRun(Sink):
             {"eval/video": self._wandb.Video(str(path), format="mp4"), "timesteps": timesteps}
         )
 
+    def fail(self) -> None:
+        self._exit_code = 1
+
     def close(self) -> None:
-        self._run.finish()
+        self._run.finish(exit_code=self._exit_code)

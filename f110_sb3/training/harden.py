@@ -3,116 +3,151 @@
 import json
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from f110_sb3.config import gate
 from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.evaluate import alone_figures, score
 from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.formats.versions import HARDENING
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.load import learners, load_scenario, variant
-from f110_sb3.storage import atomic, check_format, write_json
+from f110_sb3.scenario.load import Request, learners, load_scenario, variant
+from f110_sb3.scenario.stored import OtherSettings, StoredScenario, store
+from f110_sb3.storage import atomic, write_json
 from f110_sb3.training import run_folder
-from f110_sb3.training.train import shared_learner, train_or_continue
+from f110_sb3.training.run import shared_learner
+from f110_sb3.training.train import train_or_continue
 
-HARDEN_FORMAT = 1
 ALONE_SHARE = 0.25
 """A defender trains with no attacker in this share of episodes, so that it keeps its pace."""
+_DRIVER_KEYS = {"algorithm", "params", "randomize", "controller", "lidar"}
 
-Member = dict[str, Any]
+Entry = dict[str, Any]
+"""One member of a pool, as a scenario writes it."""
 
 
-@dataclass
+def _cars(scenario: Scenario, role: str) -> list[str]:
+    return [name for name, agent in scenario.agents.items() if agent.role == role]
+
+
+def require_hardenable(scenario: Scenario) -> None:
+    learning = [f"car_{car}" for car in learners(scenario)]
+    cast_fits = learning == _cars(scenario, "attacker") and len(_cars(scenario, "defender")) == 1
+    if not cast_fits or scenario.environment.id:
+        raise UserError("harden needs learning attackers and one scripted defender")
+
+
+def _read_job(path: Path) -> StoredScenario:
+    try:
+        job = HARDENING.upgrade(json.loads(path.read_text(encoding="utf-8")), path)
+        return StoredScenario.of(job["scenario"], path)
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged ({error}). Choose another --out.") from error
+
+
+def claim(folder: Path, request: Request, attacker: Path | None) -> Scenario:
+    """Begin a hardening in a folder that the caller holds, or check that it holds the same one.
+
+    Returns the scenario to go on with. ``attacker`` takes the place of the first training.
+    """
+    path = folder / "harden.json"
+    first = folder / "attacker_1" / "best_model.zip"
+    if not path.is_file():
+        run_folder.require_unused(folder)
+        write_json(path, HARDENING.stamped({"scenario": store(request.scenario, folder)}))
+    stored = _read_job(path)
+    gate.vouch(request.scenario.resolved())
+    gate.announce(folder)
+    try:
+        if attacker and first.is_file() and first.read_bytes() != attacker.read_bytes():
+            raise OtherSettings("--attacker", first, attacker)
+        scenario = stored.continued(request)
+    except OtherSettings as other:
+        raise UserError(
+            f"{folder} holds a hardening with other settings: {other}. Choose another --out."
+        ) from other
+    stored.warn_of_changes()
+    write_json(path, HARDENING.stamped({"scenario": store(scenario, folder, stored)}))
+    if attacker is not None:
+        with atomic(first) as scratch:
+            shutil.copyfile(attacker, scratch)
+    return scenario
+
+
+def _seated(cars: list[str], members: list[Entry]) -> dict[str, Any]:
+    return {
+        f"agents.{name}": {"algorithm": "pool", "params": {"members": members}} for name in cars
+    }
+
+
 class Hardening:
-    scenario: Scenario
-    folder: Path
-    allow_plugins: bool
+    def __init__(self, scenario: Scenario, folder: Path, allow_plugins: bool) -> None:
+        self.scenario = scenario
+        self.folder = folder
+        self.allow_plugins = allow_plugins
+        self.attackers = _cars(scenario, "attacker")
+        (self.defender,) = _cars(scenario, "defender")
+        self.scripted: Entry = scenario.agents[self.defender].model_dump(include=_DRIVER_KEYS)
 
-    def __post_init__(self) -> None:
-        agents = self.scenario.agents
-        self.attackers = [name for name, agent in agents.items() if agent.role == "attacker"]
-        self.defenders = [name for name, agent in agents.items() if agent.role == "defender"]
-        learning = [f"car_{car}" for car in learners(self.scenario)]
-        if learning != self.attackers or len(self.defenders) != 1 or self.scenario.environment.id:
-            raise UserError("harden needs learning attackers and one scripted defender")
-        scripted = agents[self.defenders[0]]
-        self.scripted: Member = scripted.model_dump(include={"algorithm", "params", "randomize"})
+    def _best(self, side: str, number: int) -> Path:
+        return (self.folder / f"{side}_{number}" / "best_model.zip").absolute()
 
-    def begin(self, attacker: Path | None) -> None:
-        """Claim a new folder, or check that an old one holds the same job."""
-        path, job = self.folder / "harden.json", self.scenario.resolved()
-        first = self.folder / "attacker_1" / "best_model.zip"
-        if not path.is_file():
-            run_folder.require_unused(self.folder)
-            write_json(path, {"format": HARDEN_FORMAT, "scenario": job})
-        stored = json.loads(path.read_text(encoding="utf-8"))
-        check_format(stored.get("format"), HARDEN_FORMAT, path)
-        same = load_scenario(stored["scenario"]).resolved() == job
-        if not same or (
-            attacker and first.is_file() and first.read_bytes() != attacker.read_bytes()
-        ):
-            raise UserError(
-                f"{self.folder} holds a hardening with other settings. Choose another --out."
-            )
-        if attacker is not None:
-            with atomic(first) as scratch:
-                shutil.copyfile(attacker, scratch)
-
-    def _frozen(self, side: str, rounds: int) -> dict[str, Member]:
+    def _frozen(self, side: str, rounds: int) -> dict[str, Entry]:
         """One side's drivers from the first ``rounds`` rounds."""
-        members = (
-            {Path(self.scripted["algorithm"]).name: self.scripted} if side == "defender" else {}
-        )
-        for name in (f"{side}_{number}" for number in range(1, rounds + 1)):
-            path = (self.folder / name / "best_model.zip").absolute()
-            members[name] = {
-                "algorithm": str(path),
+        members = {}
+        if side == "defender":
+            members[Path(self.scripted["algorithm"]).name] = self.scripted
+        for number in range(1, rounds + 1):
+            members[f"{side}_{number}"] = {
+                "algorithm": str(self._best(side, number)),
                 "params": {"allow_plugins": self.allow_plugins},
             }
         return members
 
-    def _seated(self, cars: list[str], members: list[Member]) -> dict[str, Any]:
-        return {
-            f"agents.{name}": {"algorithm": "pool", "params": {"members": members}} for name in cars
-        }
-
     def _task(self, side: str, number: int) -> Scenario:
-        seed = {"experiment.seed": (self.scenario.experiment.seed + number - 1) % 2**32}
+        seed = (self.scenario.experiment.seed + number - 1) % 2**32
+        overrides: dict[str, Any] = {"experiment.seed": seed}
         if side == "attacker":
-            pool = list(self._frozen("defender", number - 1).values())
-            return load_scenario(
-                self.scenario, seed | (self._seated(self.defenders, pool) if number > 1 else {})
-            )
+            if number > 1:
+                defenders = self._frozen("defender", number - 1)
+                overrides |= _seated([self.defender], list(defenders.values()))
+            return load_scenario(self.scenario, overrides)
         alone = {"algorithm": "absent", "weight": number * ALONE_SHARE / (1 - ALONE_SHARE)}
-        overrides = self._seated(
-            self.attackers, [*self._frozen("attacker", number).values(), alone]
-        )
+        overrides |= _seated(self.attackers, [*self._frozen("attacker", number).values(), alone])
         algorithm, params = shared_learner(self.scenario)
-        overrides[f"agents.{self.defenders[0]}"] = {"algorithm": algorithm, "params": params}
-        return variant(self.scenario, seed | overrides)
+        overrides[f"agents.{self.defender}"] = {"algorithm": algorithm, "params": params}
+        return variant(self.scenario, overrides)
+
+    def _train_one(self, side: str, number: int, say: Callable[[str], None]) -> None:
+        folder = self._best(side, number).parent
+        begun = run_folder.is_begun(folder)
+        if not begun and self._best(side, number).is_file():
+            return  # the user's own attacker
+        say(f"Training {folder.name}")
+        if run_folder.ended_run(folder) is not None:
+            return
+        if begun:
+            task = load_scenario(run_folder.stored_scenario(folder).document())
+        else:
+            task = self._task(side, number)
+        start = None
+        if number > 1:
+            start = ModelZip(self._best(side, number - 1), self.allow_plugins)
+        train_or_continue(task, folder, start)
 
     def train(self, rounds: int, say: Callable[[str], None]) -> None:
         for number in range(1, rounds + 1):
-            for side in ("attacker", "defender"):
-                folder = self.folder / f"{side}_{number}"
-                if (folder / "best_model.zip").is_file() and not (
-                    folder / "scenario.yaml"
-                ).is_file():
-                    continue  # the user's own attacker
-                say(f"Training {folder.name}")
-                start = None
-                if number > 1:
-                    earlier = self.folder / f"{side}_{number - 1}" / "best_model.zip"
-                    start = ModelZip(earlier, self.allow_plugins)
-                train_or_continue(self._task(side, number), folder, start)
+            self._train_one("attacker", number, say)
+            self._train_one("defender", number, say)
 
     def table(self, rounds: int, seeds: Sequence[int]) -> list[dict[str, Any]]:
         """A row for each defender: how it drives alone, and how often each attacker beats it."""
-        rows, cars = [], learners(self.scenario)
+        rows = []
+        cars = learners(self.scenario)
         for defender, member in self._frozen("defender", rounds).items():
-            seated = {} if member is self.scripted else self._seated(self.defenders, [member])
+            seated = {} if member is self.scripted else _seated([self.defender], [member])
             defended = variant(self.scenario, seated)
             alone = alone_figures(defended, seeds)
             row = {
@@ -121,9 +156,8 @@ class Hardening:
                 "crash_rate_alone": alone["crash_rate"],
             }
             for attacker, other in self._frozen("attacker", rounds).items():
-                match = variant(defended, self._seated(self.attackers, [other]))
-                row[f"{attacker}_success"] = score(Matchup(attacker, match, cars), seeds)[
-                    "success_rate"
-                ]
+                match = variant(defended, _seated(self.attackers, [other]))
+                report = score(Matchup(attacker, match, cars), seeds)
+                row[f"{attacker}_success"] = report["success_rate"]
             rows.append(row)
         return rows

@@ -1,22 +1,55 @@
-"""A run's folder: creating it, holding it, and its `run.json`."""
+"""A run's folder: creating it, holding it, and reading what it stored."""
 
+import copy
 import itertools
 import json
+import sys
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import filelock
 
-from f110_sb3.config.paths import slug
-from f110_sb3.errors import UserError
-from f110_sb3.storage import PARTIAL, check_format, write_json
+from f110_sb3.callbacks.base import Status
+from f110_sb3.config import gate
+from f110_sb3.config.paths import ZOO_PREFIX, slug
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.yaml_io import dump_yaml
+from f110_sb3.errors import UserError, warn
+from f110_sb3.formats.chain import Data
+from f110_sb3.formats.versions import RUN
+from f110_sb3.models.manifest import versions
+from f110_sb3.models.packed_maps import restore_maps
+from f110_sb3.models.zips import ModelZip
+from f110_sb3.scenario.kept_maps import is_kept_maps
+from f110_sb3.scenario.load import Request
+from f110_sb3.scenario.stored import StoredScenario, store
+from f110_sb3.storage import PARTIAL, write_json, write_text
+from f110_sb3.training.checkpoints import Checkpoint, latest_checkpoint, list_checkpoints
+from f110_sb3.training.result import TrainedRun
+from f110_sb3.training.run import Run
 
-RUN_FORMAT = 1
 RUNS = Path("runs")
+MAY_CHANGE = (
+    "experiment.timesteps",
+    "experiment.episodes",
+    "training.threads",
+    "training.torch_threads",
+    "training.workers",
+    "training.log_every",
+    "training.eval_every",
+    "training.stop_at_success",
+    "training.checkpoint_seconds",
+    "training.keep_checkpoints",
+    "wandb.",
+    "rendering.",
+)
+"""The settings that may differ when a run is resumed."""
 _LOCK = ".lock"
+_SCENARIO = "scenario.yaml"
+_RECORD = "run.json"
 
 
 def new_folder(parent: Path, name: str) -> Path:
@@ -33,10 +66,23 @@ def new_folder(parent: Path, name: str) -> Path:
     raise AssertionError("unreachable")
 
 
+def new_run_folder(scenario: Scenario, algorithm: str) -> Path:
+    return new_folder(RUNS, f"{scenario.experiment.name}_{algorithm.rpartition(':')[2]}")
+
+
 def contents(folder: Path) -> list[Path]:
-    """What a folder holds, apart from its lock and unfinished writes."""
+    """What a folder holds, apart from its lock and what a start that was killed left there."""
     paths = folder.iterdir() if folder.exists() else ()
-    return [path for path in paths if path.name != _LOCK and not path.name.startswith(PARTIAL)]
+    return [path for path in paths if not _is_leftover(path)]
+
+
+def _is_leftover(path: Path) -> bool:
+    # The maps are copied just before the scenario that names them is written.
+    return path.name == _LOCK or path.name.startswith(PARTIAL) or is_kept_maps(path)
+
+
+def is_begun(folder: Path) -> bool:
+    return (folder / _SCENARIO).is_file()
 
 
 def require_unused(folder: Path) -> None:
@@ -64,9 +110,9 @@ def holding(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def read_record(folder: Path) -> dict[str, Any]:
+def read_record(folder: Path) -> Data:
     """The contents of `run.json`; empty if the run was killed before writing it."""
-    path = folder / "run.json"
+    path = folder / _RECORD
     if not path.is_file():
         return {}
     try:
@@ -75,14 +121,98 @@ def read_record(folder: Path) -> dict[str, Any]:
         raise UserError(
             f"{path} is damaged ({error}). Delete it to carry on without it."
         ) from error
-    check_format(record.get("format_version"), RUN_FORMAT, path)
+    return RUN.upgrade(record, path)
+
+
+def update_record(folder: Path, **changes: object) -> Data:
+    record = RUN.stamped(read_record(folder) | changes)
+    write_json(folder / _RECORD, record)
     return record
 
 
-def update_record(folder: Path, **changes: Any) -> dict[str, Any]:
-    record = {"format_version": RUN_FORMAT} | read_record(folder) | changes
-    write_json(folder / "run.json", record)
-    return record
+def mark_running(folder: Path, run: Run, start: ModelZip | None) -> str:
+    """Store the run's scenario and maps, and begin or update its record. Returns the run's id."""
+    earlier = stored_scenario(folder) if is_begun(folder) else None
+    write_text(folder / _SCENARIO, dump_yaml(store(run.scenario, folder, earlier)))
+    first = {"id": uuid.uuid4().hex[:12], "command": sys.argv}
+    if start is not None:
+        first["started_from"] = str(start.path.absolute())
+    record = first | read_record(folder)
+    for name, digest in run.writer.map_hashes.items():
+        if name.startswith(ZOO_PREFIX) and record.get("map_hash", {}).get(name, digest) != digest:
+            warn(f"the shipped map {name} has changed since this run began")
+    record |= {
+        "algorithm": run.algorithm,
+        "versions": versions() | {"python": sys.version.split()[0]},
+        "map_hash": run.writer.map_hashes,
+        "status": Status.RUNNING,
+    }
+    return str(update_record(folder, **record)["id"])
+
+
+def stored_scenario(folder: Path) -> StoredScenario:
+    if not is_begun(folder):
+        raise UserError(f"{folder} is not a run folder. It has no {_SCENARIO}.")
+    stored = StoredScenario.read(folder / _SCENARIO)
+    if stored.whereabouts.origin.folder is None:
+        _take_maps_from_a_zip(stored, folder)
+    return stored
+
+
+def _take_maps_from_a_zip(stored: StoredScenario, folder: Path) -> None:
+    """Release 64756e8 kept a run's maps only in its zips. They stand in for any that changed."""
+    for path in [*folder.glob("*model.zip"), *list_checkpoints(folder)]:
+        try:
+            manifest = ModelZip(path).manifest
+        except UserError:  # a damaged zip is reported where it is needed
+            continue
+        if manifest is not None:
+            environment = copy.deepcopy(manifest.scenario["environment"])
+            stored.copies = restore_maps(path, manifest.maps, environment)
+            if stored.copies:  # an unpacked map has its centerline beside it
+                stored.data["environment"]["map_options"] = environment["map_options"]
+            return
+
+
+def continued(folder: Path, request: Request, may_change: tuple[str, ...] = MAY_CHANGE) -> Scenario:
+    """The scenario to go on with, or ``OtherSettings`` if ``request`` asks for another run."""
+    stored = stored_scenario(folder)
+    with gate.command(request.scenario.resolved()):
+        gate.announce(folder)
+        scenario = stored.continued(request, may_change)
+    stored.warn_of_changes()
+    return scenario
+
+
+def checkpoint_to_resume(folder: Path) -> Checkpoint | None:
+    """None if the run was killed before it saved anything, and may start again."""
+    checkpoint = latest_checkpoint(folder)
+    if checkpoint is not None:
+        return checkpoint
+    record = read_record(folder)
+    just_killed = record.get("status") == Status.RUNNING and "timesteps" not in record
+    has_trained = (folder / "model.zip").exists() and not just_killed
+    if list_checkpoints(folder) or has_trained:
+        raise UserError(
+            f"{folder} has no whole checkpoint, and starting again would erase its logs. Start a "
+            "new run from its weights with --checkpoint."
+        )
+    return None
+
+
+def starting_zip(folder: Path) -> ModelZip | None:
+    """The zip whose weights the run in ``folder`` began with."""
+    name = read_record(folder).get("started_from")
+    if name is None:
+        return None
+    return ModelZip(Path(stored_scenario(folder).whereabouts.find_file(name)))
+
+
+def ended_run(folder: Path) -> TrainedRun | None:
+    """The run in ``folder``, if it has nothing left to do."""
+    record = read_record(folder)
+    ended = record.get("status") in (Status.FINISHED, Status.STOPPED_EARLY)
+    return TrainedRun.of(folder, record) if ended and "evaluations" in record else None
 
 
 def newest_run() -> Path | None:

@@ -1,235 +1,106 @@
-"""One training run, from a scenario and a folder to saved models."""
+"""One training run, from a scenario to a folder of saved models."""
 
 import sys
-import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import torch
 from rich.console import Console
 
-from f110_sb3.callbacks.base import Callback, Stop
+from f110_sb3.callbacks.base import Callback, Status
 from f110_sb3.callbacks.checkpoint import CheckpointCallback
-from f110_sb3.callbacks.curriculum import CurriculumCallback, fresh_seed, restart_episodes
+from f110_sb3.callbacks.controller_errors import ControllerErrorsCallback
+from f110_sb3.callbacks.curriculum import CurriculumCallback
 from f110_sb3.callbacks.early_stop import EarlyStopCallback
 from f110_sb3.callbacks.evaluation import EvaluationCallback, check_finite
 from f110_sb3.callbacks.live_view import LiveViewCallback
 from f110_sb3.callbacks.metrics import MetricsCallback
 from f110_sb3.callbacks.outcomes import COLUMNS, COMPONENT, OutcomeCallback
+from f110_sb3.callbacks.time_limit import TimeLimitCallback
 from f110_sb3.config.schema import Scenario
-from f110_sb3.config.yaml_io import dump_yaml
-from f110_sb3.envs.choice import TrainingEnv
-from f110_sb3.envs.vec_env import ArenaVecEnv
-from f110_sb3.errors import UserError, import_extra
-from f110_sb3.models.build import build_model, normalized
-from f110_sb3.models.manifest import ZipWriter, versions
+from f110_sb3.errors import UserError
+from f110_sb3.evaluation.check import check_fairness
+from f110_sb3.models.shared_settings import borrowed_torch
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.load import learners, stage_scenario
-from f110_sb3.storage import write_text
-from f110_sb3.task import memory
+from f110_sb3.scenario.load import Request, learners, stage_scenario
 from f110_sb3.tracking import console, files
-from f110_sb3.tracking.stream import Stream
 from f110_sb3.tracking.weights_and_biases import WandbRun
 from f110_sb3.training import run_folder
-from f110_sb3.training.checkpoints import Checkpoint, latest_checkpoint, save_checkpoint
+from f110_sb3.training.checkpoints import Checkpoint
+from f110_sb3.training.result import Interrupted, TrainedRun
+from f110_sb3.training.run import Run, shared_learner
 
-_UNLIMITED = 10**15
+__all__ = ["ExtraCallback", "Run", "Session", "shared_learner", "train", "train_or_continue"]
+
 ExtraCallback = Callable[[EvaluationCallback], Callback]
+_SOLO_EPISODES = 50
+"""At most this many, so that the look at the defender costs less than an evaluation."""
 
 
-def shared_learner(scenario: Scenario) -> tuple[str, dict[str, Any]]:
-    """The algorithm and params of the learning cars, which share one policy."""
-    agents = [scenario.agents[f"car_{car}"] for car in learners(scenario)]
-    if not agents:
-        raise UserError(
-            "no car has a learning algorithm. Give --algo, or set agents.car_0.algorithm."
-        )
-    if any((a.algorithm, a.params) != (agents[0].algorithm, agents[0].params) for a in agents):
-        raise UserError(
-            "the learning cars share one policy, so their algorithm and params must be the same. "
-            "To train against another learner, use `f110-sb3 harden`."
-        )
-    return agents[0].algorithm, agents[0].params
+@dataclass(frozen=True)
+class Session:
+    """What belongs to one call of ``train``, and not to the scenario."""
+
+    start: ModelZip | None = None
+    """The weights that a new run begins with."""
+    seconds: float | None = None
+    """Stop early once this much wall-clock time has been spent training."""
+    extra: ExtraCallback | None = None
+    quiet: bool = True
+    check_defender: bool = False
+    """Whether a new run first sees if its defender crashes by itself."""
+
+    def say(self, text: str) -> None:
+        if not self.quiet:
+            print(text, flush=True)
 
 
-class _OnStart(Callback):
-    def __init__(self, action: Callable[[], None]) -> None:
-        super().__init__()
-        self._action = action
+def train(scenario: Scenario, folder: Path | None, session: Session) -> TrainedRun:
+    """Train in ``folder`` from wherever its run has got to, or in a new folder under ``runs``.
 
-    def _on_training_start(self) -> None:
-        self._action()
+    The scenario for a folder that is already begun comes from ``run_folder.continued``.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(borrowed_torch(scenario.training.torch_threads))
+        checkpoint = None
+        begun = folder is not None and run_folder.is_begun(folder)
+        if folder is not None and begun:
+            stack.enter_context(run_folder.holding(folder))
+            checkpoint = run_folder.checkpoint_to_resume(folder)
+        run = stack.enter_context(closing(Run(scenario, checkpoint)))
+        if checkpoint is None:
+            _begin(run, session, folder)
+        if folder is None:
+            folder = run_folder.new_run_folder(scenario, run.algorithm)
+        if not begun:  # only now, so that a scenario that cannot train leaves nothing behind
+            stack.enter_context(run_folder.holding(folder))
+            run_folder.require_unused(folder)
+        session.say(_opening(run, folder, begun, checkpoint))
 
-
-class Run:
-    """The env, the model and the callbacks. Building them writes nothing."""
-
-    def __init__(self, scenario: Scenario, checkpoint: Checkpoint | None = None) -> None:
-        self.scenario, self._checkpoint, training = scenario, checkpoint, scenario.training
-        self._saved: dict[str, Any] = checkpoint.state["run"] if checkpoint else {}
-        algorithm, params = shared_learner(scenario)
-        if scenario.wandb.enabled:
-            import_extra("wandb", "wandb")
-        torch.set_num_threads(training.torch_threads)
-        # Checking every sample costs a fifth of PPO's time. `check_finite` does that job.
-        torch.distributions.Distribution.set_default_validate_args(False)
-        stage = self._saved.get("callbacks", {}).get("curriculum", {}).get("stage", 0)
-        self.env = TrainingEnv(stage_scenario(scenario, stage))
-        state_size = self.env.state_size if training.central_critic else 0
-        env, seed = normalized(self.env, params), scenario.experiment.seed
-        self.model = build_model(algorithm, params, env, seed, state_size)
-        self.env.seed(fresh_seed(scenario, 0))
-        self.env.reset()  # so that a map with no room for the cars fails before a folder is made
-        self.writer, self.stream = ZipWriter(scenario), Stream()
-        self.model.set_logger(self.stream)
-        self.callbacks: dict[str, Callback] = {}
-
-    def start_from(self, archive: ModelZip) -> None:
-        """Take a zip's weights, and the normalisation that they expect."""
-        archive.load_into(self.model)
-        stats = archive.manifest and archive.manifest.normalization
-        normalizer: Any = self.model.get_vec_normalize_env()
-        if bool(stats) != bool(normalizer and normalizer.norm_obs):
-            raise UserError(f"{archive.path} was trained with params.normalize: {bool(stats)}")
-        if stats:
-            moments = normalizer.obs_rms
-            moments.mean, moments.var = np.array(stats["mean"]), np.array(stats["var"])
-            moments.count = stats["count"]
-
-    def _add_callbacks(
-        self, folder: Path, say: Callable[[str], None], extra: ExtraCallback | None
-    ) -> None:
-        scenario, training, callbacks = self.scenario, self.scenario.training, self.callbacks
-        outcomes = OutcomeCallback(scenario, self.stream, self.env.rows_per_world)
-        self.evaluation = EvaluationCallback(scenario, self.stream, self.writer, folder)
-        self.metrics = MetricsCallback(scenario, outcomes)
-        self.saver = CheckpointCallback(training.checkpoint_seconds, lambda: self._save(folder))
-        callbacks["outcomes"] = outcomes
-        if scenario.curriculum:
-            callbacks["curriculum"] = CurriculumCallback(scenario, self.env, outcomes, say)
-        callbacks |= {"evaluation": self.evaluation, "metrics": self.metrics}
-        if training.stop_at_success is not None:
-            callbacks["early_stop"] = EarlyStopCallback(training.stop_at_success, self.evaluation)
-        if extra is not None:
-            callbacks["extra"] = extra(self.evaluation)
-        if scenario.rendering.enabled:
-            callbacks["view"] = LiveViewCallback()
-        callbacks["checkpoint"] = self.saver
-        if scenario.experiment.episodes:  # schedules then follow episodes, not timesteps
-
-            def follow_episodes(*ignored: int) -> None:
-                self.model._current_progress_remaining = 1.0 - self.metrics.progress()
-
-            vars(self.model)["_update_current_progress_remaining"] = follow_episodes
-
-    def _open_logs(self, folder: Path, run_id: str, quiet: bool) -> None:
-        stream, scenario = self.stream, self.scenario
-        # A log that had failed by the time of the checkpoint has no position, and is kept whole.
-        at = self._saved["logs"].get if self._saved else lambda name: 0
-        stages = [stage_scenario(scenario, i) for i in range(len(scenario.curriculum) + 1)]
-        rewards = [stage.agents[f"car_{car}"].reward for stage in stages for car in learners(stage)]
-        terms = {COMPONENT + n: 0 for reward in rewards for n in reward if reward[n]["enabled"]}
-        columns = [*COLUMNS, *terms]
-        stream.open(
-            "episodes", files.EpisodesFile, folder / "episodes.csv", at("episodes"), columns
-        )
-        stream.open("metrics", files.MetricsFile, folder / "metrics.jsonl", at("metrics"))
-        stream.open("tensorboard", files.TensorBoardFile, folder / "tensorboard", at("tensorboard"))
-        if scenario.wandb.enabled:
-            stream.open("wandb", WandbRun, scenario, folder, run_id)
-        if not quiet and sys.stdout.isatty():
-            stream.open("console", console.LiveDisplay, Console(), scenario.experiment.name)
-        elif not quiet:
-            stream.open("console", console.PlainLines)
-
-    def _batch(self) -> Any:
-        """The part of the env that a checkpoint can hold: only our own batch has one."""
-        return self.env.venv.crew if isinstance(self.env.venv, ArenaVecEnv) else None
-
-    def _save(self, folder: Path) -> None:
-        check_finite(self.model.policy)
-        run = {
-            "callbacks": {name: callback.state for name, callback in self.callbacks.items()},
-            "logs": self.stream.positions(),
-            "pending": self.stream.pending(),
-            "env": memory.capture(self._batch()),
-        }
-        save_checkpoint(
-            folder, self.writer, self.model, run, self.scenario.training.keep_checkpoints
-        )
-
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        checkpoint.restore_learner(self.model)
-        for name, state in self._saved["callbacks"].items():
-            if name in self.callbacks:
-                self.callbacks[name].state = state
-        for name, value in self._saved["pending"].items():
-            self.stream.record(name, value)
-        if self._batch() is not None:
-            memory.restore(self._batch(), self._saved["env"])
-        else:
-            self.env.seed(fresh_seed(self.scenario, self.model.num_timesteps))
-            restart_episodes(self.model)
-
-    def _learn(self) -> str:
-        """Returns the run's status."""
-        model, checkpoint = self.model, self._checkpoint
-        callbacks = list(self.callbacks.values())
+        watch = _add_callbacks(run, folder, session)
+        for callback in run.callbacks.values():
+            stack.callback(callback.close)
         if checkpoint is not None:
-            self._restore(checkpoint)
-            callbacks.insert(0, _OnStart(lambda: checkpoint.restore_randomness(model)))
-        left = (self.scenario.experiment.timesteps or _UNLIMITED) - model.num_timesteps
+            run.restore(checkpoint)
+        run_id = run_folder.mark_running(folder, run, session.start)
+        stack.enter_context(closing(run.stream))
+        stack.enter_context(watch.saver.catching_signals())
         try:
-            model.learn(left, callbacks, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
-        except Stop as stop:
-            return stop.status
-        except (ValueError, RuntimeError):
-            check_finite(model.policy)  # the likeliest cause, and the clearest way to say it
-            raise
-        return "finished"
-
-    def train(
-        self, folder: Path, quiet: bool = False, extra: ExtraCallback | None = None
-    ) -> dict[str, Any]:
-        """Train in a folder that the caller holds. Returns the contents of `run.json`."""
-        self._add_callbacks(folder, (lambda text: None) if quiet else print, extra)
-        write_text(folder / "scenario.yaml", dump_yaml(self.scenario.resolved()))
-        before = run_folder.read_record(folder)
-        record = run_folder.update_record(
-            folder,
-            id=before.get("id", uuid.uuid4().hex[:12]),
-            command=before.get("command", sys.argv),
-            algorithm=shared_learner(self.scenario)[0],
-            versions=versions() | {"python": sys.version.split()[0]},
-            map_hash=self.writer.map_hashes,
-            status="running",
-        )
-        status = "failed"
-        with ExitStack() as stack:
-            stack.callback(lambda: run_folder.update_record(folder, status=status))
-            stack.enter_context(closing(self.env))
-            stack.enter_context(closing(self.stream))
-            stack.enter_context(self.saver.catching_signals())
-            if isinstance(view := self.callbacks.get("view"), LiveViewCallback):
-                stack.enter_context(closing(view))
-            self._open_logs(folder, record["id"], quiet)
-            ending = self._learn()
-            if ending != "interrupted":
-                for callback in self.callbacks.values():
+            _open_logs(run, folder, run_id, checkpoint, session.quiet)
+            status = run.learn(watch.metrics.progress)
+            if status != Status.INTERRUPTED:
+                for callback in run.callbacks.values():
                     callback.finish()
-            self._save(folder)
-            self.writer.save(self.model, folder / "model.zip")
-            status = ending
-        return run_folder.update_record(
-            folder,
-            timesteps=self.model.num_timesteps,
-            episodes=self.callbacks["outcomes"].state["episodes"],
-            seconds=round(self.metrics.state["seconds"], 1),
-            evaluations=self.evaluation.history,
-        )
+            _save(run, folder, watch)
+        except BaseException:
+            run.stream.fail()
+            run_folder.update_record(folder, status=Status.FAILED)
+            raise
+        trained = TrainedRun.of(folder, run_folder.update_record(folder, status=status))
+    if status == Status.INTERRUPTED:
+        raise Interrupted(trained)
+    return trained
 
 
 def train_or_continue(
@@ -237,17 +108,128 @@ def train_or_continue(
     folder: Path,
     start: ModelZip | None = None,
     extra: ExtraCallback | None = None,
-) -> dict[str, Any]:
-    """Quietly bring the run in ``folder`` to its end, from wherever it had got to."""
-    with run_folder.holding(folder):
-        record = run_folder.read_record(folder)
-        if record.get("status") in ("finished", "stopped_early") and "evaluations" in record:
-            return record
-        checkpoint = latest_checkpoint(folder)
-        run = Run(scenario, checkpoint)
-        if start is not None and checkpoint is None:
-            run.start_from(start)
-        record = run.train(folder, quiet=True, extra=extra)
-    if record["status"] == "interrupted":
-        raise KeyboardInterrupt
-    return record
+) -> TrainedRun:
+    """Quietly bring the run in ``folder`` to its end, unless it has already got there."""
+    if (ended := run_folder.ended_run(folder)) is not None:
+        return ended
+    if run_folder.is_begun(folder):
+        scenario = run_folder.continued(folder, Request(scenario))
+    return train(scenario, folder, Session(start=start, extra=extra))
+
+
+def _begin(run: Run, session: Session, folder: Path | None) -> None:
+    """What a run with no checkpoint needs."""
+    start = session.start
+    if start is None and folder is not None:
+        start = run_folder.starting_zip(folder)
+    if start is not None:
+        run.start_from(start)
+    training = run.scenario.training
+    if session.check_defender and run.scenario.environment.id is None:
+        with borrowed_torch(training.torch_threads):  # the learner's generators are seeded by now
+            check_fairness(run.scenario)
+
+
+def _opening(run: Run, folder: Path, begun: bool, checkpoint: Checkpoint | None) -> str:
+    if checkpoint is not None:
+        return f"Resuming {folder} from {checkpoint.path.name}"
+    if begun:
+        return f"Resuming {folder} from its start"
+    budget = run.scenario.experiment
+    if budget.episodes:
+        return f"Training {run.algorithm} for {budget.episodes:,} episodes in {folder}"
+    return f"Training {run.algorithm} for {budget.timesteps:,} steps in {folder}"
+
+
+@dataclass(frozen=True)
+class _Watch:
+    """The callbacks that every run has."""
+
+    outcomes: OutcomeCallback
+    errors: ControllerErrorsCallback
+    evaluation: EvaluationCallback
+    metrics: MetricsCallback
+    saver: CheckpointCallback
+
+
+def _add_callbacks(run: Run, folder: Path, session: Session) -> _Watch:
+    """They are called in this order, and checkpoints hold their state under these names."""
+    scenario = run.scenario
+    training = scenario.training
+    outcomes = OutcomeCallback(scenario, run.stream, run.env.rows_per_world)
+    watch = _Watch(
+        outcomes,
+        ControllerErrorsCallback(run.env.rows_per_world),
+        EvaluationCallback(scenario, run.stream, run.writer, folder),
+        MetricsCallback(scenario, outcomes),
+        CheckpointCallback(training.checkpoint_seconds, lambda: run.save_checkpoint(folder)),
+    )
+    callbacks = run.callbacks
+    callbacks["controller_errors"] = watch.errors
+    callbacks["outcomes"] = outcomes
+    if scenario.curriculum:
+        callbacks["curriculum"] = CurriculumCallback(scenario, run.env, outcomes, session.say)
+    callbacks["evaluation"] = watch.evaluation
+    callbacks["metrics"] = watch.metrics
+    if training.stop_at_success is not None:
+        callbacks["early_stop"] = EarlyStopCallback(training.stop_at_success, watch.evaluation)
+    if session.extra is not None:
+        callbacks["extra"] = session.extra(watch.evaluation)
+    if session.seconds is not None:
+        callbacks["time_limit"] = TimeLimitCallback(session.seconds)
+    if scenario.rendering.enabled:
+        callbacks["view"] = LiveViewCallback()
+    callbacks["checkpoint"] = watch.saver
+    return watch
+
+
+def _reward_columns(scenario: Scenario) -> list[str]:
+    """Of every term that pays a learner in any stage."""
+    stages = [stage_scenario(scenario, index) for index in range(len(scenario.curriculum) + 1)]
+    rewards = [stage.agents[f"car_{car}"].reward for stage in stages for car in learners(stage)]
+    names = (name for reward in rewards for name in reward if reward[name]["enabled"])
+    return [COMPONENT + name for name in dict.fromkeys(names)]
+
+
+def _open_logs(
+    run: Run, folder: Path, run_id: str, checkpoint: Checkpoint | None, quiet: bool
+) -> None:
+    scenario = run.scenario
+    stream = run.stream
+    positions = {"episodes": 0, "metrics": 0}
+    if checkpoint is not None:  # a log that had failed by then has no position, and is kept whole
+        positions = checkpoint.state["run"]["logs"]
+    columns = [*COLUMNS, *_reward_columns(scenario)]
+    episodes = folder / "episodes.csv"
+    stream.open("episodes", files.EpisodesFile, episodes, positions.get("episodes"), columns)
+    stream.open("metrics", files.MetricsFile, folder / "metrics.jsonl", positions.get("metrics"))
+    timesteps = run.model.num_timesteps
+    stream.open("tensorboard", files.TensorBoardFile, folder / "tensorboard", timesteps)
+    if scenario.wandb.enabled:
+        stream.open("wandb", WandbRun, scenario, folder, run_id)
+    if not quiet and sys.stdout.isatty():
+        stream.open("console", console.LiveDisplay, Console(), scenario.experiment.name)
+    elif not quiet:
+        stream.open("console", console.PlainLines)
+
+
+def _save(run: Run, folder: Path, watch: _Watch) -> None:
+    """The model first: a checkpoint with a replay buffer may not fit where the model does."""
+    check_finite(run.model.policy)
+    run.writer.save(run.model, folder / "model.zip")
+    run_folder.update_record(
+        folder,
+        timesteps=run.model.num_timesteps,
+        episodes=watch.outcomes.episodes,
+        seconds=round(watch.metrics.state["seconds"], 1),
+        evaluations=watch.evaluation.history,
+        strict_evaluations=watch.evaluation.strict_history,
+        controller_errors=watch.errors.state["count"],
+    )
+    try:
+        run.save_checkpoint(folder)
+    except OSError as error:
+        raise UserError(
+            f"{folder / 'model.zip'} is saved, but the last checkpoint is not ({error}). Make room "
+            "before you resume: that goes back to the checkpoint before it."
+        ) from error
