@@ -162,6 +162,11 @@ def _with_values(scenario: Scenario, other: Scenario, keys: list[Key]) -> Scenar
     return scenario
 
 
+def origin_of(scenario: Scenario) -> origin.Origin:
+    """The files that ``scenario`` depends on, as they are now."""
+    return origin.describe(scenario.resolved())
+
+
 def store(
     scenario: Scenario, folder: Path, earlier: StoredScenario | None = None
 ) -> dict[str, Any]:
@@ -170,7 +175,7 @@ def store(
     ``earlier`` is what the folder held until now.
     """
     data = scenario.resolved()
-    described = origin.describe(data)
+    described = origin_of(scenario)
     for name in described.maps:
         copy = MapCopy.read(Path(name), data)
         copy.write(folder)
