@@ -185,7 +185,7 @@ def test_actions_map_to_commands(action_keys, action, command):
     env = make(**{"agents.car_0.action": action_keys})
     env.reset(seed=0)
     env.step(action)
-    assert env.unwrapped.parallel.unwrapped.arena.commands[0, 0] == pytest.approx(command)
+    assert env.unwrapped.parallel.unwrapped.arena.simulator.commands[0, 0] == pytest.approx(command)
 
 
 @pytest.mark.parametrize("action", [[np.nan, 0], [0, np.inf], [0, 0, 0], 1.0, "left"])

@@ -1,22 +1,15 @@
 """Any number of tracks as a few flat arrays, with the walls indexed by grid cell."""
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.sim.cells import index_walls
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.lanes import BLOCK, LANES
 from f110_sb3.sim.maps.track import Track, cached_arrays
-
-CELL = 0.5
-"""Side of a grid cell, m."""
-_HALF_DIAGONAL = CELL * math.sqrt(0.5)
-
-_FACING = 4.0
-"""m. In grouping segments, facing opposite ways counts as being twice this far apart."""
 
 _FLOATS = ("x", "y", "cos", "sin", "yaw", "resolution", "length", "fx0", "fy0", "fx1", "fy1")
 _INTS = ("rows", "columns", "bits", "cell_rows", "cell_columns", "cells", "line", "nodes")
@@ -68,88 +61,10 @@ def is_free(m: Any, bits: NDArray, x: float, y: float) -> bool:
     return bool((byte >> (7 - int(column) % 8)) & 1)
 
 
-@kernel
-def cell_span(low: float, high: float, cells: int) -> tuple[int, int]:
-    """The range of cells that an interval touches, held inside the grid."""
-    return int(min(max(low / CELL, 0.0), cells)), int(min(max(high / CELL + 1.0, 0.0), cells))
-
-
-@kernel
-def _bin(
-    segments: NDArray, used: NDArray, reach: float, latest: NDArray, cursor: NDArray, out: NDArray
-) -> None:
-    """Advance each cell's cursor once for every entry of its list, writing it to ``out`` if any.
-
-    With ``reach`` 0 the entries are the segments that cross the cell; otherwise the blocks that it
-    may see. ``latest`` is each cell's last entry.
-    """
-    rows, columns = used.shape
-    for i in range(len(segments)):
-        x0, y0, x1, y1 = segments[i, 0], segments[i, 1], segments[i, 2], segments[i, 3]
-        ex, ey = x1 - x0, y1 - y0
-        entry = i // LANES if reach else i
-        slack = (abs(ex) + abs(ey)) * CELL * 0.501
-        row_from, row_to = cell_span(min(y0, y1) - reach, max(y0, y1) + reach, rows)
-        column_from, column_to = cell_span(min(x0, x1) - reach, max(x0, x1) + reach, columns)
-        for row in range(row_from, row_to):
-            for column in range(column_from, column_to):
-                cell = row * columns + column
-                if latest[cell] == entry:
-                    continue
-                px, py = (column + 0.5) * CELL - x0, (row + 0.5) * CELL - y0
-                t = min(max((px * ex + py * ey) / (ex * ex + ey * ey), 0.0), 1.0)
-                if (px - t * ex) ** 2 + (py - t * ey) ** 2 > (reach + _HALF_DIAGONAL + 1e-3) ** 2:
-                    continue
-                if reach == 0.0 or (used[row, column] and ex * py - ey * px > -slack):
-                    if len(out):
-                        out[cursor[cell]] = entry
-                    cursor[cell], latest[cell] = cursor[cell] + 1, entry
-
-
-def _grouped(segments: NDArray) -> NDArray:
-    """Reorder and pad so that each ``LANES`` segments lie close together and face one way."""
-    direction = segments[:, 2:] - segments[:, :2]
-    direction *= _FACING / np.hypot(*direction.T)[:, None]
-    points = np.hstack([(segments[:, :2] + segments[:, 2:]) / 2, direction])
-    order, pending = [], [np.arange(len(segments))]
-    while pending:  # a k-d tree whose leaves are whole blocks
-        group = pending.pop()
-        if len(group) <= LANES:
-            order.append(np.resize(group, LANES))  # a repeated segment changes nothing
-            continue
-        group = group[points[group, np.ptp(points[group], axis=0).argmax()].argsort(kind="stable")]
-        pending += np.split(group, [math.ceil(len(group) / 2 / LANES) * LANES])
-    return segments[np.concatenate(order)]
-
-
 def _blocks(segments: NDArray) -> NDArray:
     per_square = 1 / ((segments[:, 2:] - segments[:, :2]) ** 2).sum(axis=1, keepdims=True)
     rows = np.hstack([segments, per_square]).reshape(-1, LANES, BLOCK // LANES)
     return aligned(rows.transpose(0, 2, 1).reshape(-1, BLOCK))
-
-
-def _index(track: Track, reach: float) -> dict[str, NDArray]:
-    cells = [np.floor((np.arange(n) + 0.5) * track.resolution / CELL) for n in track.shape]
-    shape = tuple(math.floor(n * track.resolution / CELL) + 1 for n in track.shape)
-    starts = [np.flatnonzero(np.diff(axis, prepend=-1)) for axis in cells]
-    any_free = np.logical_or.reduceat(track.free, starts[1], axis=1)
-    any_free = np.logical_or.reduceat(any_free, starts[0], axis=0)
-    used = np.zeros(shape, bool)
-    used[np.ix_(*(a[i].astype(int) for a, i in zip(cells, starts, strict=True)))] = any_free
-    # A pixel can straddle cells, so a cell beside one with a free pixel may hold a sensor too.
-    for _ in range(math.ceil(track.resolution / CELL)):
-        used[1:] |= used[:-1].copy()
-        used[:-1] |= used[1:].copy()
-        used[:, 1:] |= used[:, :-1].copy()
-        used[:, :-1] |= used[:, 1:].copy()
-    segments = _grouped(track.segments)
-    arrays = {"shape": np.array(shape), "segments": segments}
-    for name, distance in (("seen", reach), ("near", 0.0)):
-        counts, latest = np.zeros(used.size, np.int64), np.full(used.size, -1)
-        _bin(segments, used, distance, latest.copy(), counts, np.empty(0, np.int32))
-        arrays[name], arrays[f"{name}_counts"] = np.empty(counts.sum(), np.int32), counts
-        _bin(segments, used, distance, latest, np.cumsum(counts) - counts, arrays[name])
-    return arrays
 
 
 def _nodes(track: Track) -> NDArray:
@@ -171,7 +86,7 @@ def _offsets(sizes: list[int] | NDArray) -> NDArray:
 def build_atlas(tracks: list[Track], reach: float) -> Atlas:
     """``reach`` is the lidar's range."""
     indices = [
-        cached_arrays(f"{track.digest}-{reach}", functools.partial(_index, track, reach))
+        cached_arrays(f"{track.digest}-{reach}", functools.partial(index_walls, track, reach))
         for track in tracks
     ]
     nodes = [_nodes(track) for track in tracks]

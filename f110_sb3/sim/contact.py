@@ -1,10 +1,11 @@
 """Whether a car's rectangle overlaps a wall or another car, by separating axes."""
 
-import math
 from typing import Any
 
-from f110_sb3.sim.atlas import Atlas, cell_span, is_free, to_image
+from f110_sb3.sim.atlas import Atlas, is_free, to_image
+from f110_sb3.sim.cells import cell_span
 from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.trigonometry import sine_and_cosine
 
 NONE, WALL, CAR = 0, 1, 2
 """Kinds of contact. They are bits: a car can hit both in one step."""
@@ -19,7 +20,7 @@ def hits_wall(atlas: Atlas, m: Any, body: Body) -> bool:
     if not is_free(m, atlas.bits, x, y):
         return True
     half_length, half_width = body[3], body[4]
-    cos, sin = math.cos(body[2] - m.yaw), math.sin(body[2] - m.yaw)
+    sin, cos = sine_and_cosine(body[2] - m.yaw)
     reach_x = abs(cos) * half_length + abs(sin) * half_width
     reach_y = abs(sin) * half_length + abs(cos) * half_width
     row_from, row_to = cell_span(y - reach_y, y + reach_y, m.cell_rows)
@@ -44,8 +45,12 @@ def hits_wall(atlas: Atlas, m: Any, body: Body) -> bool:
 
 @kernel
 def _apart_along_own_axes(a: Body, b: Body) -> bool:
-    dx, dy, cos, sin = b[0] - a[0], b[1] - a[1], math.cos(a[2]), math.sin(a[2])
-    along, across = abs(math.cos(b[2] - a[2])), abs(math.sin(b[2] - a[2]))
+    dx = b[0] - a[0]
+    dy = b[1] - a[1]
+    sin, cos = sine_and_cosine(a[2])
+    turn_sin, turn_cos = sine_and_cosine(b[2] - a[2])
+    along = abs(turn_cos)
+    across = abs(turn_sin)
     return (
         abs(cos * dx + sin * dy) > a[3] + along * b[3] + across * b[4]
         or abs(cos * dy - sin * dx) > a[4] + across * b[3] + along * b[4]

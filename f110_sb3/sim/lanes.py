@@ -7,12 +7,13 @@ the processor has: one AVX-512 register, two of AVX2, or four of NEON.
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from f110_sb3.sim.jit import instruction, kernel
+from f110_sb3.sim.jit import instruction, kernel, vector_kernel
 
 LANES = 16
 AX, AY, BX, BY, PER_SQUARE, BLOCK = (LANES * row for row in range(6))
@@ -139,18 +140,21 @@ def project(
     half_fov: Any,
     per_radian: Any,
     blind: Any,
+    reach: Any,
 ) -> Any:
     """Place a block of segments as seen from a sensor. Returns a bit for each that a beam hits.
 
     For each segment, ``out`` gets its FIRST and LAST beam; ALONG and ACROSS, whose dot product with
     a beam's direction is one over its range; and CAP, a bound on that. NEAREST keeps the least
     squared distance seen in each lane. No beam points where ``x + blind * |y| <= 0``, so a block
-    whose segments all lie there, or face away, is spared the arctangents.
+    whose segments all lie there, face away or are out of reach is spared the arctangents.
     """
 
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
         segments, results = (_Rows(context, builder, typed.args[i], values[i]) for i in range(2))
-        x, y, cos, sin, half_fov, per_radian, blind = (_Vector(builder, v) for v in values[2:])
+        x, y, cos, sin, half_fov, per_radian, blind, reach = (
+            _Vector(builder, v) for v in values[2:]
+        )
 
         def seen(row_x: int, row_y: int) -> tuple[_Vector, _Vector]:
             dx, dy = segments[row_x] - x, segments[row_y] - y
@@ -161,9 +165,11 @@ def project(
         area = ax * ey - ay * ex
         share = (0.0 - (ax * ex + ay * ey) * segments[PER_SQUARE]).max(0.0).min(1.0)
         nx, ny = ax + share * ex, ay + share * ey
-        results[NEAREST] = results[NEAREST].min(nx * nx + ny * ny)
+        nearest = nx * nx + ny * ny
+        results[NEAREST] = results[NEAREST].min(nearest)
         ahead = (ax + ay.call("fabs") * blind).max(bx + by.call("fabs") * blind)
         facing = builder.and_(area.test(">", 1e-12), ahead.test(">", 0.0))
+        facing = builder.and_(facing, nearest.test("<", reach * reach))
         hits = cgutils.alloca_once_value(builder, _bits(builder, facing))
         with builder.if_then(cgutils.is_not_null(builder, builder.load(hits))):
             first = ((_angle(ax, ay) + half_fov - _OVERLAP) * per_radian).call("ceil")
@@ -181,7 +187,7 @@ def project(
             builder.store(_bits(builder, hit), hits)
         return builder.load(hits)
 
-    return types.int64(block, out, *[types.float32] * 7), generate
+    return types.int64(block, out, *[types.float32] * 8), generate
 
 
 @instruction
@@ -228,25 +234,41 @@ def _load_window(context: Any, builder: Any, typed: Any, values: Any) -> _Vector
     )
 
 
+def _least_lane(builder: Any, least: _Vector) -> Any:
+    indices = ir.VectorType(_INT, LANES)
+    for shift in (8, 4, 2, 1):
+        order = indices([lane ^ shift for lane in range(LANES)])
+        least = least.min(builder.shuffle_vector(least.value, least.value, order))
+    return builder.extract_element(least.value, _INT(0))
+
+
 @instruction
-def _window_min(typing_context: Any, ranges: Any, start: Any) -> Any:
+def _smallest_of_many(typing_context: Any, ranges: Any) -> Any:
+    """For at least ``LANES`` values. The last window overlaps the one before it."""
+
     def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
-        least, indices = _load_window(context, builder, typed, values), ir.VectorType(_INT, LANES)
-        for shift in (8, 4, 2, 1):
-            order = indices([lane ^ shift for lane in range(LANES)])
-            least = least.min(builder.shuffle_vector(least.value, least.value, order))
-        return builder.extract_element(least.value, _INT(0))
+        def window(start: Any) -> _Vector:
+            return _Rows(context, builder, typed.args[0], values[0], start)[0]
 
-    return types.float32(ranges, types.int64), generate
+        size = context.make_array(typed.args[0])(context, builder, values[0]).nitems
+        last = builder.sub(size, size.type(LANES))
+        least = cgutils.alloca_once_value(builder, window(last).value)
+        with cgutils.for_range_slice(builder, size.type(0), last, size.type(LANES)) as (start, _):
+            builder.store(window(start).min(builder.load(least)).value, least)
+        return _least_lane(builder, _Vector(builder, builder.load(least)))
+
+    return types.float32(ranges), generate
 
 
-@kernel
+@vector_kernel
 def smallest(ranges: NDArray) -> float:
     """The minimum of a contiguous float32 array."""
-    least = _window_min(ranges, 0)
-    for start in range(LANES, len(ranges), LANES):
-        least = min(least, _window_min(ranges, start))
-    return least
+    if len(ranges) >= LANES:
+        return _smallest_of_many(ranges)
+    least = np.float32(math.inf)
+    for k in range(len(ranges)):
+        least = min(least, ranges[k])
+    return least  # type: ignore[return-value]
 
 
 @instruction

@@ -16,9 +16,11 @@ from scipy.special import ndtri
 from f110_sb3 import limits
 from f110_sb3.config.schema.lidar import Lidar
 from f110_sb3.sim import lanes
-from f110_sb3.sim.atlas import CELL, Atlas, aligned
+from f110_sb3.sim.atlas import Atlas, aligned
+from f110_sb3.sim.cells import CELL
 from f110_sb3.sim.jit import kernel, vector_kernel
 from f110_sb3.sim.lanes import BATCH, LANES, lowest_bit, paint, project, smallest
+from f110_sb3.sim.trigonometry import sine_and_cosine
 
 _BODY = lanes.RESULTS
 _NEARNESS = _BODY + lanes.BLOCK
@@ -79,7 +81,7 @@ def make_scratch(lidar: Scanner) -> NDArray:
 def _project(lidar: Scanner, out: NDArray, block: NDArray, sensor: Sensor) -> int:
     x, y, cos, sin = sensor
     per_radian = (lidar.beams - 1) / lidar.fov
-    return project(block, out, x, y, cos, sin, lidar.fov / 2, per_radian, lidar.blind)
+    return project(block, out, x, y, cos, sin, lidar.fov / 2, per_radian, lidar.blind, lidar.reach)
 
 
 @vector_kernel
@@ -125,7 +127,8 @@ def see_walls(lidar: Scanner, work: NDArray, atlas: Atlas, m: Any, sensor: Senso
 def see_body(lidar: Scanner, work: NDArray, body: tuple[float, ...], sensor: Sensor) -> None:
     """Add a rectangle to the scan."""
     x, y, yaw, half_length, half_width = body
-    cos, sin, block = math.cos(yaw), math.sin(yaw), work[_BODY:]
+    sin, cos = sine_and_cosine(yaw)
+    block = work[_BODY:]
     ux, uy, vx, vy = cos * half_length, sin * half_length, -sin * half_width, cos * half_width
     for k in range(4):  # clockwise, so that the outside is on the left. Other lanes stay empty.
         block[lanes.AX + k], block[lanes.AY + k] = x + ux + vx, y + uy + vy

@@ -12,6 +12,7 @@ from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.lidar import Scanner, finish_scan, see_body, see_walls
 from f110_sb3.sim.stepping import Worlds, box_body, car_body
 from f110_sb3.sim.streams import bits, stream, uniform
+from f110_sb3.sim.trigonometry import sine_and_cosine
 
 _NOISE = stream("lidar noise")
 _DROPOUT = stream("lidar dropout")
@@ -38,9 +39,7 @@ def scan(
         return
     out = w.scans[i, c, : lidar.beams]
     m = atlas.maps[world.map]
-    yaw = w.state[i, c, YAW] - m.yaw
-    cos = math.cos(yaw)
-    sin = math.sin(yaw)
+    sin, cos = sine_and_cosine(w.state[i, c, YAW] - m.yaw)
     x, y = to_image(m, w.state[i, c, X], w.state[i, c, Y])
     x += lidar.offset * cos
     y += lidar.offset * sin

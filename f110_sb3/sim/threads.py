@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import carray, types
+from numba import types
 from numpy.typing import NDArray
 
 from f110_sb3.sim.jit import instruction, kernel
@@ -110,16 +110,17 @@ def _claim(board: NDArray, chunks: int, helper: bool) -> int:
 
 
 @kernel
-def _run_chunk(stages: NDArray, chunk: int, worlds: int) -> None:
+def _run_chunk(table: int, stages: int, thread: int, chunk: int, worlds: int) -> None:
+    words = _pointer(table)
     first = chunk * _CHUNK
-    for stage in range(len(stages)):
-        _call(stages[stage, 0], stages[stage, 1], first, min(first + _CHUNK, worlds))
+    for stage in range(thread * stages, (thread + 1) * stages):
+        _call(words[2 * stage], words[2 * stage + 1], first, min(first + _CHUNK, worlds))
 
 
 @kernel
 def _run_alone(table: NDArray, worlds: int) -> None:
     for chunk in range((worlds + _CHUNK - 1) // _CHUNK):
-        _run_chunk(table[0], chunk, worlds)
+        _run_chunk(np.int64(table.ctypes.data), table.shape[1], np.int64(0), chunk, worlds)
 
 
 @kernel
@@ -129,8 +130,7 @@ def _take_chunks(board: NDArray, thread: int, worlds: int) -> None:
         if chunk < 0:
             return
         # The job cannot end, and so its table cannot go, while this chunk is unfinished.
-        table = carray(_pointer(board[_TABLE]), (thread + 1, board[_STAGES], 2))
-        _run_chunk(table[thread], chunk, worlds)
+        _run_chunk(board[_TABLE], board[_STAGES], thread, chunk, worlds)
         _add(board, _DONE, 1)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from f110_sb3.sim.dynamics import SPEED, STEER, YAW, YAW_RATE, X, Y
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.stepping import Worlds
+from f110_sb3.sim.trigonometry import sine_and_cosine
 from f110_sb3.task.rules import RUNNING, Event
 
 RELATIVE = (
@@ -73,10 +74,8 @@ def _relate(w: Worlds, maps: NDArray, targets: NDArray, i: int, out: NDArray) ->
         if w.car[i, targets[c]].absent:  # out of every term's reach
             dx = -1e3
             dy = 0.0
-        cos = math.cos(me[YAW])
-        sin = math.sin(me[YAW])
-        turn_sin = math.sin(other[YAW] - me[YAW])
-        turn_cos = math.cos(other[YAW] - me[YAW])
+        sin, cos = sine_and_cosine(me[YAW])
+        turn_sin, turn_cos = sine_and_cosine(other[YAW] - me[YAW])
         x = cos * dx + sin * dy
         y = cos * dy - sin * dx
         # From the gap at the start and the progress since, so that it does not wrap on a loop.

@@ -22,6 +22,15 @@ class Stateful(Protocol):
         """Make the worlds ``ids`` what the snapshot's rows were. A single row goes to them all."""
 
 
+def _whole_records(array: NDArray) -> NDArray:
+    """NumPy copies records field by field, many times slower than the same bytes."""
+    return array.view(f"V{array.itemsize}") if array.dtype.names else array
+
+
+def _rows(array: NDArray, rows: NDArray | slice) -> NDArray:
+    return _whole_records(array)[rows].view(array.dtype) if array.dtype.names else array[rows]
+
+
 class Declared:
     """A stateful part whose whole state is the live arrays that it names, world axis first."""
 
@@ -29,11 +38,12 @@ class Declared:
         raise NotImplementedError
 
     def snapshot(self, ids: NDArray) -> Snapshot:
-        return {name: array[ids] for name, array in self.state_arrays().items()}
+        arrays = self.state_arrays().items()
+        return {name: _rows(array, ids) for name, array in arrays}
 
     def restore(self, ids: NDArray, snapshot: Snapshot) -> None:
         for name, array in self.state_arrays().items():
-            array[ids] = snapshot[name]
+            _whole_records(array)[ids] = _whole_records(snapshot[name])
 
 
 def snapshot_parts(parts: Mapping[str, Stateful], ids: NDArray) -> Snapshot:
@@ -55,7 +65,7 @@ def restore_parts(parts: Mapping[str, Stateful], ids: NDArray, snapshot: Snapsho
 
 
 def rows_of(snapshot: Snapshot, rows: NDArray | slice) -> Snapshot:
-    return {name: array[rows] for name, array in snapshot.items()}
+    return {name: _rows(array, rows) for name, array in snapshot.items()}
 
 
 def require_alike(saved: Snapshot, declared: Snapshot, worlds: int) -> None:
