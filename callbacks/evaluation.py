@@ -4,17 +4,16 @@ An attacker goes by its strict wins, and any other learner by its success rate.
 """
 
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from f110_sb3.callbacks.base import Callback
 from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError, warn
-from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.evaluate import score
+from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.record import film, write_video
+from f110_sb3.evaluation.summary import Report
 from f110_sb3.models.manifest import Selection, ZipWriter
 from f110_sb3.models.policy import Policy
 from f110_sb3.scenario.load import learners
@@ -49,6 +48,7 @@ class EvaluationCallback(Callback):
         self._stream = stream
         self._writer = writer
         self._folder = folder
+        self._scorer: Scorer | None = None
 
     @property
     def history(self) -> History:
@@ -78,14 +78,21 @@ class EvaluationCallback(Callback):
             self._evaluate()
 
     def close(self) -> None:
-        """Release what plays the episodes."""
+        """Release what plays the episodes, a slow controller's workers included."""
+        if self._scorer is not None:
+            self._scorer.close()
 
-    def _matchup(self) -> Matchup:
-        return Matchup("model", self._scenario, learners(self._scenario), Policy.of(self.model))
+    def _current_scorer(self) -> Scorer:
+        policy = Policy.of(self.model)
+        if self._scorer is None:
+            cars = learners(self._scenario)
+            self._scorer = Scorer(Matchup("model", self._scenario, cars, policy))
+        self._scorer.use(policy)  # the statistics that normalise its observations move
+        return self._scorer
 
-    def _play(self) -> dict[str, Any]:
+    def _play(self) -> Report:
         seeds = range(SELECTION, SELECTION + self._scenario.training.eval_episodes)
-        return score(self._matchup(), seeds)
+        return self._current_scorer().score(seeds)
 
     def _evaluate(self) -> None:
         check_finite(self.model.policy)
@@ -96,14 +103,14 @@ class EvaluationCallback(Callback):
         if self._scenario.rendering.record_video:
             self._record_video()
 
-    def _remember(self, report: dict[str, Any]) -> None:
+    def _remember(self, report: Report) -> None:
         steps = self.model.num_timesteps
         strict = report.get("strict_success_rate")
         if strict is not None and len(self.strict_history) == len(self.history):
             self.state["strict"] = [*self.strict_history, [steps, strict]]
         self.history.append([steps, report["success_rate"]])
 
-    def _keep_if_best(self, report: dict[str, Any]) -> None:
+    def _keep_if_best(self, report: Report) -> None:
         result = [self.scores[-1][1], report["mean_return"]]
         if self.state["best"] is not None and result <= self.state["best"]:
             return
@@ -114,7 +121,7 @@ class EvaluationCallback(Callback):
         except OSError as error:
             warn(f"training goes on, but best_model.zip could not be replaced: {error}")
 
-    def _log(self, report: dict[str, Any]) -> None:
+    def _log(self, report: Report) -> None:
         for name in ("success_rate", "strict_success_rate", "mean_return", "mean_steps"):
             if name in report:
                 self.logger.record(f"eval/{name}", report[name])
@@ -128,7 +135,7 @@ class EvaluationCallback(Callback):
         steps = self.model.num_timesteps
         path = self._folder / "videos" / f"step_{steps}.mp4"
         try:
-            write_video(path, *film(Player(self._matchup()), SELECTION)[1:])
+            write_video(path, *film(self._current_scorer(), SELECTION)[1:])
             self._stream.video(path, steps)
         except OSError as error:
             warn(f"training goes on without {path}: {error}")

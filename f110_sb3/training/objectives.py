@@ -16,6 +16,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.evaluate import alone_figures, score
 from f110_sb3.evaluation.matchup import Matchup, open_matchup
+from f110_sb3.evaluation.rows import Row
 from f110_sb3.models.params import check_params
 from f110_sb3.scenario.load import learners, load_scenario
 from f110_sb3.seeds import CONFIRMATION, SELECTION
@@ -243,7 +244,8 @@ class DefenderObjective:
         slower = after["pace"] < PACE_FLOOR * before["pace"]
         if slower or after["crash_rate"] > before["crash_rate"] + 0.01:
             return Score(0.0)
-        return Score(statistics.fmean(_survived(row) for row in Player(changed).play(seeds)))
+        with Player(changed) as player:
+            return Score(statistics.fmean(_survived(row) for row in player.play(seeds)))
 
     def score(self, overrides: Overrides, trial: optuna.Trial) -> Score:
         count = self.scenario.training.eval_episodes
@@ -253,9 +255,9 @@ class DefenderObjective:
         return self._play(overrides, FRESH_SEEDS)
 
 
-def _survived(row: dict[str, Any]) -> bool:
+def _survived(row: Row) -> bool:
     crashed = row["outcome"] in ("target_crash", "collision")
-    return not crashed and row.get("failure") != "controller_error"
+    return not crashed and "error" not in row
 
 
 Objective = LearnerObjective | DefenderObjective
