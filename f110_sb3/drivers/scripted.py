@@ -52,13 +52,16 @@ class _OnCenterline:
 
     def pursue(self, state: State, ahead: NDArray | float, lateral: NDArray | float) -> NDArray:
         """The steering angle of the arc to a point beside the centerline, ``ahead`` of the car."""
-        count, spacing = self.counts[state.map], self.spacings[state.map]
+        count = self.counts[state.map]
+        spacing = self.spacings[state.map]
         place = (state.s + ahead) / spacing
         place = np.where(self.closed[state.map], place % count, place)
         node = np.clip(place.astype(int), 0, count - 1)
-        along, at = (place - node) * spacing, self.firsts[state.map] + node
-        (x, y), (tx, ty) = self.points[at].T, self.tangents[at].T
-        dx, dy = x + along * tx - lateral * ty - state.x, y + along * ty + lateral * tx - state.y
+        along = (place - node) * spacing
+        x, y = self.points[self.firsts[state.map] + node].T
+        tx, ty = self.tangents[self.firsts[state.map] + node].T
+        dx = x + along * tx - lateral * ty - state.x
+        dy = y + along * ty + lateral * tx - state.y
         left = np.cos(state.yaw) * dy - np.sin(state.yaw) * dx
         wheelbase = state.vehicle.lf + state.vehicle.lr
         return np.arctan2(2 * wheelbase * left, dx**2 + dy**2)
