@@ -47,16 +47,15 @@ def _smooth(scan: NDArray, horizon: float, half: int, sums: NDArray, out: NDArra
 
 
 @kernel
-def _farthest(gap: NDArray, horizon: float, half: int, sums: NDArray) -> float:
-    """The place in a gap with most depth over ``half`` beams to each side. It spoils ``gap``.
+def _farthest(gap: NDArray, horizon: float, half: int, sums: NDArray) -> tuple[int, int]:
+    """The run of a gap's beams with most depth over ``half`` beams to each side. It spoils ``gap``.
 
     Beams outside the gap count as no depth, which keeps the choice away from its edges.
     """
     _accumulate(gap, horizon, sums)
     for k in range(len(gap)):
         gap[k] = sums[min(k + half + 1, len(gap))] - sums[max(k - half, 0)]
-    low, high = deepest_run(gap, 0, len(gap))
-    return (low + high) / 2
+    return deepest_run(gap, 0, len(gap))
 
 
 @kernel
@@ -83,7 +82,9 @@ def _seek_gap(
         gaps[i, 1] = angles[first + left - 1]
     aim = (gaps[i, 0] + gaps[i, 1]) / 2
     if left > right and p.depth_weight > 0.0:
-        place = _farthest(ranges[right:left], p.horizon, round(p.aim_window / 2 / spacing), sums)
+        half = round(p.aim_window / 2 / spacing)
+        low, high = _farthest(ranges[right:left], p.horizon, half, sums)
+        place = low + p.tie_break * (high - low)
         aim += p.depth_weight * (gaps[i, 0] + place * spacing - aim)
     steer_with(i, p.steering_gain * aim, table, out)
     if p.headway > 0.0:
@@ -98,6 +99,7 @@ class _GapVariant(FollowTheGap):
     safety_angle: Arc = 0.0
     depth_weight: Share = 0.0
     aim_window: Arc = 0.5
+    tie_break: Share = 0.5
     headway: NonNegative = 0.0
     min_speed: NonNegative = 1.0
 

@@ -157,7 +157,7 @@ def _check_environment(problems: Problems, environment: Environment, cars: int) 
 def _check_tyres(problems: Problems, scenario: Scenario, vehicles: list[Vehicle]) -> None:
     """Refuse the coefficients of a tyre model that no car ever has."""
     randomize = scenario.environment.randomize
-    in_use = randomize.tyre or [vehicle.tyre for vehicle in vehicles]
+    in_use = randomize.tyres or [vehicle.tyre for vehicle in vehicles]
     shared = scenario.environment.vehicle_params.model_dump()
     sections: dict[Key, dict[str, Any]] = {
         ("environment", "vehicle_params"): shared,

@@ -1,5 +1,7 @@
 """The conditions that `environment.randomize` draws for each episode."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,10 +11,32 @@ from f110_sb3.sim import streams
 from f110_sb3.sim.tyres import TYRES
 
 
+class Lottery:
+    """Draws an index for each episode, with chances in proportion to the weights."""
+
+    def __init__(self, stream: str, weights: Sequence[float]) -> None:
+        self._stream = stream
+        self._thresholds = np.cumsum(np.array(weights) / sum(weights))[:-1]
+
+    def draw(self, seeds: NDArray) -> NDArray:
+        if not len(self._thresholds):
+            return np.zeros(len(seeds), int)
+        return np.searchsorted(self._thresholds, streams.uniforms(seeds, self._stream), "right")
+
+
 class Conditions:
     def __init__(self, randomize: Randomize) -> None:
-        self._ranges = randomize.model_dump(exclude_none=True, exclude={"tyre"})
-        self._tyres = np.array([TYRES.index(tyre) for tyre in randomize.tyre or ()])
+        self._ranges = randomize.model_dump(exclude_none=True, exclude={"tyre", "handling"})
+        self._choices: dict[str, NDArray] = {}
+        """For each vehicle field that is drawn from a list, its value in each entry."""
+        weights = [1.0] * len(randomize.tyres)
+        if randomize.tyres:
+            self._choices["tyre"] = np.array([TYRES.index(tyre) for tyre in randomize.tyres])
+        if handling := randomize.handling:
+            self._choices["a_max"] = np.array([entry.a_max for entry in handling])
+            self._choices["steering_lag"] = np.array([entry.steering_lag for entry in handling])
+            weights = [entry.weight for entry in handling]
+        self._lottery = Lottery("tyre", weights or [1.0])
 
     def draw(self, world: NDArray, vehicle: NDArray, ids: NDArray, seeds: NDArray) -> None:
         """Write into the (N,) WORLD and (N, cars) VEHICLE records of the worlds ``ids``."""
@@ -23,6 +47,7 @@ class Conditions:
                 vehicle[field][ids] = drawn[:, None]
             else:
                 world[field][ids] = drawn
-        if len(self._tyres):
-            picked = (streams.uniforms(seeds, "tyre") * len(self._tyres)).astype(int)
-            vehicle["tyre"][ids] = self._tyres[picked, None]
+        if self._choices:
+            entries = self._lottery.draw(seeds)
+            for field, values in self._choices.items():
+                vehicle[field][ids] = values[entries, None]

@@ -10,6 +10,7 @@ from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.schema.starts import SpawnPoint, SpawnSet
 from f110_sb3.errors import UserError, suggest
 from f110_sb3.sim import streams
+from f110_sb3.sim.conditions import Lottery
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.sim.simulator import Simulator, Starts
 from f110_sb3.task import placing
@@ -74,8 +75,7 @@ class Spawner:
         )
 
         sets = _spawn_sets(scenario.environment)
-        weights = np.array([entry.weight for entry in sets.values()])
-        self._thresholds = np.cumsum(weights / weights.sum())[:-1]
+        self._lottery = Lottery("spawn set", [entry.weight for entry in sets.values()])
         self._by_rule = np.array([entry.points is None for entry in sets.values()])
         self._poses = np.zeros((len(sets), len(tracks), len(spawns), 3))
         for row, (key, entry) in enumerate(sets.items()):
@@ -114,7 +114,7 @@ class Spawner:
         worlds = self._simulator.worlds
         maps = worlds.world["map"][ids]
         seeds = worlds.world["seed"][ids]
-        sets = self._draw_sets(seeds)
+        sets = self._lottery.draw(seeds)
         if poses is None:
             poses = self._draw_poses(sets, maps, seeds)
         else:
@@ -122,11 +122,6 @@ class Spawner:
                 present = np.flatnonzero(worlds.car["absent"][world] == 0)
                 self._require_room("options['poses']", maps[row], poses[row], present)
         return Starts(poses, self._draw_speeds(sets, seeds), self._boxes.draw(maps, seeds, poses))
-
-    def _draw_sets(self, seeds: NDArray) -> NDArray:
-        if not len(self._thresholds):
-            return np.zeros(len(seeds), int)
-        return np.searchsorted(self._thresholds, streams.uniforms(seeds, "spawn set"), "right")
 
     def _draw_speeds(self, sets: NDArray, seeds: NDArray) -> NDArray:
         speeds = np.zeros((len(seeds), self._speeds.shape[1]))

@@ -99,6 +99,17 @@ class Idle(Section):
     """Physics steps of idling that end the episode."""
 
 
+class Handling(Section):
+    tyre: Tyre
+    """Every car's `tyre`."""
+    a_max: Acceleration
+    """Every car's `a_max`."""
+    steering_lag: Delay
+    """Every car's `steering_lag`."""
+    weight: Annotated[Positive, Field(le=1e9)] = 1.0
+    """How often this set is drawn, relative to the others."""
+
+
 class Randomize(Section):
     friction: Annotated[tuple[Friction, Friction], ORDERED] | None = None
     """Range for every car's `mu`."""
@@ -130,6 +141,19 @@ class Randomize(Section):
     """Range for every car's `D_r`."""
     E_r: Annotated[tuple[TyreCurvature, TyreCurvature], ORDERED] | None = None
     """Range for every car's `E_r`."""
+    handling: Annotated[list[Handling], Field(min_length=1, max_length=100)] | None = None
+    """Sets of values that belong together, such as a real car's, of which one is drawn."""
+
+    @model_validator(mode="after")
+    def _drawn_once(self) -> "Randomize":
+        if self.handling and (self.tyre or self.a_max or self.steering_lag):
+            raise ValueError("handling already draws tyre, a_max and steering_lag. Keep one way")
+        return self
+
+    @property
+    def tyres(self) -> list[Tyre]:
+        """The tyre models that may be drawn."""
+        return self.tyre or [entry.tyre for entry in self.handling or ()]
 
 
 def _shape(value: Any) -> str:
