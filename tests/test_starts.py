@@ -96,7 +96,12 @@ def test_drawn_starts_avoid_a_fixed_box():
 
 @pytest.mark.parametrize(
     ("defender", "what"),
-    [([2, 1.6, 0], "a wall"), ([2, 90, 0], "a wall"), ([4.2, 0, 0], "another car"), ([8, 0, 0], "a box")],
+    [
+        ([2, 1.6, 0], "a wall"),
+        ([2, 90, 0], "a wall"),
+        ([4.2, 0, 0], "another car"),
+        ([8, 0, 0], "a box"),
+    ],
 )
 def test_poses_that_start_a_car_crashed_are_refused(defender, what):
     env = f110_sb3.parallel_env(overrides={"environment.obstacles.fixed": [{"pose": [8, 0, 0]}]})

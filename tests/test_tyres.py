@@ -73,7 +73,9 @@ def test_a_drift_follows_an_independent_integration_of_the_published_car():
             m / inertia * (lf * front * np.cos(steer) - lr * rear),
         ]
 
-    x, y, steer, vx, vy, yaw, r = solve_ivp(rates, (0, 1), [0, 0, 0, 3, 0, 0, 0], rtol=1e-9).y[:, -1]
+    x, y, steer, vx, vy, yaw, r = solve_ivp(rates, (0, 1), [0, 0, 0, 3, 0, 0, 0], rtol=1e-9).y[
+        :, -1
+    ]
     expected = [x, y, steer, np.hypot(vx, vy), yaw, r, np.arctan2(vy, vx)]
     assert rolled(car(), 3.0, [(0.3, 20.0)] * 100)[-1] == pytest.approx(expected, abs=2e-3)
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from f110_sb3.config.lookup import find_part, load_object
 from f110_sb3.config.schema.agent import PoolMember
-from f110_sb3.drivers import reactive, scripted
+from f110_sb3.drivers import gap_variants, reactive, scripted, wall_following
 from f110_sb3.errors import UserError
 
 
@@ -24,6 +24,10 @@ DRIVERS = {
     "ftg": reactive.FollowTheGap,
     "ftg_braking": reactive.BrakingFollowTheGap,
     "disparity_extender": reactive.DisparityExtender,
+    "ftg_farthest": gap_variants.FarthestPoint,
+    "ftg_smoothed": gap_variants.SmoothedGap,
+    "ftg_ranged": gap_variants.RangedGap,
+    "wall_follower": wall_following.WallFollower,
     "pure_pursuit": scripted.PurePursuit,
     "cut_in": scripted.CutIn,
     "random": scripted.Random,
@@ -41,6 +45,8 @@ def is_zip(algorithm: str) -> bool:
 
 def is_batched(driver: Any) -> bool:
     """Whether it has ``act(state)``, as opposed to taking one car's ``(scan, speed)``."""
+    if driver in DRIVERS.values():
+        return True
     return hasattr(driver, "act") and len(inspect.signature(driver.act).parameters) < 3
 
 
@@ -48,7 +54,11 @@ def find_driver(algorithm: str) -> Callable[..., Any]:
     if is_zip(algorithm):
         return load_object(_ZIP_DRIVER)
     driver = find_part(algorithm, DRIVERS, "algorithm or driver")
-    if inspect.isclass(driver) and driver is not Pool and not {"act", "__call__"} & {*dir(driver)}:
+    if (
+        inspect.isclass(driver)
+        and algorithm not in DRIVERS
+        and not {"act", "__call__"} & {*dir(driver)}
+    ):
         raise UserError(
             f"{algorithm} needs act(state) for a batch, or __call__(scan, speed) for a car"
         )
