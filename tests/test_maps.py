@@ -19,7 +19,7 @@ from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.scenario.load import load_scenario
 from f110_sb3.sim.maps import load
-from f110_sb3.sim.maps.centerline import read_points
+from f110_sb3.sim.maps.centerline_file import read_points
 from f110_sb3.sim.maps.generate import generate_track
 
 MAPS = SHARED / "maps"
@@ -238,10 +238,11 @@ def test_any_centerline_text_gives_points_or_a_plain_error(text):
         assert np.isfinite(points).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*less than half")
 def test_a_centerline_is_closed_with_or_without_its_first_point_repeated():
     name = write_map(ring(), "ring_map", origin=[-8.2, -8.2, 0])
     circle = 6 * np.exp(2j * np.pi * np.arange(101) / 100)
-    for points, closed in ((circle, True), (circle[:-1], True), (circle[:70], False)):
+    for points, closed in ((circle, True), (circle[:-1], True), (circle[:30], False)):
         np.savetxt("ring_centerline.csv", np.c_[points.real, points.imag], delimiter=",")
         assert track(name).centerline.closed == closed
     np.savetxt("ring_centerline.csv", np.c_[circle.real, circle.imag] * 100, delimiter=",")

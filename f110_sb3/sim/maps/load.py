@@ -12,11 +12,13 @@ from f110_sb3.config import paths
 from f110_sb3.config.schema.environment import Environment, MapOptions, MapPool
 from f110_sb3.config.text import read_bytes
 from f110_sb3.errors import UserError, warn
-from f110_sb3.sim.maps import centerline as centerlines
 from f110_sb3.sim.maps import ros
 from f110_sb3.sim.maps.centerline import Centerline
-from f110_sb3.sim.maps.derive import coarsen, derive_centerline
+from f110_sb3.sim.maps.centerline_file import find_centerline, read_points
+from f110_sb3.sim.maps.derive import derive_centerline
+from f110_sb3.sim.maps.fitting import fit
 from f110_sb3.sim.maps.generate import generate_track
+from f110_sb3.sim.maps.grid import coarsen
 from f110_sb3.sim.maps.outline import trace_walls
 from f110_sb3.sim.maps.track import Track, cached_track, digest_of
 
@@ -30,7 +32,7 @@ def map_files(path: Path, options: MapOptions) -> dict[str, Path]:
         raise UserError(f"{path} is an image. Name the map's YAML file.")
     files = {"yaml": path, "image": ros.find_image(path, ros.read_map_file(path, options))}
     if options.centerline is None:
-        if (found := centerlines.find_centerline(path)) is not None:
+        if (found := find_centerline(path)) is not None:
             files["centerline"] = found
     elif options.centerline != "derive":
         files["centerline"] = paths.require(options.centerline, "centerline", path.parent)
@@ -39,11 +41,12 @@ def map_files(path: Path, options: MapOptions) -> dict[str, Path]:
 
 def load_track(name: str, options: MapOptions) -> Track:
     path = paths.require(name, "map", shelf="maps")
-    files, meta = map_files(path, options), ros.read_map_file(path, options)
+    files = map_files(path, options)
+    meta = ros.read_map_file(path, options)
     image = read_bytes(files["image"], limits.IMAGE_BYTES)
-    line = (
-        read_bytes(files["centerline"], limits.CENTERLINE_BYTES) if "centerline" in files else b""
-    )
+    line = b""
+    if "centerline" in files:
+        line = read_bytes(files["centerline"], limits.CENTERLINE_BYTES)
     settings = meta.model_dump_json(exclude={"image"}) + f"{options.wall_rule} {options.reverse}"
     digest = digest_of(image, line, settings)
     track = cached_track(path.stem, digest, lambda: _prepare(files, image, meta, options))
@@ -54,7 +57,8 @@ def load_track(name: str, options: MapOptions) -> Track:
 
 def load_tracks(environment: Environment, held_out: bool = False) -> list[Track]:
     """The maps to train on, or with ``held_out`` those to evaluate on."""
-    choice, options = environment.map, environment.map_options
+    choice = environment.map
+    options = environment.map_options
     pool = MapPool(pool=[choice]) if isinstance(choice, str) else choice
     split = pool.size - pool.held_out
     tracks = []
@@ -90,23 +94,24 @@ def _prepare(files: dict[str, Path], image: bytes, meta: ros.MapFile, options: M
             "area. To wall it off, use --set environment.map_options.free_thresh=0.196"
         )
     track = Track("", "", meta.resolution, meta.origin, free.shape, np.packbits(free, axis=1))
-    track = replace(track, spawns=meta.spawns, start=meta.start, notices=tuple(notices))
+    walls = trace_walls(free, meta.resolution)
+    track = replace(track, segments=walls, spawns=meta.spawns, start=meta.start)
 
+    line: Centerline | None = None
     if "centerline" in files:
-        points = centerlines.read_points(files["centerline"])
-        line: Centerline | None = centerlines.fit(points, track.is_free, files["centerline"])
-    else:
-        line = None if inverted else _derived(track, mapped)
+        line, notes = fit(read_points(files["centerline"]), track, files["centerline"])
+        notices += notes
+    elif not inverted:
+        line = _derived(track, mapped)
+    finish = np.array([meta.finish_line.start, meta.finish_line.end]) if meta.finish_line else None
     if line is not None and options.reverse:
         line = line.reversed()
-    finish = np.array([meta.finish_line.start, meta.finish_line.end]) if meta.finish_line else None
-    if options.reverse and line is not None and not line.closed:
-        finish, track = None, replace(track, start=None)  # both belong to the other direction
+        if not line.closed:  # the start and the finish belong to the other direction
+            finish = None
+            track = replace(track, start=None)
     if finish is None and line is not None and not line.closed:
         finish = _line_across(track, line)
-    return replace(
-        track, segments=trace_walls(free, meta.resolution), centerline=line, finish=finish
-    )
+    return replace(track, centerline=line, finish=finish, notices=tuple(notices))
 
 
 def _looks_inverted(free: NDArray, resolution: float) -> bool:

@@ -1,5 +1,6 @@
 """ROS map_server files: the YAML, and which of the image's pixels are free."""
 
+import difflib
 import io
 import warnings
 from pathlib import Path
@@ -14,7 +15,7 @@ from f110_sb3 import limits
 from f110_sb3.config.fields import Number, Pose, Share
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.environment import MapOptions
-from f110_sb3.config.yaml_io import read_document
+from f110_sb3.config.yaml_io import Document, Key, read_document
 from f110_sb3.errors import UserError, warn
 
 _IMAGE_SUFFIXES = (".png", ".pgm", ".bmp", ".jpg", ".jpeg", ".tif", ".tiff", ".ppm", ".pbm")
@@ -73,6 +74,24 @@ class MapFile(Annotations):
         return named | {f"start_{i}": pose for i, pose in enumerate(self.start_poses)}
 
 
+def _warn_of_near_misses(path: Path, document: Document) -> None:
+    """Other tools' keys are tolerated, but one that is nearly ours was probably meant to be."""
+    sections: dict[Key, tuple[dict[str, Any], list[str]]] = {}
+    sections[()] = (document.data, [*MapFile.model_fields, "annotations"])
+    notes = document.data.get("annotations")
+    if isinstance(notes, dict):
+        sections["annotations",] = (notes, list(Annotations.model_fields))
+    elif notes:
+        warn(f"{path}: annotations is ignored, because it does not hold 'key: value' lines")
+    for section, (data, known) in sections.items():
+        for key in (key for key in data if key not in known):
+            near = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8)
+            near += [name for name in known if name.startswith(f"{key.lower()}_")]
+            if near:
+                line = document.lines.get((*section, key), 1)
+                warn(f"{path}:{line}: the key '{key}' is ignored. Did you mean '{near[0]}'?")
+
+
 def read_map_file(path: Path, options: MapOptions) -> MapFile:
     document = read_document(path)
     problems = Problems(lambda key: f"{path}:{document.lines.get(key[:1], 1)}")
@@ -90,6 +109,7 @@ def read_map_file(path: Path, options: MapOptions) -> MapFile:
     )
     problems.raise_any()
     assert meta is not None
+    _warn_of_near_misses(path, document)
     return meta
 
 
