@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -191,13 +192,17 @@ def test_onnx_matches_predict(run, trained):
     seen, state = env.reset(), None
     memory = {i.name: np.zeros((1, 7, i.shape[2]), "f4") for i in session.get_inputs()[1:]}
     assert len(layout["frame"]) == seen.shape[1]
+    exported = onnx.load("policy.onnx")  # onnxruntime 1.11 reads up to opset 16 and IR version 8
+    assert ([entry.version for entry in exported.opset_import], exported.ir_version) == ([13], 7)
     for _ in range(5):
         expected, state = model.predict(scale.normalize_obs(seen), state, deterministic=True)
         command, action, *after = session.run(None, {"observation": seen} | memory)
         memory = dict(zip(memory, after, strict=True))
         assert action == pytest.approx(expected, abs=1e-5)
         decoder = Decoder(env.arena.states[0].agent, env.arena.states[0].vehicle)
-        assert command == pytest.approx(decoder.decode(expected, (7,), "predict"), abs=1e-5)
+        decoded = np.empty((7, 2))
+        decoder.decode(expected, (7,), decoded, "predict")
+        assert command == pytest.approx(decoded, abs=1e-5)
         seen = env.step(expected)[0]
 
 

@@ -134,3 +134,19 @@ def test_a_folders_code_is_named_before_it_runs(model):
         gate.announce("runs/a")
         gate.require("mine.py:drive")
     assert not ran()
+
+
+def test_a_command_that_the_user_wrote_as_one_line_passes_as_words():
+    with gate.command({"command": "node 'my driver.js'", "note": "it's mine"}):
+        gate.close("a.zip")
+        gate.require(["node", "my driver.js"])
+        with pytest.raises(gate.CodeRefused):
+            gate.require(["node", "my", "driver.js"])
+
+
+def test_plugins_in_two_folders_each_get_their_own_neighbours():
+    for folder, speed in {"slow": 1, "fast": 3}.items():
+        write(f"{folder}/pace_settings.py", f"SPEED = {speed}")
+        write(f"{folder}/term.py", "import pace_settings\ndef f(): return pace_settings.SPEED")
+    slow, fast = load_object("slow/term.py:f"), load_object("fast/term.py:f")
+    assert (slow(), fast()) == (1, 3)

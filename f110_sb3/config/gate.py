@@ -7,8 +7,9 @@ user named themselves, so a route to code that nobody thought of is refused too.
 
 import functools
 import json
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import ParamSpec, TypeVar
@@ -139,11 +140,20 @@ def following(value: object) -> Iterator[None]:
         yield
 
 
+def _was_written_as_text(words: Sequence[str], gate: _Gate) -> bool:
+    """A command may be written as one line, which the schema then splits into words."""
+    for text in gate.own:
+        with suppress(ValueError):  # an open quote: that text is no command
+            if shlex.split(text) == list(words):
+                return True
+    return False
+
+
 def require(code: str | Sequence[str]) -> None:
     """Call this before importing or starting ``code``, spelled as the scenario spells it."""
     gate = _gate()
     spelling = _spelling(code)
-    if spelling in gate.own:
+    if spelling in gate.own or (not isinstance(code, str) and _was_written_as_text(code, gate)):
         return
     shown = code if isinstance(code, str) else " ".join(code)
     if gate.closed_by is not None:

@@ -10,6 +10,7 @@ import typing
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -51,15 +52,42 @@ def blame(source: str) -> Iterator[None]:
         raise UserError(f"{source} raised {type(error).__name__}: {error}{line}") from error
 
 
+_plugin_folders: list[str] = []
+"""Those that we put on ``sys.path``, so that a plug-in can import its neighbours."""
+_neighbours: dict[str, Path] = {}
+"""The folder of each module that a plug-in imported from beside itself."""
+
+
+def _prefer_neighbours(folder: Path) -> None:
+    """Two plug-ins may each have a ``settings.py``, and each must get its own."""
+    for name, owner in list(_neighbours.items()):
+        top = name.partition(".")[0]
+        if owner != folder and ((folder / f"{top}.py").is_file() or (folder / top).is_dir()):
+            sys.modules.pop(name, None)
+            del _neighbours[name]
+    usual = [entry for entry in sys.path if entry not in _plugin_folders]
+    if str(folder) not in usual:
+        _plugin_folders[:] = dict.fromkeys([str(folder), *_plugin_folders])
+    sys.path[:] = usual + _plugin_folders
+    importlib.invalidate_caches()
+
+
 @functools.cache
-def _import_file(path: Path, source: bytes) -> Any:
+def _import_file(path: Path, source: bytes) -> ModuleType:
     name = f"f110_plugin_{paths.slug(path.stem)}_{hashlib.sha256(source).hexdigest()[:8]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(path.parent))  # a controller may import its neighbours
+    folder = path.parent
+    _prefer_neighbours(folder)
+    before = set(sys.modules)
     spec.loader.exec_module(module)
+    for new in sys.modules.keys() - before:
+        file = Path(getattr(sys.modules[new], "__file__", None) or "")
+        top = new.partition(".")[0]
+        if file == folder / f"{top}.py" or file.is_relative_to(folder / top):
+            _neighbours[new] = folder
     return module
 
 

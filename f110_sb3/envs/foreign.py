@@ -24,8 +24,10 @@ class OneAgent(ParallelEnv):
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         nested = isinstance(env.observation_space, gymnasium.spaces.Dict | gymnasium.spaces.Tuple)
         self.env = gymnasium.wrappers.FlattenObservation(env) if nested else env
-        self.possible_agents, self.agents = [_AGENT], [_AGENT]
-        self.metadata, self.render_mode = env.metadata, env.render_mode
+        self.possible_agents = [_AGENT]
+        self.agents = [_AGENT]
+        self.metadata = env.metadata
+        self.render_mode = env.render_mode
         self.reward_threshold = env.spec and env.spec.reward_threshold
 
     def observation_space(self, agent: str) -> gymnasium.Space[Any]:

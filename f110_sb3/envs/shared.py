@@ -15,9 +15,10 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from f110_sb3.config.lookup import blame
 from f110_sb3.config.schema import Scenario
+from f110_sb3.envs.batch import require_alike, with_state, world_seeds
 from f110_sb3.envs.foreign import foreign_env
 from f110_sb3.envs.opponents import EmbeddedOpponents
-from f110_sb3.envs.vec_env import BatchVecEnv, require_alike, with_state, world_seeds
+from f110_sb3.envs.vec_env import BatchVecEnv
 from f110_sb3.errors import UserError, suggest
 from f110_sb3.scenario.load import policy_cars
 
@@ -26,6 +27,10 @@ WRAPPERS = [
     for name in dir(supersuit)
     if re.search(r"_v\d+$", name) and "vec_env" not in name and "lambda" not in name
 ]
+_REFUSED = {
+    "black_death_v3": "it keeps stepping an episode that has ended. Remove it: our cars all end "
+    "together, and another package's agents must too."
+}
 
 
 class _WithState(BaseParallelWrapper):
@@ -49,6 +54,28 @@ class _WithState(BaseParallelWrapper):
         return self._joined(observations), *rest
 
 
+class _Seeded(BaseParallelWrapper):
+    """Makes SuperSuit's random wrappers follow the last seed, through resets that give none."""
+
+    def __init__(self, env: ParallelEnv) -> None:
+        super().__init__(env)
+        self._random = np.random.default_rng()
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        result = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self._random.bit_generator.state = np.random.PCG64([seed, 1]).state
+        if not hasattr(self.unwrapped, "np_random"):  # frame_skip_v0 draws from it
+            self.unwrapped.np_random = self._random
+        layer = self.env
+        while seed is None and isinstance(layer, BaseParallelWrapper):
+            for modifier in vars(layer).get("modifiers", {}).values():
+                if hasattr(modifier, "np_random"):  # sticky_actions_v0 reseeded it from the OS
+                    modifier.np_random = self._random
+            layer = layer.env
+        return result
+
+
 class _Scored(BaseParallelWrapper):
     """Completes each agent's last info with what SB3 and the callbacks read from it."""
 
@@ -59,7 +86,9 @@ class _Scored(BaseParallelWrapper):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._returns = dict.fromkeys(self.possible_agents, 0.0)
         self._steps = 0
-        return self.env.reset(seed=seed, options=options)
+        observations, _ = self.env.reset(seed=seed, options=options)
+        # SuperSuit would write a reset's infos over those of the last step, key by key.
+        return observations, {name: {} for name in observations}
 
     def step(self, actions: dict[str, Any]) -> Any:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
@@ -93,8 +122,12 @@ def learners_env(
         for name, arguments in ({entry: {}} if isinstance(entry, str) else entry).items():
             if name not in WRAPPERS:
                 raise UserError(f"training.wrappers: unknown '{name}'. {suggest(name, WRAPPERS)}")
+            if name in _REFUSED:
+                raise UserError(f"training.wrappers: {name} cannot be used: {_REFUSED[name]}")
             with blame(f"training.wrappers: {name}"):
-                env = getattr(supersuit, name)(env, **arguments)
+                env = getattr(supersuit, name)(env, **(arguments or {}))
+    if scenario.training.wrappers:
+        env = _Seeded(env)
     if training and scenario.training.central_critic:
         if not hasattr(env.unwrapped, "state_space"):
             raise UserError("training.central_critic: this environment has no state()")
@@ -110,7 +143,8 @@ class SharedVecEnv(BatchVecEnv):
         envs = [learners_env(scenario, render_mode, training=True) for _ in range(worlds)]
         with blame("SuperSuit"):
             self.copies = [supersuit.pettingzoo_env_to_vec_env_v1(env) for env in envs]
-        self.first, self.render_mode = envs[0], render_mode
+        self.first = envs[0]
+        self.render_mode = render_mode
         self.agents = len(self.first.possible_agents)
         one = self.copies[0]
         super().__init__(worlds * self.agents, one.observation_space, one.action_space)
@@ -121,8 +155,11 @@ class SharedVecEnv(BatchVecEnv):
         return np.repeat(self._first_seeds, self.agents).tolist()
 
     def reset(self) -> NDArray:
-        seeds, self._first_seeds = self._first_seeds, [None] * len(self.copies)
-        return np.concatenate([c.reset(seed=s)[0] for c, s in zip(self.copies, seeds, strict=True)])
+        seeds = self._first_seeds
+        self._first_seeds = [None] * len(self.copies)
+        with blame("the environment"):
+            seen = [copy.reset(seed=seed)[0] for copy, seed in zip(self.copies, seeds, strict=True)]
+        return np.concatenate(seen)
 
     def step_wait(self) -> tuple[NDArray, NDArray, NDArray, list[dict[str, Any]]]:
         shares = np.split(self._actions, len(self.copies))

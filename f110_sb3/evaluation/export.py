@@ -88,7 +88,7 @@ def _layout(matchup: Matchup) -> tuple[dict[str, Any], Decoder | None]:
     if scenario.environment.id is not None:
         return layout | {"environment": scenario.environment.id}, None
     arena = Arena(scenario, 1, [car], held_out=True)
-    environment = scenario.environment
+    state = arena.states[car]
     observer = arena.observers[car]
     size = len(observer.columns)
     bounds = zip(
@@ -96,9 +96,9 @@ def _layout(matchup: Matchup) -> tuple[dict[str, Any], Decoder | None]:
     )
     layout |= {
         "command": ["steer (rad)", "speed (m/s)"],
-        "seconds_between_decisions": environment.period * arena.states[car].interval,
-        "lidar": environment.model_dump(
-            include={f"lidar_{k}" for k in ("beams", "fov", "range", "offset")}
+        "seconds_between_decisions": state.decision_period,
+        "lidar": state.environment.model_dump(
+            include={f"lidar_{key}" for key in ("beams", "fov", "range", "offset")}
         ),
         "frame_stack": observer.stack,
         "frame": [

@@ -5,6 +5,7 @@ from typing import Any
 
 from f110_sb3.config import gate
 from f110_sb3.config.layers import Draft, dig, flatten
+from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import Document
 from f110_sb3.errors import UserError, warn
@@ -14,7 +15,7 @@ from f110_sb3.models.zips import ModelZip
 from f110_sb3.scenario import defaults
 from f110_sb3.scenario.load import Source, load_scenario, policy_cars, resolve, start_draft
 
-_INTERFACE = ("observation", "frame_stack", "action")
+_INTERFACE = ("observation", "frame_stack", "action", "lidar")
 
 
 def fitted_scenario(
@@ -64,7 +65,7 @@ def _trained_interface(archive: ModelZip, zoo: ZooRun | None) -> dict[str, Any]:
     if archive.manifest is not None:
         if archive.manifest.scenario["environment"].get("id") is not None:
             return {}
-        return {key: archive.agent[key] for key in _INTERFACE}
+        return {key: archive.agent[key] for key in _INTERFACE if key in archive.agent}
     if zoo is None or not zoo.env_kwargs:
         return {}
     warn(f"--scenario replaces the env_kwargs in {zoo.folder}: {zoo.env_kwargs}")
@@ -76,7 +77,7 @@ def _trained_interface(archive: ModelZip, zoo: ZooRun | None) -> dict[str, Any]:
     if trained.environment.id is not None:
         return {}
     agent = trained.resolved()["agents"][f"car_{policy_cars(trained)[0]}"]
-    return {key: agent[key] for key in _INTERFACE}
+    return {key: agent[key] for key in _INTERFACE if key in agent}
 
 
 def _borrow(draft: Draft, archive: ModelZip, interface: Mapping[str, Any]) -> None:
@@ -107,10 +108,14 @@ def _unseat(agent: dict[str, Any]) -> None:
 
 def _unseat_replaced(data: dict[str, Any], overrides: Mapping[str, Any]) -> None:
     """A driver that the user replaces need not be trusted."""
-    for key in flatten(overrides):
+    for key, value in flatten(overrides).items():
         *section, last = key.split(".")
         agent = dig(data, tuple(section))
         if last == "algorithm" and isinstance(agent, dict):
+            # A corrected controller keeps the lidar and rate that were set for the old one.
+            if dig(agent, ("controller", "interface")) and not is_plugin(value):
+                agent.pop("lidar", None)
+                agent["action"]["decision_rate"] = None
             _unseat(agent)
 
 

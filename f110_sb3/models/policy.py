@@ -41,25 +41,28 @@ class Policy:
         layers, _, units = getattr(self.network, "lstm_hidden_state_shape", (0, 0, 0))
         return np.zeros((2, layers, rows, units), np.float32)
 
-    def act(self, observations: NDArray, memory: NDArray) -> tuple[NDArray, NDArray]:
-        """The actions, and the memory to pass next time."""
+    def _inputs(self, observations: NDArray) -> NDArray:
         if self.state_size:
             observations = np.pad(observations, ((0, 0), (0, self.state_size)))
         if stats := self.normalization:
-            scaled = (observations - stats["mean"]) / np.sqrt(
-                np.add(stats["var"], stats["epsilon"])
-            )
-            observations = scaled.clip(-stats["clip"], stats["clip"]).astype(np.float32)
-        actions, after = [], memory.copy()
-        for first in range(0, len(observations), BLOCK):
-            count = min(BLOCK, len(observations) - first)
-            rows = (
-                first + np.arange(BLOCK) % count
-                if observations.ndim == 2
-                else first + np.arange(count)
-            )
+            deviation = np.sqrt(np.add(stats["var"], stats["epsilon"]))
+            scaled = (observations - stats["mean"]) / deviation
+            return scaled.clip(-stats["clip"], stats["clip"]).astype(np.float32)
+        return observations
+
+    def act(
+        self, observations: NDArray, memory: NDArray, deterministic: bool = True
+    ) -> tuple[NDArray, NDArray]:
+        """The actions, and the memory to pass next time."""
+        inputs = self._inputs(observations)
+        actions = []
+        after = memory.copy()
+        for first in range(0, len(inputs), BLOCK):
+            count = min(BLOCK, len(inputs) - first)
+            size = BLOCK if inputs.ndim == 2 else count  # images are too dear to pad
+            rows = first + np.arange(size) % count
             state = tuple(memory[:, :, rows]) if memory.size else None
-            chosen, state = self.network.predict(observations[rows], state, deterministic=True)
+            chosen, state = self.network.predict(inputs[rows], state, deterministic=deterministic)
             actions.append(chosen[:count])
             if memory.size:
                 after[:, :, first : first + count] = np.array(state)[:, :, :count]

@@ -27,7 +27,7 @@ from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.schema.vehicle import Vehicle
-from f110_sb3.envs.vec_env import with_state
+from f110_sb3.envs.batch import with_state
 from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.models.archive import read_member, read_tensors, reading
 from f110_sb3.models.build import build_model
@@ -118,14 +118,21 @@ class ModelZip:
         trained = self.manifest.scenario["environment"]
         period = trained["timestep"] * trained["action_repeat"]
         then = self.agent["action"]["decision_rate"] or 1 / period
-        now = 1 / (environment.period * agent.action.interval(environment))
+        now = agent.action.rate(environment)
         if abs(now / then - 1) > 0.02:
             warn(
                 f"{self.path} was trained at {then:g} decisions a second and now makes {now:g}. "
                 f"To keep its rate, set agents.{name}.action.decision_rate={then:g}"
             )
-        if trained["lidar_fov"] != environment.lidar_fov:
-            warn(f"{self.path} was trained with lidar_fov {trained['lidar_fov']}")
+        for key in ("fov", "offset"):
+            before = dig(self.agent, ("lidar", key))
+            if before is None:
+                before = trained[f"lidar_{key}"]
+            after = getattr(agent.lidar, key)
+            if after is None:
+                after = getattr(environment, f"lidar_{key}")
+            if before != after:
+                warn(f"{self.path} was trained with lidar_{key} {before}")
 
     def scenario_data(self) -> dict[str, Any]:
         """The scenario. A map that has moved or changed is unpacked."""

@@ -69,7 +69,9 @@ class StackedPolicy(Policy):
         width = units + self.frames * len(self.padding)
         return np.zeros((2, max(layers, 1), rows, width), np.float32)
 
-    def act(self, observations: NDArray, memory: NDArray) -> tuple[NDArray, NDArray]:
+    def act(
+        self, observations: NDArray, memory: NDArray, deterministic: bool = True
+    ) -> tuple[NDArray, NDArray]:
         _, layers, _, units = self.on_stacks.new_memory(1).shape
         size = len(self.padding)
         after = memory.copy()
@@ -77,7 +79,7 @@ class StackedPolicy(Policy):
         values[:] = np.hstack([values[:, size:], observations])
         filled[:] = np.hstack([filled[:, size:], np.ones_like(observations)])
         stacks = np.where(filled, values, np.tile(self.padding, self.frames))
-        actions, state = self.on_stacks.act(stacks, memory[:, :layers, :, :units])
+        actions, state = self.on_stacks.act(stacks, memory[:, :layers, :, :units], deterministic)
         after[:, :layers, :, :units] = state
         return actions, after
 

@@ -195,7 +195,7 @@ def _completed(line: Centerline, track: Track, notes: list[str]) -> Centerline:
 
 def _way_back(line: Centerline, track: Track) -> NDArray | None:
     """From the line's end on to its start, if track like its own leads there round an infield."""
-    grid = Grid.over(track.free, track.resolution)
+    grid = Grid.over(_free_of_obstacles_at(line.points[[0, -1]], track), track.resolution)
     points = track.to_image(line.points)
     on_line = tuple(grid.cells(points).T)
     labels, _ = ndimage.label(grid.room >= CLEARANCE)
@@ -219,6 +219,17 @@ def _way_back(line: Centerline, track: Track) -> NDArray | None:
     if not shapely.contains_xy(outline, *track.segments[:, :2].T).any():
         return None
     return np.vstack([line.points[-1], track.to_world(way[1:-1]), line.points[0]])
+
+
+def _free_of_obstacles_at(points: NDArray, track: Track) -> NDArray:
+    """The free pixels, without the small islands near ``points``, which the line runs through."""
+    free = track.free
+    margin = round(_OBSTACLE / 2 / track.resolution)
+    for pixel in (track.to_image(points) / track.resolution).astype(int):
+        left, bottom = np.maximum(pixel - margin, 0)
+        right, top = pixel + margin
+        free[bottom:top, left:right] = ndimage.binary_fill_holes(free[bottom:top, left:right])
+    return free
 
 
 def _bar(region: NDArray, grid: Grid, point: NDArray, heading: NDArray) -> None:
