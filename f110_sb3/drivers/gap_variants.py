@@ -88,7 +88,7 @@ def _seek_gap(
         aim += p.depth_weight * (gaps[i, 0] + place * spacing - aim)
     steer_with(i, p.steering_gain * aim, table, out)
     if p.headway > 0.0:
-        ahead = scans[i, len(angles) // 2]
+        ahead = (scans[i, (len(angles) - 1) // 2] + scans[i, len(angles) // 2]) / 2
         out[i, 1] = min(out[i, 1], max(ahead / p.headway, p.min_speed))
 
 

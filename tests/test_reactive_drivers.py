@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from f110_sb3.drivers.crew import Crew
+from f110_sb3.errors import UserError
+from f110_sb3.scenario.load import load_scenario
+from f110_sb3.task.arena import Arena
+
+VARIANTS = ["ftg_farthest", "ftg_smoothed", "ftg_ranged", "wall_follower"]
+
+
+def alone(driver, params=None, overrides=None, worlds=1):
+    """A crew whose car_1 has the track to itself, reset to the first seeds."""
+    agents = {
+        "car_0": {"algorithm": "absent"},
+        "car_1": {"algorithm": driver, "params": params or {}},
+    }
+    scenario = load_scenario("gaplock", {"agents": agents} | (overrides or {}))
+    crew = Crew(Arena(scenario, worlds, []), {0: None, 1: None})
+    crew.reset(np.arange(worlds), np.arange(worlds))
+    return crew
+
+
+def play(crew, ticks=10_000):
+    for _ in range(ticks):
+        if crew.arena.moving.any():
+            crew.tick()
+    return crew.arena.states[1]
+
+
+def first_command(driver, params, pose, **environment):
+    environment |= {"lidar_noise": 0, "spawn_points": [[20, 0, 0], pose]}
+    return play(alone(driver, params, {"environment": environment}), 1).command[0]
+
+
+@pytest.mark.parametrize("driver", VARIANTS)
+def test_a_variant_laps_the_circuit_alone(driver):
+    overrides = {"environment": {"map": "circuit", "max_steps": 9000}}
+    crew = alone(driver, overrides=overrides, worlds=8)
+    play(crew)
+    assert {crew.arena.outcome(world) for world in range(8)} == {"target_finish"}
+
+
+@pytest.mark.parametrize("driver", VARIANTS)
+def test_a_variant_steers_alike_on_any_number_of_beams(driver):
+    coarse = first_command(driver, {}, [5, 0.4, 0.3], lidar_beams=270)
+    fine = first_command(driver, {}, [5, 0.4, 0.3], lidar_beams=1081)
+    assert fine[0] < -0.05
+    assert coarse == pytest.approx(fine, abs=0.02)
+
+
+def test_the_farthest_point_lies_down_the_corridor_where_the_gaps_middle_does_not():
+    params = {"steering_gain": 1, "horizon": 12, "aim_window": 0.1, "min_range": 1}
+    pose = [5, 0.7, 0.2]
+    assert first_command("ftg_farthest", params, pose)[0] == pytest.approx(-0.25, abs=0.05)
+    assert first_command("ftg_farthest", params | {"depth_weight": 0}, pose)[0] < -0.4
+
+
+def test_a_tie_for_the_farthest_point_goes_right_or_left_as_asked():
+    params = {"steering_gain": 1, "horizon": 4, "aim_window": 0}
+    edge = np.arcsin(1.25 / 4)
+    for tie_break, angle in ((0, -edge), (0.5, 0), (1, edge)):
+        command = first_command("ftg_farthest", params | {"tie_break": tie_break}, [5, 0, 0])
+        assert command[0] == pytest.approx(angle, abs=0.045)
+
+
+def test_smoothing_steadies_the_steering_under_noise():
+    def jitter(smoothing):
+        environment = {
+            "lidar_noise": 0.3,
+            "lidar_beams": 540,
+            "spawn_points": [[9, 0, 0], [5, 0, 0]],
+        }
+        crew = alone("ftg_smoothed", {"smoothing": smoothing}, {"environment": environment}, 50)
+        return play(crew, 1).command[:, 0].std()
+
+    assert jitter(0.2) < jitter(0) / 2
+
+
+def test_speed_is_the_range_ahead_divided_by_the_headway():
+    params = {"headway": 0.5, "min_speed": 0.2}
+    assert first_command("ftg_ranged", params, [5, 0, 0])[1] == 5
+    facing_the_wall = first_command("ftg_ranged", params, [5, 0, np.pi / 2])
+    assert facing_the_wall[1] == pytest.approx(1.25 / 0.5, abs=0.01)
+
+
+@pytest.mark.parametrize(("side", "y"), [("left", 0.65), ("right", -0.65)])
+def test_the_wall_follower_settles_at_its_distance(side, y):
+    state = play(alone("wall_follower", {"side": side, "distance": 0.6}), 150)
+    assert state.y[0] == pytest.approx(y, abs=0.02)
+
+
+def test_the_wall_followers_memory_goes_with_a_fork_and_ends_with_its_episode():
+    crew = alone("wall_follower", {"ki": 0.5, "kd": 0.1}, worlds=3)
+    early = play(crew, 8).command[0].copy()
+    crew.fork(0, np.array([1]))
+    crew.reset(np.array([2]), np.array([0]))
+    state = play(crew, 8)
+    assert (state.car_states[0] == state.car_states[1]).all()
+    assert (state.command[2] == early).all()
+
+
+def test_the_wall_follower_needs_to_see_sideways():
+    with pytest.raises(UserError, match="looks straight sideways"):
+        alone("wall_follower", overrides={"environment.lidar_fov": 2})
