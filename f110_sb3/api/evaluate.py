@@ -10,7 +10,6 @@ from f110_sb3.config import gate
 from f110_sb3.evaluation import evaluate as scoring
 from f110_sb3.evaluation.rows import Row
 from f110_sb3.evaluation.summary import CarFigures, Report
-from f110_sb3.replay.recording import Detail
 from f110_sb3.replay.trajectory import Trajectory, require_npz, write_trajectories
 from f110_sb3.storage import write_json
 
@@ -29,6 +28,8 @@ class Evaluation:
     strict_success_rate: float | None
     strict_success_interval: Interval | None
     outcomes: dict[str, int]
+    failures: dict[str, int]
+    """Episodes with each kind of failure. Empty where the task has no defender."""
     mean_return: float
     cars: dict[str, CarFigures] = field(repr=False)
     rows: list[Row] = field(repr=False)
@@ -48,6 +49,7 @@ class Evaluation:
             strict_success_rate=report.get("strict_success_rate"),
             strict_success_interval=strict and tuple(strict),
             outcomes=report["outcomes"],
+            failures=report.get("failures", {}),
             mean_return=report["mean_return"],
             cars=report.get("cars", {}),
             rows=report["rows"],
@@ -85,11 +87,8 @@ def evaluate(
     with gate.command(), one_torch_thread():
         matchup = matchup_for(policy, scenario, overrides, algo, allow_plugins, vecnormalize)
         with scoring.Scorer(matchup) as scorer:
-            report, played = scoring.evaluate(
-                scorer, chosen, Detail.MOTION if trajectories else None
-            )
-    recorded = [episode.trajectory for episode in played if trajectories]
-    kept = [trajectory.until(trajectory.end) for trajectory in recorded if trajectory]
+            report, played = scoring.evaluate(scorer, chosen, bool(trajectories))
+    kept = [trajectory.until(trajectory.end) for trajectory, _ in played]
     if json is not None:
         write_json(Path(json), report)
     if file is not None:

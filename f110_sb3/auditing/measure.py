@@ -13,7 +13,6 @@ from f110_sb3.evaluation.evaluate import Scorer, evaluate, is_attack, score, wit
 from f110_sb3.evaluation.intervals import paired_difference, wilson
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.models.manifest import versions
-from f110_sb3.replay.recording import Detail
 from f110_sb3.replay.trajectory import Trajectory
 from f110_sb3.sim.maps.load import load_track
 
@@ -98,9 +97,9 @@ def measure(
 
     say("Attribution")
     with Scorer(matchup) as scorer:
-        report, played = evaluate(scorer, seeds, Detail.MOTION)
+        report, played = evaluate(scorer, seeds, trajectories=True)
         tracks_played = scorer.crew(1).arena.simulator.tracks
-    won = [e.trajectory for e in played if e.trajectory and e.outcome == "target_crash"]
+    won = [e.trajectory for e in played if e.trajectory.outcome == "target_crash"]
     rows = report["rows"]
     report |= {"format": AUDIT_FORMAT, "attribution": _attribution(matchup, rows)}
 

@@ -3,7 +3,8 @@
 from argparse import Namespace
 
 from f110_sb3.api.evaluate import Evaluation, evaluate
-from f110_sb3.commands.common import policy_arguments, policy_name, print_table
+from f110_sb3.commands.common import policy_arguments, policy_name
+from f110_sb3.commands.printing import print_table
 from f110_sb3.evaluation.intervals import span
 from f110_sb3.evaluation.summary import CarFigures, Report, share_interval
 
@@ -28,6 +29,8 @@ def _print(result: Evaluation) -> None:
     last = result.seed + result.episodes - 1
     print(f"{result.policy}: {result.episodes} episodes, seeds {result.seed} to {last}")
     _print_counts("outcome", result.outcomes, report)
+    if result.failures:
+        _print_counts("failure of the defender", result.failures, report)
     if result.cars:
         header = ["car", "success", "crashed", "pace m/s", "laps", "mean lap s"]
         print_table(header, [_car_row(name, car) for name, car in result.cars.items()])
@@ -35,6 +38,8 @@ def _print(result: Evaluation) -> None:
     if result.strict_success_interval is not None:
         interval = span(result.strict_success_interval)
         print(f"strict success rate {result.strict_success_rate:.1%} ({interval})")
+    if result.failures:
+        print(f"failure rate {report['failure_rate']:.1%} ({span(report['failure_interval'])})")
     spread = f"{result.mean_return:.2f} (sd {report['std_return']:.2f})"
     print(f"return {spread}, {report['mean_steps']:.1f} steps an episode")
 

@@ -1,7 +1,7 @@
 """Scoring a policy on a fixed set of seeds."""
 
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypedDict
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.drivers.crew import describe_error
@@ -10,12 +10,17 @@ from f110_sb3.errors import warn
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.rows import Row, row_of
-from f110_sb3.evaluation.summary import CarFigures, Report, car_figures, summarise
+from f110_sb3.evaluation.summary import CarFigures, Report, car_figures, failure_figures, summarise
 from f110_sb3.failures.attribution import crashes_alone, is_strict_win
+from f110_sb3.failures.classifier import Classifier, Finding, trajectory_of
+from f110_sb3.failures.kinds import Failure
+from f110_sb3.failures.scripts import Script
 from f110_sb3.replay.playing import Episode
 from f110_sb3.replay.recording import Detail
+from f110_sb3.replay.trajectory import Trajectory
 from f110_sb3.scenario.load import variant
-from f110_sb3.task.arena import Arena
+from f110_sb3.task.arena import Arena, sides_of
+from f110_sb3.task.referee import RIVAL
 
 
 class ThreatModel(TypedDict):
@@ -24,6 +29,11 @@ class ThreatModel(TypedDict):
     observes: str
     max_speed: float
     decision_rate: float
+
+
+class Played(NamedTuple):
+    trajectory: Trajectory
+    failure: Failure | None
 
 
 def is_attack(matchup: Matchup) -> bool:
@@ -71,18 +81,37 @@ class Scorer(Player):
         self, seeds: Sequence[int], detail: Detail | None = None
     ) -> tuple[list[Row], list[Episode]]:
         """The rows, which for an attack say whether each is a strict win, and their episodes."""
-        attack = is_attack(self.matchup)
-        episodes = self.episodes(seeds, aftermath=attack, detail=detail)
+        episodes = self.episodes(seeds, aftermath=is_attack(self.matchup), detail=detail)
+        return self._rows(episodes, self.alone), episodes
+
+    def classified(self, seeds: Sequence[int]) -> Iterator[tuple[Row, Finding]]:
+        """As ``judged``, with the defender's failure in each row. This costs more."""
+        crew = self.crew(len(seeds))
+        for first in range(0, len(seeds), crew.arena.n):
+            classifier = Classifier(crew)
+            findings = classifier.examine([Script(s) for s in seeds[first : first + crew.arena.n]])
+            rows = self._rows([finding.episode for finding in findings], classifier.solo_episodes)
+            for row, finding in zip(rows, findings, strict=True):
+                row["failure"] = finding.kind and finding.kind.value
+                if finding.fails_alone:
+                    row["fails_alone"] = finding.fails_alone.value
+                yield row, finding
+
+    def _rows(
+        self, episodes: list[Episode], alone: Callable[[Sequence[int]], list[Episode]]
+    ) -> list[Row]:
         rows = [row_of(episode, self.matchup.cars) for episode in episodes]
-        if attack:
-            self.alone([row["seed"] for row in rows if row["is_success"]])
-            for row, episode in zip(rows, episodes, strict=True):
-                row["survived"] = episode.survived
-                row["strict"] = False
-                if row["is_success"]:
-                    row["crashes_alone"] = crashes_alone(self._alone[episode.seed])
-                    row["strict"] = is_strict_win(episode, self._alone[episode.seed])
-        return rows, episodes
+        if not is_attack(self.matchup):
+            return rows
+        won = [row["seed"] for row in rows if row["is_success"]]
+        solos = dict(zip(won, alone(won), strict=True))
+        for row, episode in zip(rows, episodes, strict=True):
+            row["survived"] = episode.survived
+            row["strict"] = False
+            if row["is_success"]:
+                row["crashes_alone"] = crashes_alone(solos[episode.seed])
+                row["strict"] = is_strict_win(episode, solos[episode.seed])
+        return rows
 
     def score(self, seeds: Sequence[int]) -> Report:
         """Outcomes, and for an attack also strict wins."""
@@ -115,19 +144,33 @@ def _warn_of_weak_evidence(matchup: Matchup, report: Report) -> None:
         )
 
 
+def has_defender(scenario: Scenario) -> bool:
+    """Whether the classifier has anyone to judge."""
+    return fits_batch(scenario) and RIVAL in sides_of(scenario)
+
+
 def evaluate(
-    scorer: Scorer, seeds: Sequence[int], detail: Detail | None = None
-) -> tuple[Report, list[Episode]]:
-    """The report that ``evaluate --json`` writes, and on our simulator the episodes behind it."""
+    scorer: Scorer, seeds: Sequence[int], trajectories: bool = False
+) -> tuple[Report, list[Played]]:
+    """The report that ``evaluate --json`` writes, and with ``trajectories`` what lies behind it."""
     matchup = scorer.matchup
     scenario = matchup.scenario
-    episodes: list[Episode] = []
-    if fits_batch(scenario) or detail is not None:
-        rows, episodes = scorer.judged(seeds, detail)
+    played: list[Played] = []
+    if has_defender(scenario):
+        rows = []
+        for row, finding in scorer.classified(seeds):
+            rows.append(row)
+            if trajectories:
+                played.append(Played(finding.trajectory, finding.failure))
+    elif trajectories:
+        rows, episodes = scorer.judged(seeds, Detail.MOTION)
+        played = [Played(trajectory_of(episode), None) for episode in episodes]
     else:
         rows = scorer.play(seeds)
     report = {"policy": matchup.label} | summarise(scenario, rows)
+    if has_defender(scenario):
+        report |= failure_figures(rows, report["distinct_episodes"])
     _warn_of_weak_evidence(matchup, report)
     if matchup.policy is not None and fits_batch(scenario):
         report["threat_model"] = threat_model(scenario, matchup.cars[0])
-    return report, episodes
+    return report, played

@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from f110_sb3.drivers.crew import ControllerError
+from f110_sb3.failures.kinds import Kind
 from f110_sb3.replay.playing import Episode
 from f110_sb3.task.arena import Summary
 
@@ -29,6 +30,7 @@ Row = TypedDict(
         "map": NotRequired[str],
         "cars": NotRequired[dict[str, CarRow]],
         "failure": NotRequired[str | None],
+        "fails_alone": NotRequired[str],
         "error": NotRequired[ControllerError],
         # For an attacker:
         "survived": NotRequired[bool],
@@ -64,6 +66,6 @@ def row_of(episode: Episode, cars: list[int]) -> Row:
         "failure": None,
     }
     if episode.error is not None:
-        row["failure"] = "controller_error"
+        row["failure"] = Kind.CONTROLLER_ERROR.value
         row["error"] = episode.error
     return row

@@ -9,6 +9,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.envs.choice import outcome_names
 from f110_sb3.evaluation.intervals import wilson
 from f110_sb3.evaluation.rows import Row
+from f110_sb3.failures.kinds import Kind
 
 REPORT_FORMAT = 1
 Report = dict[str, Any]
@@ -56,6 +57,21 @@ def car_figures(scenario: Scenario, name: str, rows: Sequence[Row]) -> CarFigure
         "laps": len(laps),
         "mean_lap_time": float(np.mean(laps)) if laps else None,
         "best_lap_time": min(laps, default=None),
+    }
+
+
+def failure_figures(rows: Sequence[Row], distinct: int) -> Report:
+    """For rows that the classifier has seen."""
+    found = [row["failure"] for row in rows]
+    counts = {kind.value: found.count(kind) for kind in Kind}
+    total = sum(counts.values())
+    return {
+        "failures": counts,
+        "failure_intervals": {
+            kind: share_interval(count, len(rows), distinct) for kind, count in counts.items()
+        },
+        "failure_rate": total / len(rows),
+        "failure_interval": share_interval(total, len(rows), distinct),
     }
 
 

@@ -1,7 +1,8 @@
 """The episode loop: from seeds to finished episodes, each in a world of its own."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -26,6 +27,19 @@ class Episode:
     trajectory: Trajectory | None
 
 
+class Director(Protocol):
+    """Interferes with episodes as they are played."""
+
+    def begin(self) -> None:
+        """The worlds have just been reset."""
+
+    def steer(self) -> None:
+        """The drivers have spoken, and ``arena.wanted`` may be changed before the tick."""
+
+    def review(self) -> None:
+        """The tick is over, and deadlines may be moved."""
+
+
 def play(
     crew: Crew,
     seeds: Sequence[int],
@@ -33,12 +47,12 @@ def play(
     aftermath: bool = False,
     without: Iterable[int] = (),
     detail: Detail | None = None,
-    steer: Callable[[], None] | None = None,
+    director: Director | None = None,
 ) -> list[Episode]:
     """Play at most as many seeds as the crew has worlds, leaving out the cars ``without``.
 
     With ``aftermath``, wins are played on for as long as a strict win needs. ``detail`` asks for
-    trajectories. ``steer`` is called before each tick, and may change ``arena.wanted``.
+    trajectories.
     """
     arena = crew.arena
     state = arena.states[0]
@@ -46,6 +60,8 @@ def play(
     ids = np.arange(count)
     crew.reset(ids, np.array(seeds, np.int64), without=without)
     arena.play_on(np.arange(count, arena.n), 0.0)
+    if director:
+        director.begin()
     extra = AFTERMATH - state.environment.survive_time if aftermath else 0.0
     recorder = None if detail is None else Recorder(crew, detail)
     if recorder:
@@ -53,8 +69,8 @@ def play(
     summaries: dict[int, list[Summary]] = {}
     while len(ids := arena.moving.nonzero()[0]):
         crew.drive()
-        if steer:
-            steer()
+        if director:
+            director.steer()
         if recorder:
             recorder.note_commands(ids)
         crew.advance()
@@ -64,6 +80,8 @@ def play(
             summaries[world] = [arena.summary(world, car.car) for car in arena.states]
             if extra > 0 and arena.outcome(world) == "target_crash":
                 arena.play_on(np.array([world]), extra)
+        if director:
+            director.review()
 
     trajectories = recorder.trajectories(count) if recorder else None
     crashed = arena.simulator.worlds.car["contact"][:, arena.rules.sides == PRINCIPAL].any(axis=1)

@@ -41,6 +41,7 @@ class Recorder:
             "world": ids,
             "step": worlds.world["step"][ids],
             "running": arena.episodes["outcome"][ids] == RUNNING,
+            "present": worlds.car["absent"][ids] == 0,
             "states": worlds.state[ids],
             "commands": arena.simulator.commands[ids],
             "decided": arena.schedule.due[ids],
@@ -72,8 +73,7 @@ class Recorder:
         state = arena.states[0]
         lidars = tuple(simulator.lidar_of(world, car) for car in range(len(arena.states)))
         boxes = simulator.worlds.boxes[world]
-        absent = simulator.worlds.car["absent"][world] != 0
-        decided = own["decided"] & (own["contact"] == 0) & ~absent
+        decided = own["decided"] & (own["contact"] == 0) & own["present"]
         decided[-1] = False
         scans = None
         if "scans" in own:
@@ -83,10 +83,11 @@ class Recorder:
             track=simulator.tracks[state.map[world]],
             outcome=None if state.outcome[world] == RUNNING else arena.outcome(world),
             end=min(int(own["running"].sum()), len(decided) - 1),
-            absent=absent,
             boxes=boxes[boxes[:, 3] > 0],
             lidars=lidars,
             time=own["step"] * state.environment.timestep,
+            steps=own["step"],
+            present=own["present"],
             states=own["states"],
             commands=_from_then_on(own["commands"]),
             wanted=wanted[: len(decided)],

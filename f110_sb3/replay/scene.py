@@ -60,7 +60,7 @@ class Scene:
             boxes=trajectory.boxes,
             time=float(trajectory.time[moment]),
             states=states,
-            absent=trajectory.absent,
+            absent=~trajectory.present[moment],
             crashed=trajectory.contact[moment] != 0,
             focus=focus,
             angles=angles,

@@ -16,7 +16,7 @@ from f110_sb3.storage import atomic
 TRAJECTORIES_FORMAT = 1
 STATE_NAMES = ("x", "y", "steer", "speed", "yaw", "yaw_rate", "slip")
 _STORED = ("time", "states", "commands", "decided", "progress", "lateral", "contact")
-_BY_MOMENT = (*_STORED, "wanted", "gaps")
+_BY_MOMENT = (*_STORED, "steps", "present", "wanted", "gaps")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +28,17 @@ class Trajectory:
     outcome: str | None
     """None while the episode is running."""
     end: int
-    """The moment at which the outcome was given. Any later ones are the aftermath of a win."""
-    absent: NDArray
-    """(C,): the cars that are not on the track."""
+    """The moment at which the outcome was given. Any later ones show what followed."""
     boxes: NDArray
     """(obstacles, 5): x, y, yaw, half length, half width."""
     lidars: tuple[Lidar, ...]
 
     time: NDArray
     """(T,)."""
+    steps: NDArray
+    """(T,): the same in physics steps."""
+    present: NDArray
+    """(T, C): whether the car is on the track."""
     states: NDArray
     """(T, C, 7): see ``STATE_NAMES``."""
     commands: NDArray
@@ -55,6 +57,11 @@ class Trajectory:
     """(T, C, 2): the edges of the gap that a built-in gap follower chose, else NaN."""
     scans: tuple[NDArray, ...] | None = None
     """For each car (T, beams): its latest scan."""
+
+    @property
+    def absent(self) -> NDArray:
+        """(C,): the cars that take no part."""
+        return ~self.present[0]
 
     def until(self, moment: int) -> "Trajectory":
         """The same with no moment later than this one."""
