@@ -1,46 +1,117 @@
 """Train every algorithm with its shipped settings, and rewrite the tables and curves in the docs.
 
-Finished runs are kept, so the command continues after an interruption.
+A run ends at its first perfect evaluation, or at its budget. Finished runs are kept, so the command
+continues after an interruption.
 """
 
 import argparse
-import re
+import statistics
+import time
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
-from f110_sb3.evaluation.compare import compare
+from pages import DOCS, publish
+
+from f110_sb3.config.schema import Scenario
+from f110_sb3.evaluation import figures
+from f110_sb3.evaluation.evaluate import score
+from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.seeds import UNSEEN
-from f110_sb3.training import grid
+from f110_sb3.training import grid, run_folder
 from f110_sb3.training.launcher import Launcher
+from f110_sb3.training.objectives import TARGET
+from f110_sb3.training.result import Evaluations
+from f110_sb3.training.train import train_or_continue
 
-DOCS = Path(__file__).parent.parent / "docs"
 SEEDS = [1, 2, 3]
-"""Not 0, on which the settings were chosen."""
-MAIN = ["ppo", "td3", "sac", "recurrent_ppo", "dqn", "qrdqn", "rainbow"]
-ABLATIONS = [f"ablation/{name}" for name in ("full_rewards", "no_forcing", "simple_rewards")]
+"""None of these played a part in choosing the settings."""
+EPISODES = range(UNSEEN, UNSEEN + 500)
+MAIN = ["ppo", "td3", "sac", "dqn", "qrdqn", "rainbow", "recurrent_ppo"]
+REWARDS = ["full_rewards", "no_forcing", "simple_rewards"]
+
+
+class Entry(NamedTuple):
+    """One row of a table."""
+
+    scenario: str
+    algorithm: str
+    seeds: list[int]
+
+
 TABLES = {
-    "algorithms": (["gaplock"], MAIN, SEEDS),
-    "others": (["gaplock"], ["a2c", "ddpg", "tqc"], SEEDS[:1]),
-    "ablations": (ABLATIONS, ["ppo"], SEEDS[:1]),
+    "algorithms": {name: Entry("gaplock", name, SEEDS) for name in MAIN},
+    "others": {name: Entry("gaplock", name, SEEDS[:1]) for name in ("a2c", "ddpg", "tqc")},
+    "ablations": {name: Entry(f"ablation/{name}", "ppo", SEEDS[:1]) for name in REWARDS},
 }
+
+
+class Result(NamedTuple):
+    strict_wins: float
+    curve: Evaluations
+    cpu_seconds: float
+
+
+def train_and_score(scenario: Scenario, folder: Path) -> Result:
+    began = time.process_time()
+    run = train_or_continue(scenario, folder)
+    used = time.process_time() - began
+    used = run_folder.read_record(folder).get("cpu_seconds", used)
+    run_folder.update_record(folder, cpu_seconds=used)
+    report = score(open_matchup(str(folder)), EPISODES)
+    return Result(report["strict_success_rate"], run.strict_evaluations, used)
+
+
+def _steps_to_target(curve: Evaluations) -> str:
+    return next((f"{steps / 1000:.0f}" for steps, rate in curve if rate >= TARGET), "never")
+
+
+def row(label: str, results: list[Result]) -> dict[str, str]:
+    rates = [result.strict_wins for result in results]
+    return {
+        "Trained with": label,
+        "Strict wins, by seed": ", ".join(f"{rate:.1%}" for rate in rates),
+        "Median": f"{statistics.median(rates):.1%}",
+        "Thousands of steps to 95%": ", ".join(_steps_to_target(one.curve) for one in results),
+        "CPU seconds of the run": ", ".join(f"{one.cpu_seconds:.0f}" for one in results),
+    }
+
+
+def plot(results: dict[str, list[Result]], path: Path) -> None:
+    """A panel for each row, and a line for each seed."""
+    columns = min(len(results), 4)
+    figure, panels = figures.panels(-(-len(results) // columns), columns, 3.2, 2.6)
+    for axes, (label, runs) in zip(panels, results.items(), strict=False):
+        for run in runs:
+            axes.plot([steps / 1000 for steps, _ in run.curve], [rate for _, rate in run.curve])
+        axes.set(title=label, xlabel="thousands of steps", ylabel="strict wins", ylim=(-0.03, 1.03))
+    for unused in panels[len(results) :]:
+        unused.axis("off")
+    figures.save(figure, path)
+
+
+def measure(entry: Entry, out: Path, launcher: Launcher) -> list[Result]:
+    stop = {"training.stop_at_success": 1.0}
+    runs = grid.plan([entry.scenario], [entry.algorithm], entry.seeds, stop, out)
+    jobs = [(scenario, folder) for folder, scenario in runs.items()]
+    return [result for _, result in sorted(launcher.run(train_and_score, jobs))]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     options = parser.parse_args()
-    for name, (scenarios, algorithms, seeds) in TABLES.items():
-        runs = grid.plan(scenarios, algorithms, seeds, {}, options.out)
-        with closing(Launcher(options.workers)) as launcher:
-            for index, record in launcher.run(grid.train_one, [(s, f) for f, s in runs.items()]):
-                print(list(runs)[index].name, record["status"], record.get("error", ""), flush=True)
-        report = options.out / f"report_{name}"
-        table = compare(list(runs), range(UNSEEN, UNSEEN + 500), report).split("\n\n")[1]
-        (DOCS / "images" / f"{name}.png").write_bytes((report / "curves.png").read_bytes())
-        page, start, end = DOCS / "results.md", f"<!-- {name} -->", "<!-- end -->"
-        before, after = re.split(f"(?s){start}.*?{end}", page.read_text(encoding="utf-8"))
-        page.write_text(f"{before}{start}\n{table.strip()}\n{end}{after}", encoding="utf-8")
+    with closing(Launcher(options.workers)) as launcher:
+        for name in options.tables:
+            results = {}
+            for label, entry in TABLES[name].items():
+                results[label] = measure(entry, options.out, launcher)
+                print(*row(label, results[label]).values(), sep=" | ", flush=True)
+            rows = [row(label, found) for label, found in results.items()]
+            publish("learning.md", name, rows)
+            plot(results, DOCS / "images" / f"{name}.png")
 
 
 if __name__ == "__main__":

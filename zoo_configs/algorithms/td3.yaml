@@ -1,18 +1,18 @@
 implementation: stable_baselines3:TD3
 actions: continuous
-timesteps: 300_000
-training: {n_envs: 32, eval_every: 25_000}
+timesteps: 200_000
+training: {n_envs: 64, eval_every: 10_000}
 params:
-  learning_rate: 1e-3
+  learning_rate: 1.4e-3
   buffer_size: 300_000
-  learning_starts: 10_000
+  learning_starts: 2_000
   batch_size: 256
-  updates_per_transition: 0.0625
+  updates_per_transition: 0.03125
   n_steps: 3
-  gamma: 0.97
-  tau: 0.02
+  gamma: 0.95
+  tau: 0.2
   noise_type: ornstein-uhlenbeck
-  noise_std: 0.3
+  noise_std: 0.38
   policy_kwargs:
     net_arch: [64, 64]
     optimizer_kwargs: {fused: true}

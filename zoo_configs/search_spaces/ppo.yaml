@@ -1,9 +1,9 @@
 trials: 24
 timesteps: 300_000
 parameters:
-  tuned.params.learning_rate: {low: 4e-4, high: 4e-3, log: true, falling: true}
+  tuned.params.learning_rate: {low: 1e-3, high: 6e-3, log: true, falling: true}
   tuned.params.n_steps: {choices: [16, 32]}
-  tuned.params.n_epochs: {choices: [5, 10]}
+  tuned.params.n_epochs: {choices: [3, 4, 6]}
   tuned.params.gae_lambda: {low: 0.8, high: 0.98}
   tuned.params.policy_kwargs.log_std_init: {low: -1.2, high: -0.3}
   tuned.params.hidden_dims: {choices: [[64, 64], [128, 128]]}
