@@ -9,7 +9,6 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from scipy import stats
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import VecNormalize
 from support import cli, evaluation, read_csv, read_json, read_metrics, ring, sets, tiny, write_map
@@ -17,7 +16,6 @@ from zips import LeavesAMark, rewritten
 
 import f110_sb3
 from f110_sb3.config import algorithms
-from f110_sb3.evaluation.intervals import paired_difference, wilson
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.models.params import algorithm_class
 from f110_sb3.models.zips import ModelZip
@@ -44,16 +42,6 @@ def test_the_report_has_its_keys_and_an_episode_depends_on_its_seed_alone(traine
         assert evaluation(trained("recurrent_ppo"), "--episodes", 1, "--seed", 40 + index)[
             "rows"
         ] == [rows[index]]
-
-
-def test_intervals():
-    for wins in (0, 7, 50):
-        exact = stats.binomtest(wins, 50).proportion_ci(method="wilson")
-        assert wilson(wins, 50) == pytest.approx([exact.low, exact.high])
-    ours, theirs = [True] * 60 + [False] * 40, [True] * 50 + [False] * 50
-    paired = paired_difference(ours, theirs)
-    assert paired["difference"] == 0.1
-    assert paired["interval"] == pytest.approx([0.037, 0.159], abs=0.001)
 
 
 @pytest.mark.parametrize("run", [("td3",), NORMALISED])

@@ -145,4 +145,4 @@ def test_success_in_training_is_the_last_steps_and_not_the_next_resets():
     }
     write("mine.yaml", "experiment: {timesteps: 8}")
     assert cli("train", "--scenario=mine.yaml", "--out=run", *sets(settings)) == 0
-    assert {row["is_success"].lower() for row in read_csv("run/episodes.csv")} <= {"true", "1"}
+    assert {row["success"] for row in read_csv("run/episodes.csv")} == {"1"}

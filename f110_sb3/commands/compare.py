@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from f110_sb3.commands.common import seeds_of
-from f110_sb3.evaluation.compare import compare
+from f110_sb3.evaluation.compare.report import compare
 
 
 def run(options: Namespace) -> None:

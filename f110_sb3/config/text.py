@@ -1,19 +1,14 @@
-"""Reading a user's text file, however their editor saved it."""
+"""Reading a user's text file, however their editor saved it, and writing their text out again."""
 
-import codecs
 import re
 from pathlib import Path
 
+import charset_normalizer
+
 from f110_sb3.errors import UserError
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -27,35 +22,14 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise UserError(f"{path}: cannot be read: {error.strerror}") from error
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
-
-
 def read_text(path: Path, limit: int) -> str:
     """The file's text, with ``\\n`` line ends and ordinary spaces."""
-    data = read_bytes(path, limit)
-    encoding = _encoding(data)
-    if encoding == "utf-8":
-        # A comment in a legacy code page, such as a degree sign, cannot change a value.
-        data = re.sub(rb"(?m)(^|[ \t])#[^\r\n]*", _repair_comment, data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(
-            f"{path}:{line}: this is not {encoding.upper()} text. Save the file as UTF-8."
-        ) from error
-    if "\0" in text:
-        raise UserError(f"{path}: this is a binary file, not text")
-    return re.sub(r"\r+\n|\r", "\n", text.rstrip("\x1a")).replace("\u00a0", " ")
+    match = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
+    if match is None or "\0" in str(match):
+        raise UserError(f"{path}: this is not a text file. Save it as UTF-8.")
+    return re.sub(r"\r+\n|\r", "\n", str(match).rstrip("\x1a")).replace("\u00a0", " ")
 
 
-def _repair_comment(match: re.Match[bytes]) -> bytes:
-    comment = match.group()
-    quoted = b'"' in comment or b"'" in comment  # the '#' may be inside a quoted value
-    return comment if quoted and match.group(1) else comment.decode(errors="replace").encode()
+def spreadsheet_text(text: str) -> str:
+    """``text`` as a field of a CSV file that no spreadsheet takes for a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

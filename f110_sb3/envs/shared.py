@@ -106,6 +106,11 @@ class _Scored(BaseParallelWrapper):
         return observations, rewards, terminated, truncated, infos
 
 
+def _with_tuples(arguments: dict[str, Any]) -> dict[str, Any]:
+    """SuperSuit takes ranges and shapes as tuples, which YAML does not have."""
+    return {k: tuple(value) if isinstance(value, list) else value for k, value in arguments.items()}
+
+
 def learners_env(
     scenario: Scenario, render_mode: str | None = None, training: bool = False
 ) -> ParallelEnv:
@@ -125,7 +130,7 @@ def learners_env(
             if name in _REFUSED:
                 raise UserError(f"training.wrappers: {name} cannot be used: {_REFUSED[name]}")
             with blame(f"training.wrappers: {name}"):
-                env = getattr(supersuit, name)(env, **(arguments or {}))
+                env = getattr(supersuit, name)(env, **_with_tuples(arguments or {}))
     if scenario.training.wrappers:
         env = _Seeded(env)
     if training and scenario.training.central_critic:

@@ -1,7 +1,6 @@
 """From checked `params` to a stock SB3 model."""
 
 import copy
-import functools
 import inspect
 from typing import Any
 
@@ -11,17 +10,16 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.utils import FloatSchedule, LinearSchedule, update_learning_rate
+from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from f110_sb3.config.lookup import blame
 from f110_sb3.errors import UserError
 from f110_sb3.models.central_critic import CentralCriticPolicy
 from f110_sb3.models.footprint import check_memory
+from f110_sb3.models.internals import give_own_rates
 from f110_sb3.models.params import Normalize, algorithm_class, heads, named_class, policy_name
 
-PATCHED = ("_update_learning_rate", "_update_current_progress_remaining")
-"""Methods that may be replaced on one model. They are left out of its zip."""
 _OWN_RATES = {"lr_actor": "actor", "lr_critic": "critic", "lr_alpha": "ent_coef_optimizer"}
 _NOISE_TIME_STEP = 1.0
 _NOISE_PULL = 0.15
@@ -90,14 +88,9 @@ def _check_device(name: str) -> None:
         raise UserError(f"params.device: cannot use '{name}' ({error}). Use cpu.") from error
 
 
-def _apply_rates(model: Any, rates: dict[str, Any], optimizers: Any) -> None:
-    """SB3 sets every optimiser to the one learning rate before each update. Follow it up."""
-    type(model)._update_learning_rate(model, optimizers)
-    for name, rate in rates.items():
-        owner = getattr(model, _OWN_RATES[name])
-        value = rate(model._current_progress_remaining)
-        update_learning_rate(getattr(owner, "optimizer", owner), value)
-        model.logger.record(f"train/{name}", value)
+def _optimizer(model: BaseAlgorithm, rate: str) -> Any:
+    owner = getattr(model, _OWN_RATES[rate])
+    return getattr(owner, "optimizer", owner)
 
 
 def normalized(env: VecEnv, params: dict[str, Any]) -> VecEnv:
@@ -140,9 +133,5 @@ def build_model(
     _check_device(arguments.setdefault("device", "cpu"))
     with blame(f"building {algorithm} from its params"):
         model = cls(policy, env, seed=seed, **_with_objects(arguments))
-    for name, rate in rates.items():
-        owner = getattr(model, _OWN_RATES[name])
-        update_learning_rate(getattr(owner, "optimizer", owner), rate(1.0))
-    if rates:
-        vars(model)["_update_learning_rate"] = functools.partial(_apply_rates, model, rates)
+    give_own_rates(model, {name: (_optimizer(model, name), rate) for name, rate in rates.items()})
     return model

@@ -13,13 +13,14 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from f110_sb3.config import paths
 from f110_sb3.config.schema import Scenario
-from f110_sb3.models.build import PATCHED
+from f110_sb3.formats.versions import ZIP
+from f110_sb3.models.internals import PATCHED
 from f110_sb3.models.policy import normalization_of
 from f110_sb3.scenario.load import learners, map_names
+from f110_sb3.scenario.stored import origin_of
 from f110_sb3.sim.maps.load import load_track, map_files
 from f110_sb3.storage import atomic
 
-ZIP_FORMAT = 1
 ATTRIBUTE = "f110_sb3"
 """The manifest is this attribute of the model, so it survives a stock load and save."""
 _PACKAGES = ("f110-sb3", "stable-baselines3", "sb3-contrib", "torch", "gymnasium", "numpy", "numba")
@@ -42,7 +43,7 @@ class PackedMap(BaseModel):
 
 
 class Manifest(BaseModel):
-    format: int = ZIP_FORMAT
+    format: int = ZIP.version
     algorithm: str
     agent: str
     scenario: dict[str, Any]
@@ -53,6 +54,8 @@ class Manifest(BaseModel):
     selection: Selection | None = None
     maps: dict[str, PackedMap] = {}
     versions: dict[str, str] = {}
+    origin: dict[str, Any] | None = None
+    """Where the zip and the user's files were, so that they are found after a move."""
 
 
 @functools.cache
@@ -69,12 +72,15 @@ class ZipWriter:
     """Saves one run's models, each with its manifest and the user's map files."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self._scenario, self._agent = scenario.resolved(), f"car_{learners(scenario)[0]}"
+        self._scenario = scenario.resolved()
+        self._agent = f"car_{learners(scenario)[0]}"
+        self._origin = origin_of(scenario)
         self._maps: dict[str, PackedMap] = {}
         self._files: dict[str, bytes] = {}
         options = scenario.environment.map_options
         for name in map_names(scenario) if scenario.environment.id is None else ():
-            digest, members = load_track(name, options).digest, {}
+            digest = load_track(name, options).digest
+            members = {}
             if not name.startswith(paths.ZOO_PREFIX):
                 for kind, file in map_files(paths.require(name, "map"), options).items():
                     members[kind] = f"maps/{digest[:16]}/{file.name}"
@@ -104,6 +110,7 @@ class ZipWriter:
             selection=selection,
             maps=self._maps,
             versions=versions(),
+            origin=self._origin.at(path.parent),
         )
         setattr(model, ATTRIBUTE, manifest.model_dump(mode="json"))
         with atomic(path) as scratch:
