@@ -27,6 +27,7 @@ from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.schema.vehicle import Vehicle
+from f110_sb3.config.trees import dig
 from f110_sb3.envs.batch import with_state
 from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.models.archive import read_member, read_tensors, reading
