@@ -47,7 +47,7 @@ class Measure(StrEnum):
     TIME = "time"
     """The CPU seconds until an evaluation of `WINS` reaches the target."""
     SUCCESS = "success"
-    """The best evaluation, strict or not. Studies of format 1 began this way, and so continue."""
+    """The best evaluation, strict or not. Studies that name no objective began this way."""
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,19 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import RetryHeartbeatStaleTrialCallback
 from optuna.trial import FrozenTrial, TrialState
 
-from f110_sb3.config.layers import flatten
+from f110_sb3.config.origin import Whereabouts
+from f110_sb3.config.trees import flatten
 from f110_sb3.errors import UserError, warn
-from f110_sb3.storage import check_format
+from f110_sb3.formats.versions import STUDY
 from f110_sb3.training import database
 from f110_sb3.training.launcher import Launcher
 from f110_sb3.training.objectives import LearnerObjective, Measure, Objective, Overrides
 from f110_sb3.training.search_space import SearchSpace
 
-STUDY_FORMAT = 1
+HOW_TO_GO_ON = (
+    "Its trials would not be comparable, so choose another --out, or another experiment.name with "
+    "--storage. To continue it as it was, give its folder's scenario.yaml as --scenario."
+)
 _STARTUP_TRIALS = 6
 
 
@@ -47,10 +51,11 @@ class Study:
         space = {"space": self.space.model_dump(mode="json")["parameters"]}
         return flatten(space | self.objective.question | self.objective.scenario.resolved())
 
-    def create(self) -> "Study":
+    def create(self, folder: Whereabouts | None = None) -> "Study":
         """Create or join the study. Only the parent does: processes that race to, crash.
 
-        Returns the study to go on with.
+        ``folder`` is given if the scenario has been checked against that of the study's own
+        folder, which may have moved. Returns the study to go on with.
         """
         study = optuna.create_study(
             storage=database.connect(self.url),
@@ -59,12 +64,15 @@ class Study:
             load_if_exists=True,
         )
         if "f110_sb3" not in study.user_attrs:
-            study.set_user_attr("f110_sb3", {"format": STUDY_FORMAT, "question": self.question})
-        stored = study.user_attrs["f110_sb3"]
-        check_format(stored.get("format"), STUDY_FORMAT, f"study '{self.name}'")
-        before = stored["question"]
+            study.set_user_attr("f110_sb3", STUDY.stamped({"question": self.question}))
+        before = STUDY.upgrade(study.user_attrs["f110_sb3"], f"study '{self.name}'")["question"]
         if isinstance(self.objective, LearnerObjective):
             before = {"objective": Measure.SUCCESS.value} | before
+        if folder is not None:
+            own = ("space.", *self.objective.question)
+            before = {key: value for key, value in before.items() if key.startswith(own)}
+            if before["attacker"] is not None:
+                before["attacker"] = folder.find_file(before["attacker"])
         joined = self._scored_as(before)
         joined._require_same(before)
         return joined
@@ -86,9 +94,7 @@ class Study:
             if before.get(key) != now.get(key):
                 raise UserError(
                     f"study '{self.name}' began with {key} {before.get(key)}, not {now.get(key)}. "
-                    "Its trials would not be comparable, so choose another --out, or another "
-                    "experiment.name with --storage. To continue it as it was, give its folder's "
-                    "scenario.yaml and space.yaml as --scenario and --space."
+                    f"{HOW_TO_GO_ON}"
                 )
 
     def open(self, job: int = 0) -> optuna.Study:

@@ -32,12 +32,6 @@ def check_space(study: Study) -> None:
                 raise UserError(f"the search space's {key}: {error}") from error
 
 
-def write_question(study: Study, folder: Path) -> None:
-    """With these two files a study can be continued, whatever the shipped settings become."""
-    write_text(folder / "scenario.yaml", dump_yaml(study.objective.scenario.resolved()))
-    write_text(folder / "space.yaml", dump_yaml(study.space.model_dump(exclude_defaults=True)))
-
-
 def _confirm(objective: Objective, overrides: Overrides, seed: int) -> Score:
     try:
         return objective.confirm(overrides, seed)
