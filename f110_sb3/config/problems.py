@@ -12,8 +12,20 @@ from f110_sb3.errors import UserError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_CONVERT = "`f110-sb3 convert FILE --out NEW.yaml` translates such a file."
+_MARL_KEYS = """
+    evaluation spawn_configs spawn_curriculum spawn_policy map_bundles visualization
+    action_constraints action_stack action_noise_sigma per her step_reward job_type
+"""
+_MARL_FTG_KEYS = """
+    max_distance window_size max_steer steer_smooth gap_min_range target_mode wall_avoid_kick
+    use_disparity_extender disparity_threshold no_cutback_enabled
+"""
+_OTHER_FTG = f"F110_MARL's ftg is a different controller from ours. {_CONVERT}"
 _HINTS = {
-    "bubble_radius": "F110_MARL counts it in beams; 'safety_radius' is the same idea in metres."
+    **dict.fromkeys(_MARL_KEYS.split(), f"It is F110_MARL's. {_CONVERT}"),
+    **dict.fromkeys(_MARL_FTG_KEYS.split(), _OTHER_FTG),
+    "bubble_radius": f"It counts in beams, where our 'safety_radius' is in metres: {_OTHER_FTG}",
 }
 
 
@@ -50,13 +62,16 @@ class Problems:
         return None
 
     def _describe(self, model: type[BaseModel], data: Any, detail: Any, prefix: Key) -> None:
-        kind, given = detail["type"], detail["input"]
+        kind = detail["type"]
+        given = detail["input"]
         inner = _data_path(data, detail["loc"], keep_last=kind == "missing")
         key = (*prefix, *inner)
         if kind == "extra_forbidden":
             self.unknown(key, _field_names(model, inner[:-1]))
         elif kind == "missing":
             self.add(key, "a value is required here")
+        elif key == ("curriculum",) and isinstance(given, dict) and "phases" in given:
+            self.add(key, f"expected a list of stages, and not F110_MARL's phases. {_CONVERT}")
         elif kind in ("model_type", "dict_type"):
             self.add(key, f"expected 'key: value' lines, got {given!r:.60}")
         else:

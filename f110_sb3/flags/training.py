@@ -1,4 +1,4 @@
-"""The flags of ``train``, ``grid``, ``harden``."""
+"""The flags of ``train``, ``grid``, ``harden`` and ``convert``."""
 
 from pathlib import Path
 
@@ -79,7 +79,20 @@ def _harden(verbs: Verbs) -> None:
     add_plugins(verb)
 
 
+def _convert(verbs: Verbs) -> None:
+    verb = add_verb(verbs, "convert", "translate a scenario of F110_MARL into one of ours")
+    verb.add_argument("scenario", metavar="SCENARIO", type=Path, help="an F110_MARL scenario file")
+    verb.add_argument("--out", metavar="FILE", type=Path, required=True, help="the file to write")
+    verb.add_argument(
+        "--checkout",
+        metavar="DIR",
+        type=Path,
+        help="F110_MARL's folder, for its maps and FTG (default: the one that holds SCENARIO)",
+    )
+
+
 def declare(verbs: Verbs) -> None:
     _train(verbs)
     _grid(verbs)
     _harden(verbs)
+    _convert(verbs)

@@ -1,0 +1,1 @@
+"""Translating the later scenario files of F110_MARL into ours."""
