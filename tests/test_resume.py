@@ -10,15 +10,41 @@ from pathlib import Path
 import pytest
 import torch
 from stable_baselines3 import DQN
-from support import EXAMPLES, cli, read_csv, read_json, read_metrics, sets, tiny
+from support import EXAMPLES, cli, read_csv, read_json, read_metrics, sets, tiny, write
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from training_support import OFTEN, assert_same_weights, checkpoints, rewind
 
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.storage import PARTIAL
 from f110_sb3.training import run_folder
 from f110_sb3.training.checkpoints import Checkpoint
 
-OFTEN = sets({"training.checkpoint_seconds": 0, "training.keep_checkpoints": 1000})
+LATE_STATE = """
+import collections
+import random
+
+import numpy as np
+
+
+class Controller:
+    history = None
+
+    def __call__(self, scan, speed):
+        if self.history is None:
+            self.history = collections.deque(maxlen=3)
+            self.own = random.Random(0)
+            self.generator = np.random.default_rng(0)
+        self.history.append(0.1 * (scan[70] - scan[37]) + self.own.gauss(0, 0.02))
+        return np.mean(self.history) + self.generator.normal(0, 0.02), 2.5
+
+
+class Unsaveable:
+    def __call__(self, scan, speed):
+        self.speeds = getattr(self, "speeds", (2 + n % 2 for n in range(10**6)))
+        return 0.0, next(self.speeds)
+"""
+SMALL = ["--set=agents.car_0.params.hidden_dims=[8]"]
+SDE = {"agents.car_0.params.use_sde": True}
 STATEFUL = {
     "agents.car_0": {"frame_stack": 2, "params": {"normalize": True}},
     "agents.car_1.algorithm": f"{EXAMPLES}/wall_follower.py:WallFollower",
@@ -29,13 +55,8 @@ STATEFUL = {
 }
 
 
-def checkpoints(folder):
-    return sorted(Path(folder).glob("checkpoints/step_*.zip"))
-
-
 def assert_same_run(first, second):
-    ours, theirs = (ModelZip(Path(folder, "model.zip")).weights for folder in (first, second))
-    assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+    assert_same_weights(first, second)
     assert read_csv(f"{first}/episodes.csv") == read_csv(f"{second}/episodes.csv")
     untimed = [
         [
@@ -76,20 +97,38 @@ def wait_for(condition, process):
         ("ppo", STATEFUL),
         ("td3", STATEFUL),
         ("sac", {}),
+        ("ppo", SDE),
+        ("sac", SDE),
+        ("ppo", {"agents.car_1.algorithm": "late.py:Controller"}),
         ("dqn", {}),
         ("rainbow", {}),
         ("recurrent_ppo", {}),
     ],
 )
 def test_a_resumed_run_ends_exactly_as_an_uninterrupted_one(algorithm, extra):
-    arguments = [*tiny(algorithm), *sets(extra), "--set=training.n_envs=8"]
+    write("late.py", LATE_STATE)
+    arguments = [*tiny(algorithm), *sets(extra), "--set=training.n_envs=16", *SMALL]
+    if "ppo" in algorithm:  # it saves between rollouts, so it needs several
+        arguments.append("--set=training.n_envs=8")
     assert cli("train", *arguments, "--out", "whole") == 0
     assert cli("train", *arguments, "--out", "resumed", *OFTEN) == 0
-    saved = checkpoints("resumed")
-    for later in saved[len(saved) // 2 :]:
-        later.unlink()
+    rewind("resumed")
     assert cli("train", "--resume", "resumed", "--set=training.checkpoint_seconds=99") == 0
     assert_same_run("whole", "resumed")
+
+
+def test_a_finished_run_with_sde_extends_as_if_it_had_never_stopped():
+    steady = [*sets(SDE | {"agents.car_0.params.learning_rate": 1e-3}), *SMALL]
+    assert cli("train", *tiny("ppo", 128), *steady, "--out=whole") == 0
+    assert cli("train", *tiny("ppo", 64), *steady, "--out=run") == 0
+    assert cli("train", "--resume=run", "--timesteps=128") == 0
+    assert_same_weights("whole", "run")
+
+
+def test_state_that_cannot_be_saved_is_warned_of(capsys):
+    write("late.py", LATE_STATE)
+    assert cli("train", *tiny(timesteps=64), "--set=agents.car_1.algorithm=late.py:Unsaveable") == 0
+    assert "speeds" in capsys.readouterr().err.partition("cannot be saved")[0][-100:]
 
 
 def test_twenty_kills_at_random_moments_change_nothing():

@@ -12,6 +12,7 @@ import numpy as np
 import playback
 import pytest
 from support import ROOT, cli, evaluation, read_csv, read_json
+from training_support import jobs_in_this_process  # noqa: F401
 
 from f110_sb3.errors import UserError
 from f110_sb3.formats.versions import CHECKPOINT
@@ -169,13 +170,3 @@ def test_a_study_takes_more_trials_with_its_original_command(name):
     tuned = [key for key in before if key.startswith("tuned.")]
     assert [first[key] for key in tuned] == [before[key] for key in tuned]
     assert second["state"] == "complete"
-
-
-@pytest.fixture
-def jobs_in_this_process(monkeypatch):
-    """A worker's imports cost more than these jobs do."""
-
-    def run(self, function, jobs):
-        return ((index, function(*job)) for index, job in enumerate(jobs))
-
-    monkeypatch.setattr("f110_sb3.training.launcher.Launcher.run", run)

@@ -223,8 +223,8 @@ def _add_starts_and_stages(data: dict[str, Any], top: Section, ftg_cars: list[st
         return
 
     top.ledger.note(
-        "The scenario holds the starts and the FTG that are evaluated. Those that are trained on "
-        "are in its curriculum, whose last stage lasts to the end."
+        "The scenario holds the starts and the FTG that are evaluated. Its curriculum holds those "
+        "that are trained on. Once a last phase is passed, training moves on to the scenario."
     )
     data["curriculum"] = []
     for phase in phases:
@@ -233,8 +233,7 @@ def _add_starts_and_stages(data: dict[str, Any], top: Section, ftg_cars: list[st
             restored = {key: params[key] for key in evaluated.ftg if key in params}
             if changed := restored | phase.conditions.ftg:
                 overrides[f"agents.{name}.params"] = changed
-        advance = {} if phase is phases[-1] else phase.advance
-        data["curriculum"].append({"name": phase.name, **advance, "overrides": overrides})
+        data["curriculum"].append({"name": phase.name, **phase.advance, "overrides": overrides})
 
 
 def _validate(data: dict[str, Any], source: Path, out: Path) -> None:
