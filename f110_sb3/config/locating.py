@@ -8,7 +8,7 @@ from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.yaml_io import Key
 
 _CONTROLLER_FOLDERS = (("root",), ("import_path",))
-_CONTROLLER_FILES = (("params_file",), ("waypoints", "file"), ("nodes", "params_file"))
+_CONTROLLER_FILES = (("params_file",), ("nodes", "params_file"))
 
 
 def names_in(key: Key) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.evaluate import alone_figures, score
 from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.tables import Share
 from f110_sb3.formats.versions import HARDENING
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.scenario.load import Request, learners, load_scenario, variant
@@ -153,11 +154,11 @@ class Hardening:
             row = {
                 "defender": defender,
                 "pace_alone": alone["pace"],
-                "crash_rate_alone": alone["crash_rate"],
+                "crash_rate_alone": Share(alone["crash_rate"]),
             }
             for attacker, other in self._frozen("attacker", rounds).items():
                 match = variant(defended, _seated(self.attackers, [other]))
                 report = score(Matchup(attacker, match, cars), seeds)
-                row[f"{attacker}_success"] = report["success_rate"]
+                row[f"{attacker}_success"] = Share(report["success_rate"])
             rows.append(row)
         return rows
