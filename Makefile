@@ -4,16 +4,33 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUN := $(BIN)/python -m f110_sb3
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-CHOSEN = $(if $(ALGO),--algo $(ALGO)) $(if $(SCENARIO),--scenario "$(SCENARIO)") $(ARGS)
+TASK = $(if $(SCENARIO),--scenario "$(SCENARIO)") $(ARGS)
+CHOSEN = $(if $(ALGO),--algo $(ALGO)) $(TASK)
 SUBJECT = $(if $(POLICY),"$(POLICY)") $(CHOSEN)
 
-.DEFAULT_GOAL := help
-.PHONY: help install train eval video tune audit test lint format bench reference
+# TORCH=cpu or TORCH=cuda chooses torch's build on Linux. Left out, an installed torch is kept, and
+# otherwise it is the CPU build.
+TORCH ?=
+TORCH_VERSION := $(shell sed -n 's/^torch==//p' constraints.txt)
+TORCH_CPU_INDEX := https://download.pytorch.org/whl/cpu
+CPU_TORCH := $(PIP) --no-deps "torch==$(TORCH_VERSION)+cpu"
+INSTALL_TORCH_cpu := $(CPU_TORCH) 2>/dev/null || $(CPU_TORCH) --index-url $(TORCH_CPU_INDEX)
+INSTALL_TORCH_cuda := $(PIP) "torch===$(TORCH_VERSION)"
+INSTALL_TORCH_ := $(BIN)/python -m pip show --quiet torch 2>/dev/null || $(INSTALL_TORCH_cpu)
 
-$(VENV)/.installed: setup.cfg constraints.txt
+.DEFAULT_GOAL := help
+.PHONY: help install attack falsify train eval video tune audit test lint format bench reference
+
+$(VENV)/.torch-$(TORCH):
+	$(if $(INSTALL_TORCH_$(TORCH)),,$(error TORCH is cpu or cuda))
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Set PYTHON=...")'
 	@echo "Installing into $(VENV). This takes a few minutes, once."
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	test "$$(uname)" != Linux || $(INSTALL_TORCH_$(TORCH))
+	rm -f $(VENV)/.torch-*
+	touch $(VENV)/.torch- $@
+
+$(VENV)/.installed: setup.cfg constraints.txt $(VENV)/.torch-$(TORCH)
 	$(PIP) --editable .
 	touch $@
 
@@ -24,7 +41,14 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 
-install: $(VENV)/.installed ## set up .venv
+install: $(VENV)/.installed ## set up .venv: TORCH=cuda for a GPU
+
+attack: install ## attack your controller: DEFENDER=file.py:Name MAP=track.yaml MINUTES=10
+	$(if $(DEFENDER),,$(error Name the controller, as in: make attack DEFENDER=file.py:Name))
+	$(RUN) attack "$(DEFENDER)" $(if $(MAP),--map "$(MAP)") $(if $(MINUTES),--minutes $(MINUTES)) $(TASK)
+
+falsify: install ## search for failures: DEFENDER=file.py:Name MAP=track.yaml
+	$(RUN) falsify $(if $(DEFENDER),--set "agents.car_1.algorithm=$(DEFENDER)") $(if $(MAP),--set "environment.map=$(MAP)") $(TASK)
 
 train: install ## train: ALGO=td3 SCENARIO=file.yaml
 	$(RUN) train $(CHOSEN)

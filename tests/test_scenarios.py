@@ -70,11 +70,24 @@ def test_files_saved_in_ordinary_ways_load_alike(encoding, newline):
     assert scenario.agents["car_0"].params["learning_rate"] == 3e-4
 
 
-def test_a_legacy_code_page_is_harmless_in_a_comment_and_refused_in_a_value():
-    Path("s.yaml").write_bytes("experiment: {seed: 010}  # 20°\n".encode("cp1252"))
+@pytest.mark.parametrize(
+    ("comment", "encoding"),
+    [("20°", "cp1252"), ("скорость", "cp1251"), ("速度の設定", "shift_jis")],
+)
+def test_a_comment_in_a_legacy_code_page_is_harmless(comment, encoding):
+    Path("s.yaml").write_bytes(f"experiment: {{seed: 010}}  # {comment}\n".encode(encoding))
     assert load_scenario("s.yaml").experiment.seed == 10
-    Path("s.yaml").write_bytes(PLAIN.encode("cp1252"))
-    with pytest.raises(UserError, match=r"s.yaml:2.*UTF-8"):
+
+
+@pytest.mark.parametrize("name", ["Zürich", "Łódź", "трасса", "试验", "a→b", "🚗"])
+def test_utf8_is_read_as_utf8(name):
+    write("s.yaml", f"experiment: {{name: {name}}}")
+    assert load_scenario("s.yaml").experiment.name == name
+
+
+def test_a_binary_file_is_refused():
+    Path("s.yaml").write_bytes(bytes(range(256)) * 4 + bytes(9))
+    with pytest.raises(UserError, match=r"s\.yaml"):
         load_scenario("s.yaml")
 
 
@@ -171,7 +184,7 @@ def test_a_resolved_scenario_loads_back_unchanged_and_takes_no_new_defaults():
         ("agents: {car_0: {params: {lr_actor: 1e-3}}}", "ppo has no such parameter"),
         ("agents: {car_0: {algorithm: td3, action: {discrete: true}}}", "needs continuous"),
         ("agents: {car_0: {action: {max_speed: 99}}}", "vehicle's"),
-        ("agents: {car_0: {action: {decision_rate: 3}}}", "must divide"),
+        ("agents: {car_0: {action: {decision_rate: 300}}}", "decision_rate"),
         ("agents: {car_0: {action: {steer_bins: 9}}}", "need discrete"),
         ("agents: {car_0: {action: {action_set: [[0, 1], [2, 1]]}}}", "action_set.1"),
         ("agents: {car_0: {reward: {terminal: {win: 1}}}}", "terminal.win: unknown key"),

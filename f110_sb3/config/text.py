@@ -24,7 +24,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def read_text(path: Path, limit: int) -> str:
     """The file's text, with ``\\n`` line ends and ordinary spaces."""
-    match = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
+    data = read_bytes(path, limit)
+    # The usual threshold is for prose, and would rule out the true encoding of a terse file.
+    match = charset_normalizer.from_bytes(data, threshold=1.0, preemptive_behaviour=False).best()
     if match is None or "\0" in str(match):
         raise UserError(f"{path}: this is not a text file. Save it as UTF-8.")
     return re.sub(r"\r+\n|\r", "\n", str(match).rstrip("\x1a")).replace("\u00a0", " ")
