@@ -103,3 +103,26 @@ def test_the_wall_followers_memory_goes_with_a_fork_and_ends_with_its_episode():
 def test_the_wall_follower_needs_to_see_sideways():
     with pytest.raises(UserError, match="looks straight sideways"):
         alone("wall_follower", overrides={"environment.lidar_fov": 2})
+
+
+def challenged(blocker, params):
+    scenario = load_scenario("blocking", {"agents.car_0": {"algorithm": blocker, "params": params}})
+    crew = Crew(Arena(scenario, 40, []), {0: None, 1: None})
+    crew.reset(np.arange(40), np.arange(40))
+    play(crew)
+    return [crew.arena.outcome(world) for world in range(40)]
+
+
+@pytest.mark.filterwarnings("ignore:car_0 was written for ppo")
+@pytest.mark.parametrize("offset", [-0.8, 0, 0.3, 0.8])
+def test_the_overtaker_finds_the_open_side_of_a_car_that_keeps_its_lane(offset):
+    assert challenged("pure_pursuit", {"offset": offset}).count("overtaken") >= 36
+
+
+def test_the_overtaker_drives_on_from_where_a_braking_gap_follower_is_stalled():
+    def gained(driver):
+        facing_the_wall = {"spawn_points": [[20, 0, 0], [5, 0.6, 1.0]]}
+        return play(alone(driver, overrides={"environment": facing_the_wall}), 30).progress[0]
+
+    assert gained("ftg_braking") < 0.2
+    assert gained("overtaker") > 5

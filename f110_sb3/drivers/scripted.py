@@ -11,6 +11,9 @@ from f110_sb3.sim import streams
 from f110_sb3.task.actions import Decoder
 from f110_sb3.task.state import State
 
+_ELBOW_ROOM = 0.15
+"""m. `overtaker` draws level only with this much between the cars' sides."""
+
 
 @dataclass
 class Parked:
@@ -49,6 +52,10 @@ class _OnCenterline:
         self.firsts = np.cumsum(self.counts) - self.counts
         self.spacings = np.array([line.length for line in lines]) / self.counts
         self.closed = np.array([line.closed for line in lines])
+
+    def room(self, state: State) -> NDArray:
+        """How far from the centerline the car can keep, judged by its nearest wall."""
+        return np.maximum(abs(state.lateral) + state.wall_clearance - state.vehicle.width, 0.0)
 
     def pursue(self, state: State, ahead: NDArray | float, lateral: NDArray | float) -> NDArray:
         """The steering angle of the arc to a point beside the centerline, ``ahead`` of the car."""
@@ -96,7 +103,39 @@ class CutIn(_OnCenterline):
         cutting = state.time % self.cycle > self.cycle / 2
         side = np.where(state.lateral > target.lateral, 1.0, -1.0)
         lateral = target.lateral + side * np.where(cutting, self.cut_aside, self.aside)
-        room = np.maximum(abs(state.lateral) + state.wall_clearance - state.vehicle.width, 0.0)
+        room = self.room(state)
         steer = self.pursue(state, self.lookahead, np.clip(lateral, -room, room))
         speed = np.maximum(target.speed + self.speed_gain * (self.ahead - state.lead), 0.5)
         return np.stack([steer, speed], axis=1)
+
+
+@dataclass
+class Overtaker(_OnCenterline):
+    """Passes the target `aside` from it, on a side that has room. While the target is in its way,
+    it stays `follow` behind. It steers by the centerline, so it cannot be led into a wall."""
+
+    speed: NonNegative = 3.0
+    aside: Positive = 0.65
+    follow: Positive = 0.9
+    speed_gain: Positive = 3.0
+    lookahead: Positive = 0.9
+
+    def act(self, state: State) -> NDArray:
+        target = state.target
+        beside = state.lateral - target.lateral
+        behind = -state.lead
+        present = (target.absent == 0) & (target.car != state.car)
+        near = present & (behind > -self.follow)
+
+        room = self.room(state)
+        side = np.where(beside > 0, 1.0, -1.0)
+        shut = side * target.lateral + self.aside > room
+        can_cross = behind > (state.vehicle.length + target.vehicle.length) / 2
+        side = np.where(shut & can_cross, -np.copysign(1.0, target.lateral), side)
+        lateral = np.clip(target.lateral + side * self.aside, -room, room) * near
+
+        touching = (state.vehicle.width + target.vehicle.width) / 2 + _ELBOW_ROOM
+        held_up = present & (behind > 0) & (abs(beside) < touching)
+        following = np.clip(target.speed + self.speed_gain * (behind - self.follow), 0, self.speed)
+        speed = np.where(held_up, following, self.speed)
+        return np.stack([self.pursue(state, self.lookahead, lateral), speed], axis=1)

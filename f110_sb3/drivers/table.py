@@ -30,6 +30,7 @@ DRIVERS = {
     "wall_follower": wall_following.WallFollower,
     "pure_pursuit": scripted.PurePursuit,
     "cut_in": scripted.CutIn,
+    "overtaker": scripted.Overtaker,
     "random": scripted.Random,
     "parked": scripted.Parked,
     "absent": scripted.Absent,

@@ -1,4 +1,5 @@
 # Against a defender that brakes for what is ahead, with a curriculum on how early it does.
+includes: [steady_ppo.yaml]
 experiment:
   name: gaplock_braking
   timesteps: 5_000_000
@@ -6,7 +7,6 @@ training:
   eval_every: 400_000
 agents:
   car_0:
-    preset: ppo_gaplock
     params:
       {hidden_dims: [128, 128], normalize: true, n_steps: 64, batch_size: 2048, n_epochs: 6,
        ent_coef: 0.01, gamma: 0.99}

@@ -1,4 +1,5 @@
 # An attacker for tracks of many widths, trained on generated ones alone.
+includes: [steady_ppo.yaml]
 experiment:
   name: gaplock_general
   timesteps: 7_000_000
@@ -11,7 +12,6 @@ training:
   eval_episodes: 400
 agents:
   car_0:
-    preset: ppo_gaplock
     params:
       hidden_dims: [128, 128]
       normalize: true

@@ -1,5 +1,6 @@
 # Two AgileX LIMOs, which are half the size and top out at 1 m/s, on tracks narrowed to match.
 # In the 2.5 m reference corridor, PPO finds no attack on so slow a defender.
+includes: [steady_ppo.yaml]
 experiment:
   name: limo
 environment:
@@ -9,7 +10,6 @@ environment:
   max_steps: 4000
 agents:
   car_0:
-    preset: ppo_gaplock
     spawn: {ahead: [0.7, 1.5], lateral: [-0.4, 0.4]}
     reward:
       preset: gaplock_full

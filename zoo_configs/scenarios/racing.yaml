@@ -1,4 +1,5 @@
 # One car, one lap from a standing start, by lidar alone.
+includes: [steady_ppo.yaml]
 experiment:
   name: racing
   timesteps: 1_200_000
@@ -11,7 +12,6 @@ training:
   eval_every: 150_000
 agents:
   car_0:
-    algorithm: ppo
     params: {gamma: 0.99}
     action: {min_speed: 1.0, max_speed: 8.0}
     observation:

@@ -11,6 +11,17 @@ agents:
     role: attacker
     target_id: car_1
     algorithm: ppo
-    params: {normalize: true, n_steps: 64, n_epochs: 6, gamma: 0.99, ent_coef: 0.005}
+    params:
+      normalize: true
+      learning_rate: lin_1e-3
+      n_steps: 64
+      batch_size: 1024
+      n_epochs: 6
+      gamma: 0.99
+      gae_lambda: 0.95
+      clip_range: 0.2
+      vf_coef: 0.5
+      ent_coef: 0.005
+      policy_kwargs: {net_arch: [64, 64], log_std_init: -0.7, ortho_init: true}
   car_1: {role: defender, algorithm: ftg}
   car_2: *attacker
