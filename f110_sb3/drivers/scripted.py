@@ -17,7 +17,7 @@ _ELBOW_ROOM = 0.15
 
 @dataclass
 class Parked:
-    """Stays where it starts."""
+    """Commands a speed of zero."""
 
     def act(self, state: State) -> NDArray:
         return np.zeros((state.n, 2))
