@@ -44,6 +44,7 @@ def _preload(module: str) -> None:
     importlib.import_module(module)
     if "torch" in sys.modules:
         importlib.import_module("f110_sb3.models.eager").defer_compiler()
+    importlib.import_module("f110_sb3.commands.warm_up").before_first_batch()
     gc.freeze()
     gc.set_threshold(50_000)  # torch imports more when the first optimiser is made
     gc.enable()

@@ -4,6 +4,7 @@ import csv
 import json
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -101,8 +102,14 @@ def world(map_name, poses, overrides=None, **environment):
         "idle": {"patience_steps": 10**6},
     } | environment
     env = f110_sb3.parallel_env(overrides={"environment": environment} | (overrides or {}))
-    env.reset(seed=0, options={"poses": poses})
+    place(env, poses)
     return env
+
+
+def place(env, poses):
+    """Reset to ``poses``, even where a car starts out crashed, which users are refused."""
+    with mock.patch.object(env.arena.spawner, "_require_room"):
+        env.reset(seed=0, options={"poses": poses})
 
 
 def drive(env, commands, steps=10_000):

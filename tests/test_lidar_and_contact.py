@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 import shapely
-from support import SHARED, drive, needs_shared, outcome, read_csv, room, world, write_map
+from support import (
+    SHARED,
+    drive,
+    needs_shared,
+    outcome,
+    place,
+    read_csv,
+    ring,
+    room,
+    world,
+    write_map,
+)
 
 from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.sim.maps.load import load_track
@@ -42,7 +53,7 @@ def test_scans_match_f1tenth_gym():
     env = world(SHARED / "maps/racetracks/Spielberg/Spielberg_map.yaml", [AWAY, AWAY])
     errors = []
     for row in rows:
-        env.reset(options={"poses": [row[:3], [-80, -30, 0]]})
+        place(env, [row[:3], [-80, -30, 0]])
         errors.append(abs(env.scans[0] - row[3:]))
     assert np.median(errors) < 0.05
     assert np.percentile(errors, 95) < 0.12
@@ -52,7 +63,7 @@ def test_scans_match_f1tenth_gym():
 def test_walls_and_cars_are_where_exact_geometry_puts_them(beams, fov):
     env = world(write_map(room(16, 6)), [AWAY, AWAY], lidar_beams=beams, lidar_fov=fov)
     for _, poses in enumerate(np.random.default_rng(1).uniform([1, 1, -4], [15, 5, 4], (25, 2, 3))):
-        env.reset(options={"poses": poses})
+        place(env, poses)
         segments = np.concatenate([sides(shapely.box(0, 0, 16, 6)), sides(body(*poses[1]))])
         expected = cast(segments, poses[0], np.linspace(-fov / 2, fov / 2, beams), 12)
         assert env.scans[0] == pytest.approx(expected, abs=2e-3)
@@ -66,7 +77,7 @@ def test_no_wall_is_missed_on_a_ragged_rotated_map():
     errors = []
     for point in points[track.is_free(points)]:
         pose = np.array([*point, rng.uniform(-3, 3)])
-        env.reset(options={"poses": [pose, AWAY]})
+        place(env, [pose, AWAY])
         errors.append(
             abs(env.scans[0] - cast(track.walls(), pose, np.linspace(-2.35, 2.35, 360), 12))
         )
@@ -100,7 +111,7 @@ def test_contact_is_the_overlap_of_rectangles():
     rng, kinds = np.random.default_rng(3), set()
     for first in rng.uniform([0, 0, -4], [6, 6, 4], (300, 3)):
         second = first + rng.uniform([-0.7, -0.7, -4], [0.7, 0.7, 4])
-        env.reset(options={"poses": [first, second]})
+        place(env, [first, second])
         found = drive(env, [(0, 0), (0, 0)], 1)[4]["car_0"].get("contact", "none")
         assert ("wall" in found) == body(*first).intersects(walls)
         assert ("car" in found) == body(*first).intersects(body(*second))
@@ -140,3 +151,19 @@ def test_outside_the_image_is_wall(x):
     env = world(write_map(room(4, 4)), [[x, 2, 0], AWAY])
     assert outcome(drive(env, [(0, 1), (0, 0)], 1)) == "self_crash"
     assert np.isfinite(env.scans).all()
+
+
+def test_a_sensor_sees_the_walls_of_its_own_side_of_a_thin_wall():
+    name = write_map(ring(wall=0.05), origin=[-8.2, -8.2, 0])
+    track = load_track(name, MapOptions())
+    env = world(name, [AWAY, AWAY], lidar_beams=360, lidar_range=7)
+    rng = np.random.default_rng(4)
+    points = rng.uniform(-8, 8, (120, 2))
+    clear = shapely.distance(shapely.points(points), shapely.multilinestrings(track.walls())) > 0.05
+    errors = []
+    for point in points[track.is_free(points) & clear]:
+        pose = np.array([*point, rng.uniform(-3, 3)])
+        place(env, [pose, [50, 50, 0]])
+        errors.append(env.scans[0] - cast(track.walls(), pose, np.linspace(-2.35, 2.35, 360), 7))
+    assert len(errors) > 80
+    assert np.mean(np.abs(errors) < 2e-3) > 0.999

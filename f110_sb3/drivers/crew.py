@@ -59,8 +59,6 @@ class _Faults(Declared):
 
 
 class Crew:
-    transient = True
-
     def __init__(self, arena: Arena, cars: Mapping[int, object]) -> None:
         """``cars`` maps each car to a batched driver, or to None for the scenario's own.
 

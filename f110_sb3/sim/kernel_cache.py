@@ -36,7 +36,7 @@ def _code_ingredients(code: CodeType) -> Iterator[object]:
 
 def _value_ingredients(value: object, names: tuple[str, ...]) -> Iterator[object]:
     """What a global contributes. ``names`` are all that the function reads, attributes included."""
-    if isinstance(value, numba.core.dispatcher.Dispatcher):
+    if hasattr(value, "py_func"):
         yield fingerprint(value.py_func)
     elif isinstance(value, numba.core.extending._Intrinsic):
         yield _source_hash(inspect.getfile(value._defn))
@@ -75,11 +75,12 @@ def layout(kind: Any) -> object:
 
 
 class KernelCache(caching.NullCache):
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, options: list[str]) -> None:
         self._function = function
+        self._options = options
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        toolchain = (numba.__version__, sys.version_info[:2], codegen.magic_tuple())
+        toolchain = (numba.__version__, sys.version_info[:2], codegen.magic_tuple(), self._options)
         key = (fingerprint(self._function), [layout(kind) for kind in signature], toolchain)
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:24]
         return cache_dir() / "kernels" / f"{self._function.__name__}-{digest}.bin"

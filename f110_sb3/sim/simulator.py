@@ -16,7 +16,7 @@ from f110_sb3.sim import scanning, stepping, streams
 from f110_sb3.sim.atlas import build_atlas
 from f110_sb3.sim.conditions import Conditions
 from f110_sb3.sim.dynamics import SPEED, YAW, X, Y, vehicle_record
-from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.jit import kernel, prepare
 from f110_sb3.sim.lidar import make_scanner, make_scratch
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.sim.pipeline import PerThread, Stage
@@ -104,6 +104,7 @@ class Simulator:
         boxes: int,
         threads: int | None = None,
     ) -> None:
+        prepare()
         self.settings = settings
         self.tracks = tracks
         self.cars = cars

@@ -1,0 +1,73 @@
+"""Compiling every built-in kernel in one go, so that no command stops to compile halfway."""
+
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import numba
+import numpy as np
+
+from f110_sb3.drivers.crew import Crew
+from f110_sb3.drivers.table import DRIVERS
+from f110_sb3.errors import warn
+from f110_sb3.scenario.load import load_scenario
+from f110_sb3.sim import jit
+from f110_sb3.sim.maps.track import digest_of
+from f110_sb3.storage import cache_dir
+from f110_sb3.task.arena import Arena
+from f110_sb3.task.observation_terms import OBSERVATION_TERMS
+from f110_sb3.task.reward_terms import REWARD_TERMS
+
+_PARKED = {"agents.car_0.algorithm": "parked", "agents.car_1.algorithm": "parked"}
+_EVERY_DRIVER = [{"algorithm": name} for name in DRIVERS if name != "pool"]
+_STEPS: dict[str, dict[str, object]] = {
+    "physics and lidar": {},
+    "rewards and observations": {
+        "agents.car_0.reward": dict.fromkeys(REWARD_TERMS, True),
+        "agents.car_0.observation": dict.fromkeys(OBSERVATION_TERMS, True),
+        "agents.car_0.frame_stack": 2,
+    },
+    "drivers": {"agents.car_1": {"algorithm": "pool", "params": {"members": _EVERY_DRIVER}}},
+    "obstacles and threads": {
+        "environment.obstacles": {"count": [1, 1]},
+        "environment.map": ["circuit", "line_map"],
+        "training.threads": 2,
+    },
+}
+
+
+def _play(overrides: Mapping[str, object]) -> None:
+    scenario = load_scenario("gaplock", _PARKED | dict(overrides))
+    arena = Arena(scenario, 2, watched=[0] if overrides else [])
+    crew = Crew(arena, {0: None, 1: None})
+    crew.reset(np.arange(2), np.arange(2))
+    arena.decoders[0].scale(np.zeros((2, 2)))
+    crew.tick()
+
+
+def _marker() -> Path:
+    sources = (path.read_bytes() for path in sorted(Path(jit.__file__).parents[1].rglob("*.py")))
+    kernels = [source for source in sources if b"sim.jit import" in source]
+    return cache_dir() / "kernels" / f"ready-{digest_of(numba.__version__, sys.version, *kernels)}"
+
+
+def _compile_once() -> None:
+    marker = _marker()
+    if marker.exists():
+        return
+    started = time.monotonic()
+    print("Compiling simulator kernels. This takes under a minute, once.", file=sys.stderr)
+    with jit.unannounced():
+        for number, (name, overrides) in enumerate(_STEPS.items(), start=1):
+            print(f"  {number}/{len(_STEPS)} {name}", file=sys.stderr, flush=True)
+            _play(overrides)
+    print(f"  done in {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
+    try:
+        marker.touch()
+    except OSError as error:
+        warn(f"cannot cache compiled kernels in {marker.parent} ({error.strerror})")
+
+
+def before_first_batch() -> None:
+    jit.before_first_batch.append(_compile_once)
