@@ -1,6 +1,7 @@
 """``make bench``: simulator, training and start-up speed. See docs/speed.md for the method."""
 
 import argparse
+import functools
 import statistics
 import subprocess
 import sys
@@ -58,6 +59,12 @@ def batch_timer(map_name: Any, beams: int, worlds: int = 256, threads: int | Non
     return _timer(env.step, worlds, (worlds, 2))
 
 
+def vector_timer(map_name: Any, beams: int) -> Timer:
+    env = gymnasium.make_vec("F110Gaplock-v0", 256, overrides=_overrides(map_name, beams, 2))
+    env.reset(seed=0)
+    return _timer(env.step, 256, (256, 2))
+
+
 def single_timer(map_name: Any, beams: int) -> Timer:
     env = gymnasium.make("F110Gaplock-v0", overrides=_overrides(map_name, beams))
     env.reset(seed=0)
@@ -81,6 +88,7 @@ def simulators(track: Any, options: argparse.Namespace) -> None:
         timers["Gymnasium env"] = single_timer(track, beams)
         timers["256 worlds, 1 thread"] = batch_timer(track, beams, threads=1)
         timers["256 worlds, 2 threads"] = batch_timer(track, beams, threads=2)
+        timers["The same, from make_vec"] = vector_timer(track, beams)
         rates = race(timers, options.seconds)
         for name, rate in rates.items():
             ratio = f"{rate / rates['f1tenth_gym']:.1f}" if options.peer else "-"
@@ -126,6 +134,37 @@ def batches(track: Any, options: argparse.Namespace) -> None:
     axes.legend()
     if options.plot:
         figure.savefig(options.plot, dpi=110)
+
+
+def tyres(track: Any, options: argparse.Namespace) -> None:
+    print("\n| Tyres, 256 worlds | physics steps a step | Pacejka's rate, of linear's |")
+    print("| --- | --- | --- |")
+    for repeat in (1, 10):
+        timers = {}
+        for tyre in ("linear", "pacejka"):
+            own = {"environment.action_repeat": repeat, "environment.vehicle_params.tyre": tyre}
+            env = f110_sb3.make_vec_env("gaplock", 256, 0, _overrides(track, 108) | own)
+            env.reset()
+            timers[tyre] = _timer(env.step, 256, (256, 2))
+        rates = race(timers, options.seconds / 2)
+        print(f"| 108 beams | {repeat} | {rates['pacejka'] / rates['linear']:.0%} |", flush=True)
+
+
+def forks(track: Any, options: argparse.Namespace) -> None:
+    print("\n| µs, 256 worlds | one step | forking one world into all |\n| --- | --- | --- |")
+    batches = {"The reference task": {}}
+    batches |= {f"The map above, {beams} beams": _overrides(track, beams) for beams in BEAMS}
+    for name, overrides in batches.items():
+        stepped, forked = (f110_sb3.make_vec_env("gaplock", 256, 0, overrides) for _ in range(2))
+        stepped.reset()
+        forked.reset()
+        fork = functools.partial(forked.crew.fork, 0, np.arange(256))
+        timers = {
+            "step": _timer(stepped.step, 1, (256, 2)),
+            "fork": _timer(lambda _, fork=fork: fork(), 1, ()),
+        }
+        rates = race(timers, options.seconds / 2)
+        print(f"| {name} | {1e6 / rates['step']:.0f} | {1e6 / rates['fork']:.0f} |", flush=True)
 
 
 class NullVecEnv(BatchVecEnv):

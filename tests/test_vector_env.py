@@ -11,8 +11,9 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from f110_sb3 import UserError
 
 ID = "F110Gaplock-v0"
-SHORT = {"environment.max_steps": 90}
+SHORT = {"environment.max_steps": 130}
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (40, 3, 2)).astype("f4")
+ACTIONS[:, 0] = 1  # into the wall
 
 
 def assert_same_infos(ours, theirs):
@@ -60,10 +61,10 @@ def test_gymnasiums_wrappers_discrete_actions_and_copies_work():
     env.reset(seed=0)
     env.step(np.array([10, 11]))
     twin = copy.deepcopy(env)
-    for _ in range(8):
+    for _ in range(12):
         observations, *_, infos = env.step(np.array([10, 11]))
         assert np.array_equal(twin.step(np.array([10, 11]))[0], observations)
-    assert infos["episode"]["l"].tolist() == infos["steps"].tolist() == [9, 9]
+    assert infos["episode"]["l"].tolist() == infos["steps"].tolist() == [13, 13]
 
 
 def test_misuse_is_explained():

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from f110_sb3 import seeds
-from f110_sb3.api.common import Overrides, PathLike, matchup_for, one_torch_thread, seed_range
+from f110_sb3.api.arguments import Overrides, PathLike, one_torch_thread, seed_range
+from f110_sb3.api.common import matchup_for
 from f110_sb3.config import gate
 from f110_sb3.evaluation import evaluate as scoring
 from f110_sb3.evaluation.rows import Row

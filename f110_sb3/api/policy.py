@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from f110_sb3.api.common import Overrides, PathLike, matchup_for, one_torch_thread
+from f110_sb3.api.arguments import Overrides, PathLike, one_torch_thread
+from f110_sb3.api.common import matchup_for
 from f110_sb3.config import gate
 from f110_sb3.envs.choice import policy_spaces
 from f110_sb3.errors import UserError, warn

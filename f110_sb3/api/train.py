@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.api.common import Overrides, PathLike
+from f110_sb3.api.arguments import Overrides, PathLike
 from f110_sb3.config import algorithms, gate
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario

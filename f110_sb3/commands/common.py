@@ -1,17 +1,13 @@
 """What several verbs do alike."""
 
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypedDict
 
 import torch
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from f110_sb3.api.common import PRETRAINED, default_policy, matchup_for
+from f110_sb3.commands.printing import print_table
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.evaluation import tables
 from f110_sb3.evaluation.matchup import Matchup
@@ -56,16 +52,5 @@ def seeds_of(options: Namespace) -> range:
     return range(options.seed, options.seed + options.episodes)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Every cell is plain text, whatever it holds."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for index, title in enumerate(header):
-        table.add_column(Text(title), justify="right" if index else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=200)).print(table)
-
-
-def print_rows(rows: tables.Rows) -> None:
-    print_table(tables.columns(rows), tables.cells(rows))
+def print_rows(rows: tables.Rows, headings: tables.Headings | None = None) -> None:
+    print_table(tables.titles(rows, headings), tables.cells(rows))

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from f110_sb3.sim.jit import instruction, kernel, vector_kernel
+from f110_sb3.sim.jit import instruction, vector_kernel
 
 LANES = 16
 AX, AY, BX, BY, PER_SQUARE, BLOCK = (LANES * row for row in range(6))
@@ -269,25 +269,6 @@ def smallest(ranges: NDArray) -> float:
     for k in range(len(ranges)):
         least = min(least, ranges[k])
     return least  # type: ignore[return-value]
-
-
-@instruction
-def _fetch_line(typing_context: Any, ranges: Any, start: Any) -> Any:
-    def generate(context: Any, builder: Any, typed: Any, values: Any) -> Any:
-        address = _Rows(context, builder, typed.args[0], values[0], values[1]).address(0)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(fetch, [address, _INT(0), _INT(3), _INT(1)])  # to read, to keep, as data
-        return context.get_dummy_value()
-
-    return types.void(ranges, types.int64), generate
-
-
-@kernel
-def prefetch(ranges: NDArray) -> None:
-    """Ask for a scan that is about to be read. A large batch's scans do not fit in the cache."""
-    for start in range(0, len(ranges), LANES):
-        _fetch_line(ranges, start)
 
 
 def _comparison(relation: str) -> Any:

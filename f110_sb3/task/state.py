@@ -60,6 +60,8 @@ class State:
         """(N, 2): the steering angle and speed last asked for."""
         self._equip(scenario.lidar(self.name), self.agent.action.decision_rate)
 
+        self.absences = read_only(simulator.worlds.car)["absent"]
+        """(N, cars): the cars that are not on the track."""
         status = read_only(simulator.worlds.car)[:, car]
         self.contact = status["contact"]
         self.absent = status["absent"]
@@ -109,7 +111,6 @@ class State:
         self.environment = self.scenario.environment.model_copy(update=own)
         """The scenario's, with this car's own lidar."""
         self.decision_steps = decision_steps(decision_rate, self.environment)
-        self.interval = self.decision_steps / self.environment.action_repeat
         self.decision_period = self.decision_steps * self.environment.timestep
 
     def for_driver(self, lidar: Lidar, decision_rate: float | None, asked: NDArray) -> "State":

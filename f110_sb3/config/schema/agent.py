@@ -50,9 +50,6 @@ class Action(Section):
     noise: NonNegative = 0.0
     """Standard deviation added to each command, where the whole range is -1 to 1."""
 
-    def interval(self, environment: Environment) -> float:
-        return decision_steps(self.decision_rate, environment) / environment.action_repeat
-
     def rate(self, environment: Environment) -> float:
         """Decisions a second."""
         return 1 / (decision_steps(self.decision_rate, environment) * environment.timestep)
