@@ -18,13 +18,15 @@ from matplotlib.figure import Figure
 from peer import peer_timer
 
 import f110_sb3
+from f110_sb3.envs.choice import policy_spaces
 from f110_sb3.envs.vec_env import BatchVecEnv
 from f110_sb3.errors import Notice
 from f110_sb3.models.build import build_model
 from f110_sb3.models.params import check_params
+from f110_sb3.models.shared_settings import borrowed_torch
 from f110_sb3.scenario.load import load_scenario
 from f110_sb3.tracking.stream import Stream
-from f110_sb3.training.train import Run, shared_learner
+from f110_sb3.training.run import shared_learner
 
 Timer = Callable[[float], float]
 BEAMS = (108, 1080)
@@ -32,7 +34,7 @@ BATCHES = (1, 4, 16, 64, 256, 1024, 4096)
 ROUNDS = 5
 
 
-def _overrides(map_name: Any, beams: int, threads: int | None = None) -> dict[str, Any]:
+def _overrides(map_name: object, beams: int, threads: int | None = None) -> dict[str, Any]:
     environment = {"map": map_name, "lidar_beams": beams, "action_repeat": 1}
     return {"environment": environment, "training.threads": threads}
 
@@ -53,19 +55,21 @@ def _timer(step: Callable[[Any], object], worlds: int, shape: tuple[int, ...]) -
     return rate
 
 
-def batch_timer(map_name: Any, beams: int, worlds: int = 256, threads: int | None = None) -> Timer:
+def batch_timer(
+    map_name: object, beams: int, worlds: int = 256, threads: int | None = None
+) -> Timer:
     env = f110_sb3.make_vec_env("gaplock", worlds, 0, _overrides(map_name, beams, threads))
     env.reset()
     return _timer(env.step, worlds, (worlds, 2))
 
 
-def vector_timer(map_name: Any, beams: int) -> Timer:
+def vector_timer(map_name: object, beams: int) -> Timer:
     env = gymnasium.make_vec("F110Gaplock-v0", 256, overrides=_overrides(map_name, beams, 2))
     env.reset(seed=0)
     return _timer(env.step, 256, (256, 2))
 
 
-def single_timer(map_name: Any, beams: int) -> Timer:
+def single_timer(map_name: object, beams: int) -> Timer:
     env = gymnasium.make("F110Gaplock-v0", overrides=_overrides(map_name, beams))
     env.reset(seed=0)
     return _timer(lambda action: any(env.step(action)[2:4]) and env.reset(), 1, (2,))
@@ -79,7 +83,7 @@ def race(timers: dict[Any, Timer], seconds: float) -> dict[Any, float]:
     return {name: statistics.median(rates[name] for rates in rounds) for name in timers}
 
 
-def simulators(track: Any, options: argparse.Namespace) -> None:
+def simulators(track: Path, options: argparse.Namespace) -> None:
     print(
         "\n| World steps a second | beams | rate | times f1tenth_gym |\n| --- | --- | --- | --- |"
     )
@@ -95,7 +99,7 @@ def simulators(track: Any, options: argparse.Namespace) -> None:
             print(f"| {name} | {beams} | {rate:,.0f} | {ratio} |", flush=True)
 
 
-def maps(track: Any, options: argparse.Namespace) -> None:
+def maps(track: Path, options: argparse.Namespace) -> None:
     choices = {"the benchmark map": track}
     if (ragged := options.maps / "f110_marl" / "e7_floor3_small.yaml").is_file():
         choices["e7_floor3_small"] = ragged
@@ -115,7 +119,7 @@ def maps(track: Any, options: argparse.Namespace) -> None:
             print(f"| {name} | {beams} | {1e6 / rate:.2f} | {relative:.2f} |", flush=True)
 
 
-def batches(track: Any, options: argparse.Namespace) -> None:
+def batches(track: Path, options: argparse.Namespace) -> None:
     figure = Figure((7, 4), layout="constrained")
     axes = figure.subplots()
     print(
@@ -136,7 +140,7 @@ def batches(track: Any, options: argparse.Namespace) -> None:
         figure.savefig(options.plot, dpi=110)
 
 
-def tyres(track: Any, options: argparse.Namespace) -> None:
+def tyres(track: Path, options: argparse.Namespace) -> None:
     print("\n| Tyres, 256 worlds | physics steps a step | Pacejka's rate, of linear's |")
     print("| --- | --- | --- |")
     for repeat in (1, 10):
@@ -150,7 +154,7 @@ def tyres(track: Any, options: argparse.Namespace) -> None:
         print(f"| 108 beams | {repeat} | {rates['pacejka'] / rates['linear']:.0%} |", flush=True)
 
 
-def forks(track: Any, options: argparse.Namespace) -> None:
+def forks(track: Path, options: argparse.Namespace) -> None:
     print("\n| µs, 256 worlds | one step | forking one world into all |\n| --- | --- | --- |")
     batches = {"The reference task": {}}
     batches |= {f"The map above, {beams} beams": _overrides(track, beams) for beams in BEAMS}
@@ -185,7 +189,7 @@ class NullVecEnv(BatchVecEnv):
         """There is nothing to release."""
 
 
-def training(track: Any, options: argparse.Namespace) -> None:
+def training(track: Path, options: argparse.Namespace) -> None:
     print(
         "\n| Steps a second | null VecEnv | default training | ratio |\n| --- | --- | --- | --- |"
     )
@@ -194,20 +198,22 @@ def training(track: Any, options: argparse.Namespace) -> None:
         scenario = load_scenario(
             "gaplock", {"experiment.timesteps": steps}, algorithm, check_params
         )
-        ours, null = [], []
+        worlds = scenario.training.n_envs
+        ours = []
+        null = []
         for _ in range(3):
-            run = Run(scenario)
             with tempfile.TemporaryDirectory() as folder:
+                run = f110_sb3.train(algo=algorithm, timesteps=steps, out=folder, quiet=True)
+            ours.append(run.timesteps / run.seconds)
+            with borrowed_torch(1):
+                env = NullVecEnv(worlds, *policy_spaces(scenario))
+                model = build_model(*shared_learner(scenario), env, 0)
+                model.set_logger(Stream())
                 start = time.perf_counter()
-                run.train(Path(folder), quiet=True)
-                ours.append(run.model.num_timesteps / (time.perf_counter() - start))
-            env = NullVecEnv(run.env.num_envs, run.env.observation_space, run.env.action_space)
-            model = build_model(*shared_learner(scenario), env, 0)
-            model.set_logger(Stream())
-            start = time.perf_counter()
-            model.learn(steps)
-            null.append(model.num_timesteps / (time.perf_counter() - start))
-        real, best = statistics.median(ours), statistics.median(null)
+                model.learn(steps)
+                null.append(model.num_timesteps / (time.perf_counter() - start))
+        real = statistics.median(ours)
+        best = statistics.median(null)
         print(f"| {algorithm} | {best:,.0f} | {real:,.0f} | {real / best:.0%} |", flush=True)
 
 
@@ -223,7 +229,7 @@ def _until(prefix: str, *arguments: str) -> float:
     return seconds
 
 
-def startup(track: Any, options: argparse.Namespace) -> None:
+def startup(track: Path, options: argparse.Namespace) -> None:
     helps, firsts = [_until("usage", "--help") for _ in range(ROUNDS)], []
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory() as folder:
@@ -235,13 +241,21 @@ def startup(track: Any, options: argparse.Namespace) -> None:
     print(f"First training step: {statistics.median(firsts):.1f} s.")
 
 
+def time_to_win(track: Path, options: argparse.Namespace) -> None:
+    if options.release is not None:
+        script = Path(__file__).with_name("time_to_win.py")
+        subprocess.run([sys.executable, script, "--release", options.release], check=True)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (simulators, maps, batches, training, startup)}
+    every = (simulators, maps, batches, tyres, forks, training, startup, time_to_win)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, help="a checkout of f1tenth_gym to time as well")
     parser.add_argument(
         "--maps", type=Path, default=Path("../shared/maps"), help="third-party maps"
     )
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier release to race")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seconds", type=float, default=0.6, help="length of one timing")
     parser.add_argument("--plot", type=Path, help="where to draw speed against batch size")

@@ -87,6 +87,7 @@ def json_schema() -> str:
         "includes": {"type": ["array", "string", "null"], "items": text},
         "overrides": layering["overrides"],
         "resolved": {"type": "boolean"},
+        "origin": {"type": "object"},
     }
     models["Vehicle"]["properties"] |= layering
     environment, agent = models["Environment"]["properties"], models["Agent"]["properties"]

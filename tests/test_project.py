@@ -19,7 +19,7 @@ import f110_sb3
 from f110_sb3.config import paths
 from f110_sb3.scenario.load import load_scenario
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(language):
@@ -74,7 +74,9 @@ def test_the_json_schema_takes_real_scenarios_and_refuses_a_typo():
 
 
 def test_the_public_names_are_few_and_help_loads_nothing_heavy():
-    assert f110_sb3.__all__ == ["UserError", "make_vec_env", "parallel_env"]
+    functions = ["attack", "audit", "evaluate", "falsify", "load_policy", "train"]
+    assert set(f110_sb3.__all__) == {"UserError", "make_vec_env", "parallel_env", *functions}
+    assert all(callable(getattr(f110_sb3, name)) for name in f110_sb3.__all__)
     code = "import sys, f110_sb3.cli; print(*{'torch', 'numba', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
@@ -96,6 +98,14 @@ def test_a_stored_run_of_format_1_evaluates_compares_and_resumes():
     after = read_csv("run/episodes.csv")
     assert (after[: len(before)], read_json("run/run.json")["timesteps"]) == (before, 192)
     assert len(after) > len(before)
+
+
+def test_the_example_script_trains_evaluates_and_plots(monkeypatch, capsys):
+    flags = ["--timesteps=64", "--episodes=2", "--out=run"]
+    monkeypatch.setattr(sys, "argv", ["train_and_plot.py", *flags])
+    runpy.run_path(str(EXAMPLES / "train_and_plot.py"))
+    assert "strict wins in 2 unseen episodes" in capsys.readouterr().out
+    assert Path("run/episode.png").stat().st_size > 5000
 
 
 def test_the_wheel_trains_and_evaluates_outside_the_checkout():

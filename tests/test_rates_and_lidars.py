@@ -6,13 +6,16 @@ import pytest
 from support import cli, room, world, write, write_map
 
 import f110_sb3
+from f110_sb3.evaluation.episodes import Player
+from f110_sb3.evaluation.matchup import open_matchup
+from f110_sb3.replay.recording import Detail
 
 SHORT = {"environment.max_steps": 100}
 
 
 def trajectory(overrides, policy="cut_in"):
-    result = f110_sb3.evaluate(policy, overrides=SHORT | overrides, episodes=1, trajectories=True)
-    return result.trajectories[0]
+    with Player(open_matchup(policy, overrides=SHORT | overrides)) as player:
+        return player.episodes([0], detail=Detail.MOTION)[0].trajectory
 
 
 @pytest.mark.parametrize(
@@ -85,9 +88,7 @@ def test_a_batched_plug_in_is_told_of_its_own_lidar_and_asked_only_in_live_world
         "        return np.tile([0.0, 3.0], (state.n, 1))\n",
     )
     overrides = {"agents.car_1": {"algorithm": "probe.py:Probe", "lidar": {"beams": 1080}}}
-    rows = f110_sb3.evaluate(
-        "random", overrides=overrides | {"environment.survive_time": 1}, episodes=8
-    ).rows
+    rows = Player(open_matchup("random", overrides=overrides)).play(range(8))
     assert len({row["seconds"] for row in rows}) > 1
 
 
