@@ -4,6 +4,7 @@ import functools
 from typing import Any, Literal
 
 from f110_sb3.config import paths
+from f110_sb3.config.ancestry import may_be_learner
 from f110_sb3.config.fields import Section
 from f110_sb3.config.lookup import STOCK_LEARNERS, is_plugin, load_object
 from f110_sb3.config.yaml_io import read_yaml
@@ -61,6 +62,8 @@ def canonical(name: str) -> str:
 
 def _ancestors(name: str) -> set[str]:
     """Names of a plug-in's base classes, which tell what it is without importing torch."""
+    if not may_be_learner(name):
+        return set()
     return {base.__name__ for base in getattr(load_object(name), "__mro__", ())}
 
 

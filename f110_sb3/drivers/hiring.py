@@ -1,73 +1,68 @@
 """From a pool's member to its driver."""
 
-from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from f110_sb3.config.lookup import arguments, blame
+from f110_sb3.config.lookup import arguments, blame, is_plugin
+from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.agent import PoolMember
-from f110_sb3.drivers.batched import BatchedDriver, drawn_parameters
-from f110_sb3.drivers.protocol import Driver, Fault
-from f110_sb3.drivers.table import find_driver, is_batched, is_zip
-from f110_sb3.task import attributes
-from f110_sb3.task.parts import checked, construct
-from f110_sb3.task.snapshots import Snapshot
+from f110_sb3.drivers.batched import BatchedDriver
+from f110_sb3.drivers.controllers import planning
+from f110_sb3.drivers.controllers.driver import ControllerDriver
+from f110_sb3.drivers.controllers.inspection import inspect_controller
+from f110_sb3.drivers.controllers.programs import Programs
+from f110_sb3.drivers.protocol import Driver
+from f110_sb3.drivers.table import PROCESS, find_driver, is_zip
+from f110_sb3.task.parts import construct
 from f110_sb3.task.state import State
 
-
-class _OneByOne:
-    """A controller ``(scan, speed) -> (steer, speed)``. Each episode gets a new one."""
-
-    forkable = True
-
-    def __init__(
-        self, member: PoolMember, state: State, part: Callable[..., Any], source: str
-    ) -> None:
-        self.member, self.state, self.source, self.part = member, state, source, part
-        self.controllers: list[Any] = [None] * state.n
-
-    def reset(self, ids: NDArray) -> None:
-        drawn = drawn_parameters(self.member, self.state, ids)
-        with blame(self.source):
-            for n, world in enumerate(ids):
-                params = self.member.params | {name: values[n] for name, values in drawn.items()}
-                self.controllers[world] = construct(self.part, params, skip=2)
-                if hasattr(self.controllers[world], "setup"):
-                    self.controllers[world].setup(self.state)
-
-    def act(self, asked: NDArray, commands: NDArray) -> dict[int, Fault]:
-        with blame(self.source):
-            for i in np.flatnonzero(asked):
-                control = getattr(self.controllers[i], "act", self.controllers[i])
-                result = control(self.state.scan[i].astype(float), float(self.state.speed[i]))
-                commands[i] = checked(result, (2,), self.source)
-        return {}
-
-    def snapshot(self, ids: NDArray) -> Snapshot:
-        rows = np.empty(len(ids), object)
-        rows[:] = [{"released": attributes.capture(self.controllers[i])} for i in ids]
-        return {"controller": rows}
-
-    def restore(self, ids: NDArray, snapshot: Snapshot) -> None:
-        self.reset(ids)
-        for world, row in zip(ids, np.broadcast_to(snapshot["controller"], len(ids)), strict=True):
-            if row is not None and row["released"] is not None:
-                attributes.restore(self.controllers[world], row["released"])
-
-    def close(self) -> None:
-        self.controllers = [None] * self.state.n
+_MOST_PROGRAMS = 32
+_MOST_CONTROLLERS = 256
 
 
 def hire(member: PoolMember, state: State) -> Driver:
+    if member.algorithm == PROCESS:
+        plan = planning.plan_program(member, state)
+        return ControllerDriver(member, state, plan, Programs(plan))
+    if is_plugin(member.algorithm):
+        inspection = inspect_controller(member.algorithm, member.controller)
+        if inspection.controller.interface != "batched":
+            plan = planning.plan_python(member, state, inspection)
+            runner = planning.choose_runner(plan, state, inspection)
+            return ControllerDriver(member, state, plan, runner)
     source = f"{state.name}'s driver '{member.algorithm}'"
     driver = find_driver(member.algorithm)
-    if not is_batched(driver):
-        return _OneByOne(member, state, driver, source)
     with blame(source):
         if is_zip(member.algorithm):
             instance = driver(member.algorithm, **arguments(driver, member.params, skip=1))
         else:
             instance = construct(driver, member.params)
     return BatchedDriver(member, state, instance, source)
+
+
+def users_drivers(scenario: Scenario) -> list[PoolMember]:
+    """The drivers that are someone's own code. A plug-in that learns may be among them."""
+    members = [member for agent in scenario.agents.values() for member in agent.members()]
+    return [m for m in members if is_plugin(m.algorithm) or m.algorithm == PROCESS]
+
+
+def most_worlds(scenario: Scenario) -> int | None:
+    """A limit for playing episodes at once, where each has its own program or copy of a module."""
+    own = users_drivers(scenario)
+    if any(member.algorithm == PROCESS for member in own):
+        return _MOST_PROGRAMS
+    return _MOST_CONTROLLERS if own else None
+
+
+def source_files(member: PoolMember) -> list[Path]:
+    """The files that a controller is made of, as far as importing it shows."""
+    controller = member.controller
+    root = Path(controller.root or ".").absolute()
+    files = [root / word for word in controller.command or ()]
+    if is_plugin(member.algorithm):
+        inspection = inspect_controller(member.algorithm, controller)
+        root = inspection.project.root
+        files = [Path(file) for file in inspection.sources]
+        files += filter(None, inspection.project.files.values())
+    parts = (controller, *controller.nodes)
+    files += [root / part.params_file for part in parts if part.params_file]
+    return sorted({file for file in files if file.is_file()})

@@ -1,16 +1,14 @@
 """From an agent's `algorithm` to the driver that it names."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from f110_sb3.config.lookup import find_part, load_object
+from f110_sb3.config.lookup import ZIP_DRIVER, find_part, load_object
 from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.drivers import gap_variants, reactive, scripted, wall_following
-from f110_sb3.errors import UserError
 
 
 @dataclass
@@ -36,36 +34,16 @@ DRIVERS = {
     "absent": scripted.Absent,
     "pool": Pool,
 }
-_ZIP_DRIVER = "f110_sb3.models.driver:ZipDriver"
-"""Loaded as a plug-in is, so that this layer needs no torch."""
+PROCESS = "process"
+"""The `algorithm` of a car that a program drives."""
 
 
 def is_zip(algorithm: str) -> bool:
     return algorithm.endswith(".zip")
 
 
-def is_batched(driver: Any) -> bool:
-    """Whether it has ``act(state)``, as opposed to taking one car's ``(scan, speed)``."""
-    if driver in DRIVERS.values():
-        return True
-    return hasattr(driver, "act") and len(inspect.signature(driver.act).parameters) < 3
-
-
 def find_driver(algorithm: str) -> Callable[..., Any]:
+    """The class of a driver that drives a whole batch."""
     if is_zip(algorithm):
-        return load_object(_ZIP_DRIVER)
-    driver = find_part(algorithm, DRIVERS, "algorithm or driver")
-    if (
-        inspect.isclass(driver)
-        and algorithm not in DRIVERS
-        and not {"act", "__call__"} & {*dir(driver)}
-    ):
-        raise UserError(
-            f"{algorithm} needs act(state) for a batch, or __call__(scan, speed) for a car"
-        )
-    return driver
-
-
-def own_arguments(driver: Callable[..., Any], algorithm: str) -> int:
-    """How many leading arguments are supplied to a driver, and so are not its `params`."""
-    return 1 if is_zip(algorithm) else 0 if inspect.isclass(driver) else 2
+        return load_object(ZIP_DRIVER)
+    return find_part(algorithm, DRIVERS, "algorithm or driver")

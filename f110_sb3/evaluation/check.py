@@ -7,14 +7,10 @@ import numpy as np
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import warn
-from f110_sb3.evaluation import figures
-from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.evaluate import without_attackers
-from f110_sb3.scenario.load import learners
+from f110_sb3.evaluation import figures, solo
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.task.arena import Arena
 
-EPISODES = 200
 FAIR_CRASH_RATE = 0.01
 _MAPS_DRAWN, _STARTS_DRAWN = 3, 60
 
@@ -32,20 +28,27 @@ def describe_track(track: Track) -> dict[str, Any]:
     }
 
 
-def check_fairness(scenario: Scenario) -> str | None:
-    """Run the scripted defender alone, and warn if it crashes. Returns what was measured."""
-    roles = [agent.role for agent in scenario.agents.values()]
-    if "defender" not in roles or any(roles[car] != "attacker" for car in learners(scenario)):
+def check_fairness(
+    scenario: Scenario, episodes: int = solo.EPISODES, diagnose: bool = False
+) -> solo.SoloTrial | None:
+    """Drive the scripted defender alone, if there is one, and warn if it does badly."""
+    if solo.defender_of(scenario) is None:
         return None
-    rows = Player(without_attackers(scenario)).play(range(EPISODES))
-    crashes = sum(row["outcome"] == "target_crash" for row in rows)
-    result = f"alone, the defender crashes in {crashes} of {EPISODES} episodes"
-    if crashes > FAIR_CRASH_RATE * EPISODES:
+    seconds = solo.SECONDS * episodes / solo.EPISODES
+    trial = solo.solo_trial(scenario, episodes, seconds, diagnose)
+    if not scenario.cars_with_role("attacker"):
+        return trial
+    if trial.crash_share > FAIR_CRASH_RATE:
+        advice = "Slow it down, or report strict_success_rate."
         warn(
-            f"the defender crashes by itself on this map ({crashes} of {EPISODES} episodes), so a "
-            "win may not be the attacker's doing. Slow it down, or report strict_success_rate."
+            f"the defender crashes by itself on this map ({trial.crashes} of {trial.episodes} "
+            "episodes), so a win may not be the attacker's doing. "
+            + ("The last lines say why." if trial.mistakes else advice)
         )
-    return result
+    if not diagnose and trial.call_seconds is not None and (trial.errors or not trial.moves):
+        symptom = f"fails ({trial.errors[0]})" if trial.errors else "makes no progress"
+        warn(f"alone, the defender {symptom}. `f110-sb3 check` looks for the reason.")
+    return trial
 
 
 def check_shaping(arena: Arena) -> None:

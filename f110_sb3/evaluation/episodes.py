@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from f110_sb3.drivers.crew import Crew
+from f110_sb3.drivers.hiring import most_worlds
 from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.matchup import Matchup
@@ -53,7 +54,8 @@ class Player:
         """A batch of at least this many worlds, or of as many as are played at once."""
         scenario = self.matchup.scenario
         ranges = len(scenario.agents) * max(scenario.lidar(name).beams for name in scenario.agents)
-        worlds = max(min(worlds, _MOST_WORLDS, _MOST_RANGES // ranges), 1)
+        most = most_worlds(scenario) or _MOST_WORLDS
+        worlds = max(min(worlds, most, _MOST_RANGES // ranges), 1)
         if self._crew is None or self._crew.arena.n < worlds:
             self.close()
             self._crew = seat(self.matchup, worlds, self._policies)

@@ -7,12 +7,22 @@ from typing import Any
 from f110_sb3 import limits
 from f110_sb3.config import algorithms
 from f110_sb3.config.layers import Draft, Layer, dig, merge, nest, preset
+from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.schema.controller import FOREIGN_INTERFACES, USUAL_BEAMS, USUAL_RATE
+from f110_sb3.config.schema.environment import Environment
+from f110_sb3.drivers.table import PROCESS
 from f110_sb3.errors import UserError, warn
 from f110_sb3.task.rules import TASKS, Task
 
 _SPAWN_GAP = 1.9
 """m. Each further car starts this much farther along the track."""
 _FOREIGN_TIMESTEPS = 100_000
+_FOREIGN_EQUIPMENT = {
+    ("lidar", "beams"): ("lidar_beams", USUAL_BEAMS),
+    ("lidar", "range"): ("lidar_range", 30.0),
+    ("action", "decision_rate"): ("action_repeat", USUAL_RATE),
+}
+"""For a key of a car: the environment's key that it follows, and what real cars have."""
 
 
 def learns(draft: Draft, name: str, algorithm: Any) -> bool:
@@ -110,12 +120,71 @@ def forget_replaced_algorithms(draft: Draft, own_layers: int) -> set[str]:
             for section in ("params", "randomize"):
                 if isinstance(dig(layer.data, ("agents", name, section)), dict):
                     dropped += layer.data["agents"][name].pop(section)
+            if is_plugin(old) or old == PROCESS:
+                dropped += _forget_controller(dig(layer.data, ("agents", name)), layer)
         if dropped and not written.get("resolved"):
             warn(
                 f"{name} was written for {old} and now runs {new} with its shipped settings. "
                 f"Its other sections are kept; these {old} params are not: {', '.join(dropped)}"
             )
     return replaced
+
+
+def _forget_controller(agent: Any, layer: Layer) -> list[str]:
+    """Drop how the replaced controller was called, and what it was given by default."""
+    controller = dig(agent, ("controller",))
+    if not isinstance(controller, dict):
+        return []
+    if controller.get("interface") in FOREIGN_INTERFACES and layer.data.get("resolved"):
+        for (section, name), (_, usual) in _FOREIGN_EQUIPMENT.items():
+            if dig(agent, (section, name)) == usual:
+                agent[section][name] = None
+    dropped = [name for name in controller if name != "on_error"]
+    for name in dropped:
+        del controller[name]
+    return [f"controller.{name}" for name in dropped]
+
+
+def _is_chosen(draft: Draft, name: str) -> bool:
+    """Whether someone chose ``environment.<name>``. A resolved scenario lists defaults too."""
+    for layer in reversed(draft.layers):
+        value = dig(layer.data, ("environment", name))
+        if value is not None:
+            return not layer.data.get("resolved") or value != getattr(Environment(), name)
+    return False
+
+
+def _equipment(draft: Draft, environment: Environment) -> dict[tuple[str, str], float]:
+    """What a foreign controller gets where its own car says nothing."""
+    equipment = {}
+    for key, (name, usual) in _FOREIGN_EQUIPMENT.items():
+        shared = getattr(environment, name)
+        if name == "action_repeat":
+            shared = 1 / environment.period
+            usual = min(max(usual, shared), 1 / environment.timestep)
+        equipment[key] = shared if _is_chosen(draft, name) else usual
+    return equipment
+
+
+def equip_controllers(draft: Draft, data: dict[str, Any]) -> None:
+    """Give each controller with a foreign interface the lidar and the rate that such expect."""
+    for agent in _agents(data).values():
+        members = dig(agent, ("params", "members")) if agent.get("algorithm") == "pool" else None
+        for driver in members if isinstance(members, list) else [agent]:
+            if dig(driver, ("controller", "interface")) not in FOREIGN_INTERFACES:
+                continue
+            environment = draft.problems.validate(
+                Environment, data.get("environment", {}), ("environment",)
+            )
+            for key, value in _equipment(draft, environment).items() if environment else ():
+                own = key if driver is agent or key[0] == "lidar" else key[1:]
+                holder = driver.setdefault(own[0], {}) if len(own) == 2 else driver
+                if (
+                    dig(agent, key) is None
+                    and isinstance(holder, dict)
+                    and holder.get(own[-1]) is None
+                ):
+                    holder[own[-1]] = value
 
 
 def spell_params_one_way(draft: Draft, name: str) -> None:

@@ -117,6 +117,7 @@ def resolve(draft: Draft, own_layers: int, check_params: ParamsCheck | None = No
             check_driver(problems, key, agent)
         elif check_params is not None and isinstance(agent.get("params", {}), dict):
             check_params(problems, (*key, "params"), agent["algorithm"], agent.get("params", {}))
+    defaults.equip_controllers(draft, data)
     _check_maps(problems, dig(data, ("environment", "map")))
     scenario = problems.validate(Scenario, data)
     if scenario is not None and not any(".algorithm: " in text for text in problems.messages):

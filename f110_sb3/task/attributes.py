@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from f110_sb3.errors import warn
-from f110_sb3.task.capturing import Capturing, Tree
+from f110_sb3.task.capturing import Capturing, Tree, per_class
 from f110_sb3.task.restoring import Restoring
 
 FORMAT = 2
@@ -25,7 +25,7 @@ def has_hooks(value: object) -> bool:
     return _defines_hooks(value.__class__)
 
 
-@functools.lru_cache(maxsize=1024)
+@per_class
 def _defines_hooks(kind: Any) -> bool:
     try:
         inspect.signature(kind.get_state).bind("self")

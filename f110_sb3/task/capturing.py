@@ -16,15 +16,18 @@ import math
 import pathlib
 import random
 import re
+import sys
 import threading
 import types
+import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Tree = Any
+_Fact = TypeVar("_Fact")
 Place = str | tuple["Place", object]
 """A name, or a place and a step from it. It is spelled out only for a warning."""
 
@@ -39,9 +42,37 @@ _SETTLED_TYPES = (io.IOBase, re.Pattern, type(threading.Lock()), type(threading.
 _SETTLED_NAMES = frozenset({"cKDTree", "KDTree", "writer", "Struct", "finfo", "iinfo"})
 _CODE_TYPES = (type, types.BuiltinFunctionType, np.ufunc, type(np.mean), type(functools.cache(id)))
 _SPELLED = (complex, decimal.Decimal, pathlib.PurePath, np.dtype, datetime.datetime)
-_SHARED_BYTES = 1024
+SHARED_BYTES = 1024
 """An array this large is compared with its last copy before another is made."""
 _DEEPEST = 150
+
+
+class Remembered:
+    """A base for those of our own classes whose instances are part of a controller's memory."""
+
+    __slots__ = ()
+
+
+def per_class(function: Callable[[type], _Fact]) -> Callable[[type], _Fact]:
+    """A cache that does not keep classes alive: each episode may have its own."""
+    known: weakref.WeakKeyDictionary[type, _Fact] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(function)
+    def cached(kind: type) -> _Fact:
+        if kind not in known:
+            known[kind] = function(kind)
+        return known[kind]
+
+    return cached
+
+
+def is_settled(value: object) -> bool:
+    return _method_for(type(value)) is Capturing._keep
+
+
+def is_stray(module: types.ModuleType) -> bool:
+    """Whether it was loaded from a file past ``import``, so that no name leads to it."""
+    return "__file__" in vars(module) and sys.modules.get(module.__name__) is not module
 
 
 def spell(place: Place) -> str:
@@ -58,16 +89,16 @@ def name_of(code: Any) -> list[str]:
     return [getattr(code, "__module__", None) or "", getattr(code, "__qualname__", code.__name__)]
 
 
-@functools.lru_cache(maxsize=4096)
-def slots_of(kind: type) -> dict[str, Any]:
-    """The descriptors of the ``__slots__`` of a class and its bases."""
-    return {
-        name: slot
+@per_class
+def slots_of(kind: type) -> list[str]:
+    """The names in the ``__slots__`` of a class and its bases."""
+    return [
+        name
         for base in kind.__mro__
         if "__slots__" in vars(base)
         for name, slot in vars(base).items()
         if isinstance(slot, types.MemberDescriptorType)
-    }
+    ]
 
 
 def attributes_of(value: object) -> dict[str, Any]:
@@ -96,8 +127,8 @@ class Capturing:
         """``copies`` are an earlier walk's. An array that has not changed since shares its copy."""
         self.lost: list[str] = []
         """What changes and cannot be saved."""
-        self.whole = True
-        """Whether the trees need nothing of the objects that they are restored into."""
+        self.kept: set[str] = set()
+        """What is not saved, and so must already be wherever the trees are restored."""
         self.copies: dict[int, NDArray] = {}
         self._earlier = copies or {}
         self._numbers: dict[int, int] = {}
@@ -135,7 +166,7 @@ class Capturing:
         return {"items": [self.take(item, (place, None)) for item in listed]}
 
     def _keep(self, value: object, place: Place) -> Tree:
-        self.whole = False
+        self.kept.add(f"{spell(place)} (a {type(value).__name__})")
         return {"is": "kept", "class": type(value).__name__, "place": spell(place)}
 
     def _lose(self, value: object, place: Place) -> Tree:
@@ -159,7 +190,7 @@ class Capturing:
                 "strides": list(value.strides),
                 "dtype": value.dtype.str,
             }
-        if value.nbytes < _SHARED_BYTES:
+        if value.nbytes < SHARED_BYTES:
             return value.copy("K")
         copy = self._earlier.get(id(value))
         alike = copy is not None and copy.dtype == value.dtype and copy.strides == value.strides
@@ -231,6 +262,8 @@ class Capturing:
         return {"is": "member", "class": name_of(type(value)), "name": value.name}
 
     def _module(self, value: types.ModuleType, place: Place) -> Tree:
+        if is_stray(value):
+            return self._lose(value, place)
         return {"is": "code", "name": [value.__name__, ""]}
 
     def _code(self, value: Any, place: Place) -> Tree:
@@ -268,19 +301,20 @@ class Capturing:
     def _object(self, value: object, place: Place) -> Tree:
         self.number(value)
         if "<" in type(value).__qualname__:
-            self.whole = False
+            self.kept.add(f"{spell(place)} (of a class defined in a function)")
         attributes = self.take_named(attributes_of(value), place)
         return {"is": "object", "class": name_of(type(value)), "attributes": attributes}
 
 
 _METHODS: list[tuple[Any, Callable[[Capturing, Any, Place], Tree]]] = [
+    (Remembered, Capturing._object),
     (enum.Enum, Capturing._member),
     (np.generic, Capturing._scalar),
     (np.ndarray, Capturing._array_subclass),
     ((tuple, frozenset), Capturing._tuple),
     (CONTAINERS, Capturing._container),
     ((bytes, bytearray, array.array), Capturing._buffer),
-    (random.SystemRandom, Capturing._lose),
+    ((random.SystemRandom, threading.Thread), Capturing._lose),
     ((random.Random, np.random.Generator, np.random.RandomState), Capturing._generator),
     (_SPELLED, Capturing._spelled),
     ((range, slice, itertools.count), Capturing._steps),
@@ -293,7 +327,7 @@ _METHODS: list[tuple[Any, Callable[[Capturing, Any, Place], Tree]]] = [
 ]
 
 
-@functools.lru_cache(maxsize=4096)
+@per_class
 def _method_for(kind: type) -> Callable[[Capturing, Any, Place], Tree]:
     if kind is np.ndarray:
         return Capturing._array

@@ -105,7 +105,7 @@ class Restoring:
         if self._exact:
             for name in old.keys() - new.keys():
                 object.__delattr__(value, name)
-        for name in slots_of(value.__class__).keys() & new.keys():
+        for name in new.keys() & slots_of(value.__class__):
             object.__setattr__(value, name, new.pop(name))
         if new:
             vars(value).update(new)

@@ -1,0 +1,81 @@
+"""Where a controller's project lies, and which Python files are its own and not a library's."""
+
+import functools
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+import f110_sb3
+from f110_sb3.config import paths
+
+_MARKS = ("package.xml", "setup.py", "pyproject.toml", "requirements.txt", ".git")
+_PACKAGE = Path(f110_sb3.__file__).parent
+_STANDARD = (Path(sysconfig.get_path("stdlib")), Path(sysconfig.get_path("platstdlib")))
+
+
+def file_of(reference: str) -> Path | None:
+    """The file of ``file.py:Name``, or None for ``package.module:Name``."""
+    location = reference.rpartition(":")[0]
+    return paths.require(location, "plug-in file") if location.endswith(".py") else None
+
+
+def project_of(file: Path) -> Path:
+    """The nearest folder above ``file`` that looks like the top of a project, or else its own."""
+    for folder in file.parents:
+        if folder in (Path.home(), Path(file.anchor)):
+            break
+        if any((folder / mark).exists() for mark in _MARKS):
+            return folder
+    return file.parent
+
+
+def package_base(file: Path) -> Path:
+    """The folder from which the package that holds ``file`` is imported."""
+    return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+
+
+def import_folders(file: Path, root: Path) -> list[Path]:
+    """The file's own folder and those above it, as far as ``root``, then its ROS neighbours."""
+    above = [folder for folder in file.parents[1:] if folder.is_relative_to(root)]
+    others = [package_base(file), *above, root]
+    if (root / "__init__.py").exists():
+        others.append(root.parent)
+    others += ros_packages(project_of(file)).values()
+    others = [folder for folder in others if folder != file.parent]
+    hides_its_package = any((file.parent / f"{up.name}.py").exists() for up in file.parents[:3])
+    ordered = [*others, file.parent] if hides_its_package else [file.parent, *others]
+    return list(dict.fromkeys(ordered))
+
+
+def ros_packages(project: Path) -> dict[str, Path]:
+    """The ROS packages of the workspace that ``project`` is in, by name, its own first."""
+    if not (project / "package.xml").exists():
+        return {}
+    neighbours = sorted(mark.parent for mark in project.parent.glob("*/package.xml"))
+    return {_ros_name(folder): folder for folder in (project, *neighbours)}
+
+
+def _ros_name(package: Path) -> str:
+    found = re.search(rb"<name>\s*(\w+)", (package / "package.xml").read_bytes())
+    return found[1].decode() if found else package.name
+
+
+@functools.cache
+def _holds_libraries(folder: Path) -> bool:
+    if folder in _STANDARD or folder.name in ("site-packages", "dist-packages"):
+        return True
+    return folder == _PACKAGE
+
+
+@functools.cache
+def is_library(name: str, location: str) -> bool:
+    """Whether the module ``name``, found at ``location``, was installed and so may be shared."""
+    top = name.partition(".")[0]
+    if top in sys.stdlib_module_names or top == "f110_sb3":
+        return True
+    folders = Path(location).parents
+    if any(map(_holds_libraries, folders)):
+        return True
+    depth = name.count(".") + (Path(location).name == "__init__.py")
+    return depth < len(folders) and any(folders[depth].glob("*.dist-info"))

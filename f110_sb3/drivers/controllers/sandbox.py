@@ -1,0 +1,58 @@
+"""All that a fresh process would give a controller: modules, generators, a clock and a folder."""
+
+import contextvars
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from f110_sb3.drivers.controllers.chance import Chance
+from f110_sb3.drivers.controllers.clock import Clock
+from f110_sb3.drivers.controllers.namespace import Namespace
+from f110_sb3.drivers.controllers.surroundings import Surroundings
+from f110_sb3.drivers.controllers.watchdog import WATCHDOG, Overdue
+
+_Result = TypeVar("_Result")
+_TORCH_USERS = frozenset({"torch", "stable_baselines3", "sb3_contrib"})
+
+
+class Sandbox:
+    def __init__(
+        self, surroundings: Surroundings, chance: Chance, folder: str, period: float
+    ) -> None:
+        """The surroundings must have been entered, now and whenever it runs something."""
+        self.project = surroundings.project
+        self.namespace = Namespace(self.project, surroundings.host_path)
+        self.chance = chance
+        self.clock = Clock(period)
+        self.folder = folder
+        self.seconds = 0.0
+        """How long the last run took."""
+        self._surroundings = surroundings
+        self._context = contextvars.Context()
+        """Holds settings such as NumPy's handling of errors."""
+
+    def run(self, limit: float, function: Callable[..., _Result], *given: Any) -> _Result:
+        """Raises ``Overdue`` after ``limit`` seconds."""
+        self._surroundings.move_to(self.folder)
+        self.namespace.enter()
+        self.chance.enter()
+        Clock.current = self.clock
+        torch = None
+        if not _TORCH_USERS.isdisjoint(self.project.imported) and "torch" in sys.modules:
+            torch = self.chance.enter_torch()
+        if self.project.compiled.draws:
+            self.chance.seed_numba(self.clock.now)
+        try:
+            WATCHDOG.start(limit)
+            try:
+                result = self._context.run(function, *given)
+            finally:
+                self.seconds = WATCHDOG.stop()
+        finally:
+            WATCHDOG.recover()
+            self.namespace.leave()
+            if torch is not None:
+                self.chance.leave_torch(torch)
+        if WATCHDOG.struck:  # the controller caught it, and answered late
+            raise Overdue
+        return result

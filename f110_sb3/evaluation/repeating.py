@@ -1,0 +1,30 @@
+"""Finding out whether an episode depends on its seed alone, as a strict win assumes."""
+
+from collections.abc import Sequence
+
+from f110_sb3.drivers.hiring import users_drivers
+from f110_sb3.evaluation.episodes import Player
+
+_SEEDS = 2
+
+
+def unrepeatable(player: Player, seeds: Sequence[int]) -> str | None:
+    """Why no strict figure can be given, if a seed that is played twice ends differently.
+
+    The attackers are left out, as they are in the replays that decide whether a win is strict.
+    Built-in drivers always repeat, and are not tried.
+    """
+    scenario = player.matchup.scenario
+    names = [member.algorithm for member in users_drivers(scenario)]
+    if not names:
+        return None
+    tried = list(seeds[:_SEEDS])
+    episodes = player.episodes(tried + tried[::-1], without=scenario.cars_with_role("attacker"))
+    for first, second in zip(episodes[: len(tried)], episodes[::-1], strict=False):
+        if (first.outcome, first.cars) != (second.outcome, second.cars):
+            return (
+                f"seed {first.seed} was played twice, and the episodes differ. "
+                f"{' or '.join(names)} depends on something outside its episode, such as a file, "
+                "a thread, os.urandom or state in an installed library"
+            )
+    return None

@@ -1,0 +1,220 @@
+"""Driving a defender alone, to measure it and to find what is wrong with its set-up."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from f110_sb3 import seeds
+from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.controller import STEER_FIRST, USUAL_BEAMS, USUAL_RATE
+from f110_sb3.drivers.controllers.driver import ControllerDriver
+from f110_sb3.drivers.controllers.inspection import inspect_controller
+from f110_sb3.drivers.crew import describe_error
+from f110_sb3.drivers.hiring import users_drivers
+from f110_sb3.drivers.table import PROCESS
+from f110_sb3.errors import UserError
+from f110_sb3.evaluation.episodes import Player
+from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.repeating import unrepeatable
+from f110_sb3.replay.playing import Episode
+from f110_sb3.scenario.load import learners, variant
+
+EPISODES = 200
+SECONDS = 10.0
+"""Of real time. A slow controller gets fewer episodes."""
+_FIRST_EPISODES = 4
+_CRAWL = 0.15
+"""m/s. A slower pace is no progress."""
+
+
+@dataclass(frozen=True)
+class SoloTrial:
+    car: str
+    interface: str
+    """In words, with the method and what it returns."""
+    beams: int
+    rate: float
+    """Decisions a second."""
+    episodes: int
+    crashes: int
+    errors: list[str]
+    """Each `controller_error`, with its seed, time and line."""
+    pace: float
+    """m/s along the track."""
+    distance: float
+    """Metres gained in a mean episode."""
+    lap_time: float | None
+    """s. Worked out from the pace where no lap was finished. None on an open track."""
+    laps: int
+    call_seconds: float | None
+    """None for a driver that is not a one-car controller."""
+    mistakes: tuple[str, ...] = ()
+    """What is likely wrong with it, and the key that mends that."""
+
+    @property
+    def crash_share(self) -> float:
+        return self.crashes / self.episodes
+
+    @property
+    def moves(self) -> bool:
+        return self.pace >= _CRAWL
+
+    @property
+    def drives(self) -> bool:
+        """Whether it gets along the track, and most of its episodes end well."""
+        return self.moves and 2 * (self.crashes + len(self.errors)) <= self.episodes
+
+    def lines(self) -> list[str]:
+        lines = [f"{self.car}: {self.interface}; {self.beams} beams at {self.rate:.3g} Hz"]
+        pace = f"pace {self.pace:.2f} m/s"
+        if self.lap_time is not None:
+            pace += f", {self.lap_time:.1f} s a lap" + ("" if self.laps else " at that pace")
+        if self.call_seconds is not None:
+            pace += f"; a call takes {1e6 * self.call_seconds:,.0f} µs"
+        lines.append(pace)
+        lines.append(f"alone, the defender crashes in {self.crashes} of {self.episodes} episodes")
+        if self.errors:
+            count = f"{len(self.errors)} of {self.episodes} episodes"
+            lines.append(f"controller_error in {count}. The first: {self.errors[0]}")
+        return [*lines, *self.mistakes]
+
+
+def defender_of(scenario: Scenario) -> int | None:
+    """The first scripted defender, or else a scripted car that is the user's own code."""
+    own = users_drivers(scenario)
+    agents = list(scenario.agents.values())
+    scripted = [car for car in range(len(agents)) if car not in learners(scenario)]
+    defenders = [car for car in scripted if agents[car].role == "defender"]
+    others = [car for car in scripted if agents[car].members()[0] in own]
+    return next(iter(defenders + [car for car in others if agents[car].role != "attacker"]), None)
+
+
+def _alone(scenario: Scenario, car: int) -> Player:
+    gone = {*scenario.cars_with_role("attacker"), *learners(scenario)}
+    changes: dict[str, Any] = {f"agents.car_{other}.algorithm": "absent" for other in gone}
+    return Player(Matchup("alone", variant(scenario, changes | {"training.wrappers": []}), [car]))
+
+
+def _interface(scenario: Scenario, car: int) -> str:
+    agent = scenario.agents[f"car_{car}"]
+    if agent.algorithm == PROCESS:
+        return f"process: {' '.join(agent.controller.command or ())}"
+    if is_plugin(agent.algorithm):
+        return inspect_controller(agent.algorithm, agent.controller).describe()
+    return agent.algorithm
+
+
+def _measure(player: Player, car: int, episodes: list[Episode]) -> SoloTrial:
+    scenario = player.matchup.scenario
+    name = f"car_{car}"
+    seat = player.crew(1).seats[car]
+    own = [episode.cars[car] for episode in episodes]
+    distance = sum(summary["progress"] for summary in own)
+    seconds = sum(summary["seconds"] for summary in own)
+    pace = distance / seconds if seconds else 0.0
+    laps = [lap for summary in own for lap in summary["lap_times"]]
+    lap_time = float(np.mean(laps)) if laps else None
+    lines = [track.centerline for track in seat.state.tracks]
+    if not laps and pace >= _CRAWL and len(lines) == 1 and lines[0] and lines[0].closed:
+        lap_time = lines[0].length / pace
+    controllers = [driver for driver in seat.drivers if isinstance(driver, ControllerDriver)]
+    return SoloTrial(
+        car=name,
+        interface=_interface(scenario, car),
+        beams=scenario.lidar(name).beams,
+        rate=scenario.agents[name].action.rate(scenario.environment),
+        episodes=len(episodes),
+        crashes=sum(summary["contact"] != "none" for summary in own),
+        errors=[describe_error(one.error, one.seed) for one in episodes if one.error],
+        pace=pace,
+        distance=distance / len(episodes),
+        lap_time=lap_time,
+        laps=len(laps),
+        call_seconds=max((driver.call_seconds or 0.0 for driver in controllers), default=None),
+    )
+
+
+def solo_trial(
+    scenario: Scenario, episodes: int = EPISODES, seconds: float = SECONDS, diagnose: bool = True
+) -> SoloTrial:
+    """Up to ``episodes`` with no attacker: as many as a controller's cost fits into ``seconds``."""
+    car = defender_of(scenario)
+    if car is None:
+        raise UserError("the scenario has no scripted defender to drive alone")
+    wanted = range(seeds.SIZING, seeds.SIZING + episodes)
+    with _alone(scenario, car) as player:
+        if not users_drivers(player.matchup.scenario):
+            return _measure(player, car, player.episodes(wanted))
+        began = time.monotonic()
+        played = player.episodes(wanted[:_FIRST_EPISODES])
+        trial = _measure(player, car, played)
+        each = (time.monotonic() - began) / len(played)
+        if trial.call_seconds is not None and not trial.errors:
+            simulated = np.mean([episode.cars[car]["seconds"] for episode in played])
+            each = min(each, float(2 * simulated * trial.rate * (trial.call_seconds + 50e-6)))
+        if more := wanted[len(played) : int(seconds / max(each, 1e-6))]:
+            trial = _measure(player, car, played + player.episodes(more))
+        if not diagnose:
+            return trial
+        mistakes = [] if trial.drives else _likely_mistakes(player, car, trial)
+        if reason := unrepeatable(player, wanted):
+            mistakes.append(f"It does not repeat, so no win against it is strict: {reason}.")
+    return replace(trial, mistakes=tuple(mistakes))
+
+
+def _remedies(scenario: Scenario, trial: SoloTrial) -> list[tuple[str, str, Any]]:
+    """What might be wrong, each with a key of the car and the value that would mend it."""
+    agent = scenario.agents[trial.car]
+    returns = agent.controller.returns
+    if is_plugin(agent.algorithm):
+        found = inspect_controller(agent.algorithm, agent.controller).controller
+        returns = found.returns
+    elif agent.algorithm == PROCESS:
+        returns = returns or STEER_FIRST
+    remedies: list[tuple[str, str, Any]] = []
+    if returns:
+        order = list(returns[::-1])
+        remedies.append(("The return order looks swapped", "controller.returns", order))
+    if returns and agent.controller.steer_unit == "rad":
+        remedies.append(
+            ("The steering angle looks to be in degrees", "controller.steer_unit", "deg")
+        )
+    if trial.beams != USUAL_BEAMS:
+        symptom = f"It seems to expect more than its {trial.beams} beams"
+        remedies.append((symptom, "lidar.beams", USUAL_BEAMS))
+    if trial.rate < USUAL_RATE <= 1 / scenario.environment.timestep:
+        symptom = f"It seems to expect more than {trial.rate:.3g} decisions a second"
+        remedies.append((symptom, "action.decision_rate", int(USUAL_RATE)))
+    return remedies
+
+
+def _likely_mistakes(player: Player, car: int, trial: SoloTrial) -> list[str]:
+    """A remedy is named only if the controller has been seen to drive with it."""
+    scenario = player.matchup.scenario
+    mistakes = []
+    if not trial.moves and not trial.errors:
+        mistakes.append(
+            "It makes no progress." if trial.crashes or trial.distance else "It never moves."
+        )
+    for symptom, key, value in _remedies(scenario, trial):
+        setting = f"agents.{trial.car}.{key}"
+        try:
+            changed = solo_trial(
+                variant(scenario, {setting: value}), _FIRST_EPISODES, diagnose=False
+            )
+        except UserError:
+            continue  # it cannot drive at all that way, so that was not the mistake
+        if changed.drives and changed.distance > trial.distance:
+            shown = f"[{', '.join(value)}]" if isinstance(value, list) else value
+            mistakes.append(
+                f"{symptom}: with {setting}: {shown} it drives at {changed.pace:.2f} m/s."
+            )
+            return mistakes
+    for driver in player.crew(1).seats[car].drivers:
+        if isinstance(driver, ControllerDriver) and driver.plan.unfed and not trial.moves:
+            topics = ", ".join(driver.plan.unfed)
+            mistakes.append(f"Nothing arrives on {topics}. controller.messages can send a message.")
+    return mistakes
