@@ -30,7 +30,12 @@ def _tracks(verbs: Verbs) -> None:
         ("corners", "corners"),
     ):
         verb.add_argument(f"--{name}", metavar=("MIN", "MAX"), nargs=2, type=float, help=what)
-    verb.add_argument("--extent", metavar="M", type=float, help="side of a square that each track must fit in, in metres")
+    verb.add_argument(
+        "--extent",
+        metavar="M",
+        type=float,
+        help="side of a square that each track must fit in, in metres",
+    )
 
 
 def declare(verbs: Verbs) -> None:
