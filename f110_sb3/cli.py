@@ -14,7 +14,7 @@ from typing import Any
 from f110_sb3 import __version__
 from f110_sb3.config import gate
 from f110_sb3.errors import UserError, print_notices
-from f110_sb3.flags import checking, evaluating, training, tuning
+from f110_sb3.flags import checking, evaluating, searching, training, tuning
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,7 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"f110-sb3 {__version__}")
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
-    for group in (tuning, training, evaluating, checking):
+    for group in (searching, tuning, training, evaluating, checking):
         group.declare(verbs)
     return parser
 
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command = f"f110_sb3.commands.{options.verb}"
             if arguments is None:  # the process is ours, and so is its collector
                 _preload(command)
-            importlib.import_module(command).run(options)
+            status = importlib.import_module(command).run(options)
     except BrokenPipeError:  # the reader of our output has gone, as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -69,4 +69,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-    return 0
+    return status or 0

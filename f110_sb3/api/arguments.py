@@ -1,5 +1,6 @@
 """Checking the arguments that several workflows take. Importing this loads no learning library."""
 
+import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,15 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
 def seed_range(seed: int, episodes: int) -> range:
     first = whole_number("seed", seed, 0, seeds.LAST)
     return range(first, first + whole_number("episodes", episodes, 1, limits.EPISODES))
+
+
+def time_limit(seconds: float | None) -> float:
+    """None is no limit."""
+    if seconds is None:
+        return math.inf
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds > 0:
+        raise UserError(f"seconds must be a positive number, not {seconds!r}")
+    return seconds
 
 
 @contextmanager

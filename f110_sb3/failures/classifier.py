@@ -172,7 +172,7 @@ class Classifier:
                 suspects[index] = dataclasses.replace(crash, kind=Kind.REAR_END)
                 braked.append(dataclasses.replace(script, noise=scripts[index].noise))
         found: list[Failure | None] = [None] * len(episodes)
-        for index, episode in zip(suspects, perform(self.crew, braked, probe=False), strict=True):
+        for index, episode in zip(suspects, perform(self.crew, braked), strict=True):
             if crash_moment(trajectory_of(episode), suspects[index].car) is None:
                 found[index] = suspects[index]
         return found

@@ -14,6 +14,10 @@ class Kind(enum.StrEnum):
 
 GRAVEST_FIRST = (Kind.CONTROLLER_ERROR, Kind.WALL, Kind.WRONG_WAY, Kind.STALL, Kind.REAR_END)
 
+CRASHES = (Kind.WALL, Kind.REAR_END)
+
+SEQUEL_SECONDS = 2.0
+"""A case lasts this long past its crash, so that a changed controller must really get through."""
 REACTION_SECONDS = 0.3
 """What a defender is allowed, from a car entering its lane to full braking."""
 STALL_SECONDS = 3.0

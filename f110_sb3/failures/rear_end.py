@@ -100,5 +100,5 @@ def braking_script(arena: Arena, trajectory: Trajectory, car: int, crash: int) -
             own["step"][-1] = max(own["step"][-1], braking_from)
             own["speed"][own["step"] >= braking_from] = 0.0
             until = int(trajectory.steps[crash]) + arena.steps_in(AFTERMATH)
-            return Script(trajectory.seed, tapes | {car: own}, until, regardless=True)
+            return Script(trajectory.seed, tapes | {car: own}, until, regardless=True, probe=False)
     return None

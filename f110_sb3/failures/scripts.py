@@ -50,6 +50,8 @@ class Script:
     """Whether to play on to ``until`` after an outcome, for as long as the defenders are whole."""
     noise: int = 0
     """0 for the seed's own sensor and action noise. Any other number draws other noise."""
+    probe: bool = True
+    """Whether the attackers are lifted off at the end, to see if the defender drives on."""
 
 
 def attackers_of(arena: Arena) -> list[int]:
@@ -93,28 +95,27 @@ def _needs_no_driver(tape: Tape) -> bool:
     return len(tape) > 0 and tape["step"][0] == 0 and not gaps.any()
 
 
-def travel(arena: Arena, car: int) -> NDArray:
-    """(N, 2): a point that moves as the car gains ground. See ``gain``."""
+def _travel(arena: Arena, car: int) -> NDArray:
+    """(N, 2): a point that moves as the car gains ground. See ``_gain``."""
     state = arena.states[car]
     guided = arena.simulator.atlas.maps["nodes"][state.map] > 0
     along = np.stack([state.progress, np.full(arena.n, np.nan)], axis=1)
     return np.where(guided[:, None], along, state.car_states[:, car, :2])
 
 
-def gain(before: NDArray, after: NDArray) -> NDArray:
-    """Progress between two points of ``travel``. With no centerline, any direction counts."""
+def _gain(before: NDArray, after: NDArray) -> NDArray:
+    """Progress between two points of ``_travel``. With no centerline, any direction counts."""
     change = after - before
     return np.where(np.isnan(change[..., 1]), change[..., 0], np.linalg.norm(change, axis=-1))
 
 
 class _Director:
-    """Imposes the scripts. With ``probe``, it then lifts the attackers off, to look for a stall."""
+    """Imposes the scripts, and then probes for a stall."""
 
-    def __init__(self, crew: Crew, scripts: Sequence[Script], probe: bool) -> None:
+    def __init__(self, crew: Crew, scripts: Sequence[Script]) -> None:
         self._crew = crew
         self._arena = arena = crew.arena
         self._scripts = scripts
-        self._probe = probe
         self._attackers = attackers_of(arena)
         self._defenders = defenders_of(arena)
         self._prompters = {}
@@ -124,6 +125,8 @@ class _Director:
         self._owed = np.zeros(arena.n, np.int64)
         """The step to which each world is played whatever its outcome."""
         self._waiting = np.arange(arena.n) < len(scripts)
+        self._to_probe = np.zeros(arena.n, bool)
+        self._to_probe[: len(scripts)] = [script.probe for script in scripts]
         self._probing = np.zeros(arena.n, bool)
         self._lifted_at = {car: np.zeros((arena.n, 2)) for car in self._defenders}
 
@@ -163,9 +166,8 @@ class _Director:
         deadlines[owed] = self._owed[owed]
         over &= ~owed
         self._waiting &= ~over
-        if self._probe:
-            self._end_probes(whole & ~finished)
-            self._begin_probes(np.flatnonzero(over & whole & ~finished))
+        self._end_probes(whole & ~finished)
+        self._begin_probes(np.flatnonzero(over & self._to_probe & whole & ~finished))
 
     def _begin_probes(self, ids: NDArray) -> None:
         if not len(ids):
@@ -173,7 +175,7 @@ class _Director:
         for car in self._attackers:
             self._arena.take_off(ids, car)
         for car, places in self._lifted_at.items():
-            places[ids] = travel(self._arena, car)[ids]
+            places[ids] = _travel(self._arena, car)[ids]
         self._arena.play_on(ids, STALL_SECONDS)
         self._probing[ids] = True
 
@@ -184,7 +186,7 @@ class _Director:
         stuck = np.zeros(self._arena.n, bool)
         for car, places in self._lifted_at.items():
             answering = self._crew.seats[car].chosen >= 0
-            stuck |= answering & (gain(places, travel(self._arena, car)) < STALL_METRES)
+            stuck |= answering & (_gain(places, _travel(self._arena, car)) < STALL_METRES)
         cleared = self._probing & ~(stuck & driving & self._arena.moving)
         self._arena.play_on(np.flatnonzero(cleared), 0.0)
         self._probing &= ~cleared
@@ -194,7 +196,6 @@ def perform(
     crew: Crew,
     scripts: Sequence[Script],
     *,
-    probe: bool = True,
     without: Sequence[int] = (),
     detail: Detail = Detail.MOTION,
 ) -> list[Episode]:
@@ -203,7 +204,7 @@ def perform(
     for first in range(0, len(scripts), crew.arena.n):
         chunk = scripts[first : first + crew.arena.n]
         seeds = [script.seed for script in chunk]
-        director = _Director(crew, chunk, probe)
+        director = _Director(crew, chunk)
         episodes += play(
             crew, seeds, aftermath=True, without=without, detail=detail, director=director
         )

@@ -1,0 +1,312 @@
+"""Searching the attacker's moves for a defender's failures, from many starts in one batch.
+
+Each start has its own tree, budget and random numbers, so its result depends on its seed alone.
+"""
+
+import collections
+import enum
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from f110_sb3.config import algorithms
+from f110_sb3.config.schema import Scenario
+from f110_sb3.drivers.crew import Crew
+from f110_sb3.errors import UserError, warn
+from f110_sb3.failures import gauges
+from f110_sb3.failures.classifier import Classifier, Finding
+from f110_sb3.failures.kinds import GRAVEST_FIRST, STALL_SECONDS, Kind
+from f110_sb3.failures.moves import NORMAL_DRIVER, FreeMover, Mover, Moves, Nudger
+from f110_sb3.failures.rollouts import ALL_MOVES, Lane, Rollouts
+from f110_sb3.failures.scripts import Script, attackers_of, defenders_of
+from f110_sb3.failures.tree import CAPACITY, Tree
+from f110_sb3.scenario.load import variant
+from f110_sb3.sim import streams
+from f110_sb3.task.arena import Arena, sides_of
+from f110_sb3.task.referee import PRINCIPAL, RIVAL
+from f110_sb3.task.rules import AFTERMATH
+
+DEFAULT_BUDGET = 30_000
+LANES = 8
+"""Worlds for each start."""
+STARTS_AT_ONCE = 32
+_MOVES_FROM_A_FORK = 3
+_MOVES_AFTER_A_REPLAY = 6
+_FALSE_ALARM_SHARE = 0.2
+"""The most of a start's calls that may go on suspects of one kind that prove false."""
+_MOST_STRAY = 0.4
+_FINAL = {Kind.WALL, Kind.CONTROLLER_ERROR}
+"""After these there is nothing graver to look for."""
+
+
+class Method(enum.StrEnum):
+    TREE = "tree"
+    RANDOM = "random"
+
+
+@dataclass(frozen=True)
+class Settings:
+    budget: int = DEFAULT_BUDGET
+    """Calls of the defender's controller for each start, all told."""
+    kinds: tuple[Kind, ...] = GRAVEST_FIRST
+    method: Method = Method.TREE
+    moves: Moves = Moves.FREE
+    any_will_do: bool = False
+    """Whether a start is done at its first failure, even if a graver one may be there."""
+
+    def is_met_by(self, found: Collection[str]) -> bool:
+        if any(kind in found for kind in _FINAL) or (self.any_will_do and found):
+            return True
+        return all(kind in found for kind in self.kinds)
+
+
+@dataclass(frozen=True)
+class Found:
+    script: Script
+    finding: Finding
+    calls: int
+    """Those that the start had cost by then."""
+
+
+@dataclass
+class Start:
+    seed: int
+    calls: int = 0
+    found: dict[Kind, Found] = field(default_factory=dict)
+    fails_alone: Kind | None = None
+    nearest_wall: float = gauges.FARTHEST
+    """The defender's least clearance in any state that it came through whole."""
+    finished: bool = False
+
+
+@dataclass
+class _Job:
+    start: Start
+    shelf: int
+    guides: Sequence[Script]
+    tree: Tree = field(default_factory=Tree)
+    pace: float = 0.0
+    rollouts: int = 0
+    wasted: collections.Counter[Kind] = field(default_factory=collections.Counter)
+
+
+def _attacker_names(scenario: Scenario) -> list[str]:
+    if scenario.environment.id is not None or RIVAL not in sides_of(scenario):
+        raise UserError("a search needs an attacker and a defender: the task gaplock or blocking")
+    pairs = zip(scenario.agents, sides_of(scenario), strict=True)
+    return [name for name, side in pairs if side == PRINCIPAL]
+
+
+def staged(scenario: Scenario, driver: str | None = "parked") -> Scenario:
+    """The task with ``driver`` in the attackers' seats, and nothing that only serves learning."""
+    attackers = _attacker_names(scenario)
+    agents = {}
+    for name, agent in scenario.agents.items():
+        if name not in attackers and algorithms.is_learner(agent.algorithm):
+            raise UserError(
+                f"{name} has the learning algorithm {agent.algorithm}, and a search needs a "
+                f"driver there. Name a trained one: --set agents.{name}.algorithm=FILE.zip"
+            )
+        agents[name] = agent.model_copy(update={"reward": {}, "observation": {"lidar": {}}})
+    training = scenario.training.model_copy(update={"wrappers": [], "central_critic": False})
+    bare = scenario.model_copy(update={"agents": agents, "training": training})
+    return variant(bare, {f"agents.{name}.algorithm": driver for name in attackers if driver})
+
+
+def seated(scenario: Scenario, worlds: int) -> Crew:
+    """A batch of a ``staged`` scenario."""
+    arena = Arena(scenario, worlds, watched=[], held_out=True)
+    return Crew(arena, dict.fromkeys(range(len(arena.states))))
+
+
+class Search:
+    """Holds a batch, and any controllers' processes, until it is closed."""
+
+    def __init__(self, scenario: Scenario, settings: Settings, starts: int) -> None:
+        """``starts`` is how many will be searched, which only sizes the batch."""
+        self.settings = settings
+        drivers = [scenario.agents[name].algorithm for name in _attacker_names(scenario)]
+        unscripted = any(map(algorithms.is_learner, drivers))
+        if settings.moves is Moves.FREE:
+            self.scenario = staged(scenario)
+        else:
+            self.scenario = staged(scenario, NORMAL_DRIVER if unscripted else None)
+        self._slots = min(max(starts, 1), STARTS_AT_ONCE)
+        self._crew = seated(self.scenario, self._slots * LANES)
+        self.classifier = Classifier(self._crew)
+        movers = [self._mover(car) for car in attackers_of(self._crew.arena)]
+        self._rollouts = Rollouts(self._crew, movers, self._slots)
+
+    def _mover(self, car: int) -> Mover:
+        if self.settings.moves is Moves.NUDGE:
+            return Nudger(self._crew.arena, car)
+        return FreeMover(self._crew.arena, car, aimed=self.settings.method is Method.TREE)
+
+    @property
+    def forks(self) -> bool:
+        """Whether worlds are forked, as opposed to replayed from their starts."""
+        return self._rollouts.forks
+
+    def threat_model(self) -> dict[str, float]:
+        arena = self._crew.arena
+        car = self.classifier.attackers[0]
+        return {
+            "min_speed": float(arena.decoders[car].low[1]),
+            "max_speed": float(arena.decoders[car].high[1]),
+            "decision_rate": 1 / arena.states[car].decision_period,
+        }
+
+    def rounds(
+        self, seeds: Sequence[int], guides: Mapping[int, Sequence[Script]] | None = None
+    ) -> Iterator[list[Start]]:
+        """After each round, the starts that took part. Each is last seen ``finished``.
+
+        ``guides`` are stored cases, by seed, near which to look first.
+        """
+        guides = guides or {}
+        waiting = collections.deque(seeds)
+        jobs: list[_Job] = []
+        while waiting or jobs:
+            shelves = {slot * CAPACITY for slot in range(self._slots)} - {j.shelf for j in jobs}
+            new = []
+            for shelf in sorted(shelves)[: len(waiting)]:
+                seed = waiting.popleft()
+                new.append(_Job(Start(seed), shelf, guides.get(seed, ())))
+            self._begin(new)
+            jobs += new
+            self._round([job for job in jobs if not job.start.finished])
+            yield [job.start for job in jobs]
+            jobs = [job for job in jobs if not job.start.finished]
+
+    def _most_calls(self, until: int) -> int:
+        """What judging an episode that lasts to this step can cost."""
+        arena = self._crew.arena
+        sequel = max(STALL_SECONDS, AFTERMATH, self.scenario.environment.survive_time)
+        steps = until + arena.steps_in(sequel)
+        periods = [self._crew.seats[car].decision_steps.min() for car in defenders_of(arena)]
+        return sum(math.ceil(steps / period) + 2 for period in periods)
+
+    def _begin(self, jobs: list[_Job]) -> None:
+        if not jobs:
+            return
+        seeds = [job.start.seed for job in jobs]
+        if self._can_judge():
+            for job, solo in zip(jobs, self.classifier.alone(seeds), strict=True):
+                job.pace = solo.top_speed
+                job.start.calls = solo.calls
+                job.start.fails_alone = solo.failure
+                job.start.finished = solo.failure is not None
+        else:
+            needed = self._most_calls(self.scenario.environment.max_steps)
+            warn(
+                f"a budget of {self.settings.budget} calls can prove no failure: driving the "
+                f"defender alone, to compare, may take {needed}"
+            )
+        self._rollouts.plant(seeds, [job.shelf for job in jobs])
+
+    def _can_judge(self) -> bool:
+        return self._most_calls(self.scenario.environment.max_steps) <= self.settings.budget
+
+    def _missing(self, start: Start) -> list[Kind]:
+        return [kind for kind in self.settings.kinds if kind not in start.found]
+
+    def _lanes(self, job: _Job) -> list[Lane]:
+        start = job.start
+        left = self.settings.budget - start.calls
+        numbers = job.rollouts + np.arange(LANES)
+        job.rollouts += LANES
+        aims = _aims(self._missing(start))
+        draws = streams.uniforms(np.full(LANES, start.seed), "search", numbers)
+        places = job.tree.choose(aims, draws)
+        lanes = [
+            Lane(
+                seed=start.seed,
+                tree=job.tree,
+                shelf=job.shelf,
+                place=places[lane],
+                aim=aims[lane],
+                number=int(numbers[lane]),
+                pace=job.pace,
+                allowance=(left + lane) // LANES,
+                moves=self._moves_in_a_rollout(),
+                nearest=start.nearest_wall,
+            )
+            for lane in range(LANES)
+        ]
+        if job.guides:
+            _guide(lanes, job.guides)
+        return lanes
+
+    def _moves_in_a_rollout(self) -> int:
+        if self.settings.method is Method.RANDOM:
+            return ALL_MOVES
+        return _MOVES_FROM_A_FORK if self.forks else _MOVES_AFTER_A_REPLAY
+
+    def _round(self, jobs: list[_Job]) -> None:
+        if not jobs:
+            return
+        lanes = [self._lanes(job) for job in jobs]
+        growing = self.settings.method is Method.TREE
+        self._rollouts.run([lane for own in lanes for lane in own], growing)
+        trials = []
+        for job, own in zip(jobs, lanes, strict=True):
+            calls = sum(lane.calls for lane in own)
+            job.start.calls += calls
+            job.start.nearest_wall = min(lane.nearest for lane in own)
+            job.start.finished = not calls or job.start.calls >= self.settings.budget
+            if trial := self._worth_judging(job, own):
+                trials.append((job, *trial))
+        findings = self.classifier.examine([script for _, _, script in trials])
+        for (job, suspected, script), finding in zip(trials, findings, strict=True):
+            self._note(job, suspected, script, finding)
+
+    def _worth_judging(self, job: _Job, lanes: list[Lane]) -> tuple[Kind, Script] | None:
+        left = self.settings.budget - job.start.calls
+        for kind in self._missing(job.start):
+            scripts = [lane.suspects[kind] for lane in lanes if kind in lane.suspects]
+            if scripts and job.wasted[kind] <= _FALSE_ALARM_SHARE * job.start.calls:
+                script = min(scripts, key=lambda each: each.until or 0)
+                if self._can_judge() and self._most_calls(script.until or 0) <= left:
+                    return kind, script
+        return None
+
+    def _note(self, job: _Job, suspected: Kind, script: Script, finding: Finding) -> None:
+        start = job.start
+        start.calls += finding.calls
+        if finding.kind is not suspected:
+            job.wasted[suspected] += finding.calls
+        if finding.kind in self._missing(start):
+            start.found[finding.kind] = Found(script, finding, start.calls)
+            start.finished |= self.settings.is_met_by(start.found)
+
+    def close(self) -> None:
+        self._crew.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+
+def _guide(lanes: list[Lane], guides: Sequence[Script]) -> None:
+    """The first round plays the guides through. From then on, every other lane follows one."""
+    for index, lane in enumerate(lanes):
+        is_first_round = lane.number < LANES
+        if is_first_round:
+            lane.moves = ALL_MOVES
+        if is_first_round or index % 2:
+            lane.guide = guides[(index + lane.number // LANES) % len(guides)]
+            lane.stray = _MOST_STRAY * (index // len(guides)) / LANES
+
+
+def _aims(missing: list[Kind]) -> list[int]:
+    """Each lane's aim. Where a `wall` is wanted, it gets all the lanes but one for each other."""
+    aims = [gauges.AIMS.index(kind) for kind in gauges.AIMS if kind in missing]
+    aims = aims or list(range(len(gauges.AIMS)))
+    if Kind.WALL in missing:
+        return (aims + aims[:1] * LANES)[:LANES]
+    return (aims * LANES)[:LANES]

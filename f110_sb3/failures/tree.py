@@ -1,0 +1,94 @@
+"""The states that a search has reached from one start, and choosing which to go on from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.failures.gauges import AIMS
+from f110_sb3.failures.scripts import MOVE, Tape
+
+CAPACITY = 1024
+_WEAR = 2.0
+"""How fast a node loses its appeal by being tried."""
+_START_HANDICAP = 1.0
+"""The start costs this much more than the best node, so new beginnings never die out."""
+
+
+class Path(NamedTuple):
+    """The moves that lead from the start to a state."""
+
+    before: "Path | None"
+    moves: NDArray
+    """The last of them, with one for each attacker."""
+
+
+def tapes_of(path: Path | None, attackers: Sequence[int]) -> dict[int, Tape]:
+    rows = []
+    while path is not None:
+        rows.append(path.moves)
+        path = path.before
+    moves = np.array(rows[::-1], MOVE).reshape(-1, len(attackers))
+    return {car: moves[:, column].copy() for column, car in enumerate(attackers)}
+
+
+class Node(NamedTuple):
+    path: Path | None
+    step: int
+    farthest: float
+    """The defender's greatest progress on the way here."""
+
+
+class Tree:
+    """Keeps the best state of each cell. Node 0 is the start."""
+
+    def __init__(self) -> None:
+        self.nodes = [Node(None, 0, 0.0)]
+        self._cells = [b""]
+        self._places: dict[bytes, int] = {}
+        self._costs = np.zeros((CAPACITY, len(AIMS)))
+        self._tries = np.zeros(CAPACITY)
+
+    def _worn_costs(self, aim: int) -> NDArray:
+        count = len(self.nodes)
+        return self._costs[:count, aim] + _WEAR * np.log1p(self._tries[:count])
+
+    def choose(self, aims: Sequence[int], draws: NDArray) -> list[int]:
+        """A node for each of ``aims``. The nearer to that aim and the less tried, the likelier."""
+        count = len(self.nodes)
+        if count > 1:
+            self._costs[0] = self._costs[1:count].min(axis=0) + _START_HANDICAP
+        totals = {}
+        for aim in set(aims):
+            costs = self._worn_costs(aim)
+            totals[aim] = np.cumsum(np.exp(costs.min() - costs))
+        chosen = []
+        for aim, draw in zip(aims, draws.tolist(), strict=True):
+            place = int(totals[aim].searchsorted(draw * totals[aim][-1]))
+            self._tries[place] += 1
+            chosen.append(place)
+        return chosen
+
+    def offer(self, node: Node, cell: bytes, costs: NDArray, aim: int) -> int | None:
+        """Returns the node's place, if it is worth keeping."""
+        place = self._places.get(cell)
+        if place is None:
+            place = self._vacancy(aim)
+            self._cells[place] = cell
+            self._places[cell] = place
+            self._tries[place] = 0
+        elif costs[aim] >= self._costs[place, aim]:
+            return None
+        self.nodes[place] = node
+        self._costs[place] = costs
+        return place
+
+    def _vacancy(self, aim: int) -> int:
+        if len(self.nodes) < CAPACITY:
+            self.nodes.append(self.nodes[0])
+            self._cells.append(b"")
+            return len(self.nodes) - 1
+        worst = 1 + int(self._worn_costs(aim)[1:].argmax())
+        del self._places[self._cells[worst]]
+        return worst
