@@ -66,6 +66,4 @@ class BatchedDriver(Declared):
         return {}
 
     def close(self) -> None:
-        if hasattr(self.part.instance, "close"):
-            with blame(self.part.source):
-                self.part.instance.close()
+        """It holds nothing but arrays."""

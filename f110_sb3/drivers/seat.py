@@ -10,7 +10,7 @@ from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.drivers.batched import BatchedDriver
 from f110_sb3.drivers.hiring import hire
 from f110_sb3.drivers.protocol import Driver, Fault
-from f110_sb3.sim import streams
+from f110_sb3.sim.conditions import Lottery
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.pipeline import Stage, Step
 from f110_sb3.task.arena import Arena
@@ -59,10 +59,9 @@ class Seat(Declared):
         self.decision_steps = np.array(decision_steps)
         self._lidars = np.array(lidars)
         self._absent = np.array([member.algorithm == "absent" for member in members])
-        weights = np.array([member.weight for member in members])
-        self._thresholds = np.cumsum(weights / weights.sum())[:-1]
+        self._lottery = Lottery(f"{state.name} pool", [member.weight for member in members])
         self.chosen = np.zeros(arena.n, np.int64)
-        """Each world's driver, or -1 once it has failed."""
+        """Each world's driver, or -1 where none is to be asked any more, as after a failure."""
         self._equip(np.arange(arena.n), self.chosen)
 
     def state_arrays(self) -> Mapping[str, NDArray]:
@@ -78,8 +77,7 @@ class Seat(Declared):
         if len(self.drivers) == 1:
             self.chosen[ids] = 0
             return self._absent[0]
-        draws = streams.uniforms(seeds, f"{self.state.name} pool")
-        chosen = np.searchsorted(self._thresholds, draws, side="right")
+        chosen = self._lottery.draw(seeds)
         self.chosen[ids] = chosen
         self._equip(ids, chosen)
         return self._absent[chosen]
