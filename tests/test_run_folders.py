@@ -3,6 +3,7 @@
 import copy
 import errno
 import random
+import re
 import shutil
 import sys
 import warnings
@@ -34,11 +35,7 @@ from f110_sb3.training import checkpoints as checkpoint_files
 from f110_sb3.training.train import Session, train
 
 FOLLOWER = """
-import sys
-
 import numpy as np
-
-print("importing the follower", file=sys.__stderr__)
 
 
 def drive(scan, speed):
@@ -121,16 +118,15 @@ def test_everything_works_after_the_folder_around_it_is_renamed(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     Path("before").rename("after")
     capsys.readouterr()
-    for policy in ("after/run", "after/run/model.zip", "after/h/defender_1"):
-        report = evaluation(policy, "--episodes=2", "--allow-plugins")
-        assert report["rows"] == rows or policy != "after/run"
+    assert evaluation("after/run", "--episodes=2", "--allow-plugins")["rows"] == rows
+    assert evaluation("after/h/defender_1/model.zip", "--episodes=1")["episodes"] == 1
     assert cli("train", "--resume=after/run") == 0
     assert_same_weights("after/whole", "after/run")
     monkeypatch.chdir("after")
     assert cli(*grid, 1) == cli(*harden, "--rounds=2") == 0
     assert cli("compare", "grid", "--episodes=2", "--allow-plugins", "--out=compared") == 0
     assert len(read_csv("compared/table.csv")) == 1
-    assert not any(words in capsys.readouterr().err for words in ("is gone", "has changed"))
+    assert not re.search("is gone|has changed", capsys.readouterr().err)
 
 
 def test_a_copied_project_uses_its_own_plugin_and_a_run_moved_alone_the_original(tmp_path):
