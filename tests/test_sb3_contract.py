@@ -103,6 +103,13 @@ def test_the_patched_methods_are_the_ones_that_sb3_calls():
     assert set(internals.PATCHED) <= vars(model).keys()
 
 
+def test_a_shortened_rollout_is_one_update():
+    model = model_of(PPO)
+    internals.shorten_rollouts(model, 2)
+    model.learn(1)
+    assert (model.num_timesteps, internals.progress(model)["_n_updates"]) == (4, 1)
+
+
 def test_no_other_module_reaches_into_a_model():
     sources = [*(ROOT / "f110_sb3").rglob("*.py"), *(ROOT / "callbacks").glob("*.py")]
     reaching = re.compile(r"\bmodel\._[a-z]|vars\((self\.)?model\)")

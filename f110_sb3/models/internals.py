@@ -93,6 +93,13 @@ def abandon_rollout(model: Any, step: Mapping[str, Any]) -> None:
     model._last_episode_starts = step["dones"]
 
 
+def shorten_rollouts(model: Any, steps: int) -> None:
+    """Make an untrained on-policy model update once, after every ``steps`` steps of its env."""
+    model.n_steps = steps
+    model.n_epochs = 1
+    model._setup_model()  # for a rollout buffer of that length
+
+
 def drive_schedules(model: Any, share_done: Callable[[], float]) -> None:
     """Make the model's schedules follow ``share_done``, and not its timesteps."""
 

@@ -88,6 +88,11 @@ class StoredScenario:
         for name, copy in self.copies.items():
             if os.path.isfile(name) and not self._is_copy_of(copy, name):
                 warn(f"the map {name} has changed since {folder} began, which keeps its own copy")
+        for old, place in self.whereabouts.origin.maps.items():
+            name = self.whereabouts.names[old]
+            lost = place and name not in self.copies and os.path.isfile(name)
+            if lost and not self._is_copy_of(str(place), name):
+                warn(f"the map {name} has changed, and is used, as {folder} has lost its copy")
 
     def _is_copy_of(self, copy: str, name: str) -> bool:
         try:
