@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from f110_sb3.config import gate
+from f110_sb3.config.layers import Layer
 from f110_sb3.config.paths import slug
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml
@@ -128,6 +129,7 @@ def defender_study(asked: Asked, against: str, allow_plugins: bool) -> tuple[Stu
     folder = StudyFolder(asked, matchup.scenario, driver)
     written = start_draft(asked.scenario or "gaplock")
     written.add_overrides(asked.overrides)
-    request = Request(matchup.scenario, written.layers)
+    unwritten = Layer(against, matchup.scenario.resolved(), shipped=True)
+    request = Request(matchup.scenario, [unwritten, *written.layers])
     scenario = folder.scenario(request, may_change=("experiment.timesteps",))  # nothing trains
     return folder.study(replace(objective, scenario=scenario), folder.space()), folder

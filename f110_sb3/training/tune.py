@@ -71,8 +71,8 @@ def _row(trial: FrozenTrial, fresh: dict[int, Score]) -> dict[str, Any]:
     return {
         "trial": trial.number,
         "state": trial.state.name.lower(),
-        "success_rate": trial.user_attrs.get("success_rate"),
-        "fresh_success_rate": again and again.success_rate,
+        "success_rate": tables.share(trial.user_attrs.get("success_rate")),
+        "fresh_success_rate": again and tables.share(again.success_rate),
         **times,
         "seconds": round(trial.duration.total_seconds()) if trial.duration else None,
         **trial.params,
