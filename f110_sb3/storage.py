@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.errors import UserError, warn
+from f110_sb3.errors import warn
 
 PARTIAL = ".partial-"
 
@@ -41,15 +41,6 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, data: Any) -> None:
     write_text(path, json.dumps(data, indent=2, allow_nan=False) + "\n")
-
-
-def check_format(found: object, current: int, what: object) -> None:
-    """Refuse a stored format that this release does not know."""
-    if found != current:
-        raise UserError(
-            f"{what} has format version {found!r}, and this release reads version {current}. "
-            "Upgrade f110-sb3 to open it."
-        )
 
 
 @functools.cache

@@ -16,8 +16,8 @@ from training_support import OFTEN, assert_same_weights, checkpoints, rewind
 
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.storage import PARTIAL
-from f110_sb3.training import run_folder
 from f110_sb3.training.checkpoints import Checkpoint
+from f110_sb3.training.folders import new_folder
 
 LATE_STATE = """
 import collections
@@ -264,7 +264,7 @@ def test_a_new_run_overwrites_nothing_and_a_resumed_one_changes_nothing(trained,
     assert cli("train", *tiny(), "--resume=copy") == 0, (
         "repeating the first command's flags is fine"
     )
-    assert run_folder.new_folder(Path("runs"), "x") != run_folder.new_folder(Path("runs"), "x")
+    assert new_folder(Path("runs"), "x") != new_folder(Path("runs"), "x")
 
 
 def test_a_new_run_can_start_from_a_zips_weights(trained):

@@ -111,7 +111,8 @@ def test_everything_works_after_the_folder_around_it_is_renamed(tmp_path, monkey
     monkeypatch.chdir("before")
     halfway(["--scenario", project(ON_THE_RING, AGAINST_THE_PLUGIN)])
     grid = ["grid", "--scenario=s.yaml", "--timesteps=32", "--out=grid", "--seeds", 0]
-    harden = ["harden", "--scenario=s.yaml", "--timesteps=32", "--episodes=2", "--out=h"]
+    harden = ["harden", "--scenario=s.yaml", "--timesteps=32", "--episodes=1", "--out=h"]
+    harden.append("--budget=50")
     assert cli(*grid) == cli(*harden) == 0
     rows = evaluation("run", "--episodes=2", "--allow-plugins")["rows"]
 
@@ -167,7 +168,7 @@ def test_an_edited_plugin_is_warned_of(capsys):
 def test_a_folders_code_is_named_before_it_runs_and_a_refusal_runs_none(capsys):
     marker = f"open({str(Path('imported').absolute())!r}, 'w').close()\n"
     assert cli("train", "--scenario", project(AGAINST_THE_PLUGIN), "--out=run") == 0
-    harden = ["harden", "--timesteps=32", "--episodes=1", "--out=h"]
+    harden = ["harden", "--timesteps=32", "--episodes=1", "--budget=50", "--out=h"]
     assert cli(*harden, "--scenario=s.yaml") == 0
     write("follower.py", marker + FOLLOWER)
     scenario(name="other.yaml")

@@ -153,12 +153,13 @@ def test_a_grid_continues_and_a_new_seed_joins_its_old_ones():
 
 def test_a_hardening_continues_into_its_second_round():
     assert cli(*COMMANDS["harden"], "--timesteps=64") == 2
-    assert cli(*COMMANDS["harden"], "--rounds=2") == 0
+    assert cli(*COMMANDS["harden"], "--rounds=2", "--budget=300") == 0
     table = read_csv("hardened/table.csv")
     for found, expected in zip(table, read_csv(EXPECTED / "hardened_round_2.csv"), strict=True):
         assert found["defender"] == expected.pop("defender")
         for name, value in expected.items():
             assert float(found[name]) == pytest.approx(float(value), abs=0.01)
+        assert found["starts_searched"] == "2"
 
 
 @pytest.mark.usefixtures("jobs_in_this_process")

@@ -16,6 +16,7 @@ from f110_sb3.scenario.load import Source, load_request, load_scenario
 from f110_sb3.scenario.stored import OtherSettings, StoredScenario
 from f110_sb3.training import run_folder
 from f110_sb3.training import train as training
+from f110_sb3.training.folders import holding
 from f110_sb3.training.result import TrainedRun
 
 
@@ -78,7 +79,7 @@ def _resumed(
 ) -> Scenario:
     """The run's scenario with the changes applied. The original arguments may be repeated."""
     stored = run_folder.stored_scenario(folder)
-    with run_folder.holding(folder):  # a folder in use is refused before its code is imported
+    with holding(folder):  # a folder in use is refused before its code is imported
         run_folder.read_record(folder)
     try:
         if out is not None and out.resolve() != folder.resolve():

@@ -11,7 +11,8 @@ from f110_sb3.evaluation.matchup import find_zip
 from f110_sb3.models.params import check_params
 from f110_sb3.scenario.load import load_request
 from f110_sb3.storage import write_text
-from f110_sb3.training import harden, run_folder
+from f110_sb3.training import harden
+from f110_sb3.training.folders import holding
 
 
 @gate.command()
@@ -23,12 +24,13 @@ def run(options: Namespace) -> None:
     harden.require_hardenable(request.scenario)
     folder = options.out or Path("runs/harden")
     attacker = find_zip(options.attacker) if options.attacker else None
-    with run_folder.holding(folder):
+    with holding(folder):
         scenario = harden.claim(folder, request, attacker)
         print(f"Hardening in {folder}. The same command continues it.", flush=True)
         hardening = harden.Hardening(scenario, folder, options.allow_plugins)
         hardening.train(options.rounds, lambda text: print(text, flush=True))
-        rows = hardening.table(options.rounds, seeds_of(options))
+        print("Scoring each defender, and searching it for failures", flush=True)
+        rows = hardening.table(options.rounds, seeds_of(options), options.budget)
         write_text(folder / "table.md", tables.markdown(rows))
         write_text(folder / "table.csv", tables.as_csv(rows))
     print_rows(rows)

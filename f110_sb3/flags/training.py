@@ -75,6 +75,12 @@ def _harden(verbs: Verbs) -> None:
         default=500,
         help="for each cell of the table",
     )
+    verb.add_argument(
+        "--budget",
+        metavar="CALLS",
+        type=whole(1),
+        help="defender calls for each start of the table's search (default: as falsify)",
+    )
     verb.set_defaults(seed=seeds.UNSEEN)
     add_plugins(verb)
 

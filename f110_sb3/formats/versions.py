@@ -1,4 +1,4 @@
-"""Every stored format. Release 64756e8 wrote version 1 of each.
+"""Every stored format. Those that release 64756e8 wrote were all of version 1.
 
 A new key whose default means what its absence meant needs no new version. Any other change adds an
 upgrade here, and a fixture of the old version to ``tests/stored``.
@@ -17,5 +17,9 @@ RUN = Format("format_version")
 """A run folder's ``run.json``."""
 HARDENING = Format("format")
 """A hardening folder's ``harden.json``."""
+CASE = Format("case_format")
+"""A stored failure."""
+SEARCH = Format("format")
+"""A search's ``falsify.json``."""
 STUDY = Format("format")
 """The ``f110_sb3`` attribute of an Optuna study."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.config import origin
+from f110_sb3.config import algorithms, origin
 from f110_sb3.config.layers import Draft
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.origin import Whereabouts, renamed
@@ -14,6 +14,7 @@ from f110_sb3.config.problems import dotted
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.trees import flatten, leaves
 from f110_sb3.config.yaml_io import Document, Key, read_yaml
+from f110_sb3.drivers.hiring import source_files, users_drivers
 from f110_sb3.errors import UserError, warn
 from f110_sb3.scenario.kept_maps import MapCopy
 from f110_sb3.scenario.load import Request, load_scenario
@@ -169,7 +170,9 @@ def _with_values(scenario: Scenario, other: Scenario, keys: list[Key]) -> Scenar
 
 def origin_of(scenario: Scenario) -> origin.Origin:
     """The files that ``scenario`` depends on, as they are now."""
-    return origin.describe(scenario.resolved())
+    drivers = [m for m in users_drivers(scenario) if not algorithms.is_learner(m.algorithm)]
+    helpers = [file for member in drivers for file in source_files(member)]
+    return origin.describe(scenario.resolved(), helpers)
 
 
 def store(

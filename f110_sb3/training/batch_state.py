@@ -18,12 +18,13 @@ _FROM_THE_SEED = (
     "arena/timetables",
     "faults/errors",
     "*/randomize/*",
+    "*/gap",
     "*/observation/frames",
     "*/observation/decided",
 )
 """State that release 64756e8 did not store, and that is right as the episode's seed makes it.
 
-An observation that is not stacked is among it, because it is made anew before it is used.
+A driver's gap and an unstacked observation are among it, as they are made anew before any use.
 """
 
 

@@ -17,7 +17,7 @@ from f110_sb3.training.result import TrainedRun
 from f110_sb3.training.run import shared_learner
 from f110_sb3.training.train import train_or_continue
 
-ONE_THREAD = {"training.threads": 1}
+ONE_THREAD = {"training.threads": 1, "training.workers": 0}
 """For a run that shares the machine with others. Results do not depend on it."""
 
 
@@ -53,7 +53,9 @@ def _like_older_seeds(request: Request, other_seeds: list[Path]) -> Request | No
         if not stored.is_outdated:
             continue
         try:
-            scenario = run_folder.continued(folder, request, ("experiment.seed",))
+            scenario = run_folder.continued(
+                folder, request, ("experiment.seed", "training.workers")
+            )
         except OtherSettings:  # that run asked another question
             continue
         return Request(
@@ -66,7 +68,7 @@ def _scenario_in(folder: Path, request: Request) -> Scenario:
     if not run_folder.is_begun(folder):
         return request.scenario
     try:
-        return run_folder.continued(folder, request, may_change=())
+        return run_folder.continued(folder, request, may_change=("training.workers",))
     except OtherSettings as other:
         raise UserError(
             f"{folder} holds a run with other settings: {other}. Choose another --out."

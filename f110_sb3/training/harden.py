@@ -12,6 +12,8 @@ from f110_sb3.errors import UserError
 from f110_sb3.evaluation.evaluate import alone_figures, score
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.tables import Share
+from f110_sb3.failures.breakage import breakage
+from f110_sb3.failures.search import DEFAULT_BUDGET
 from f110_sb3.formats.versions import HARDENING
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.scenario.load import Request, learners, load_scenario, variant
@@ -23,6 +25,7 @@ from f110_sb3.training.train import train_or_continue
 
 ALONE_SHARE = 0.25
 """A defender trains with no attacker in this share of episodes, so that it keeps its pace."""
+SEARCHED_STARTS = 20
 _DRIVER_KEYS = {"algorithm", "params", "randomize", "controller", "lidar"}
 
 Entry = dict[str, Any]
@@ -90,7 +93,9 @@ class Hardening:
         self.allow_plugins = allow_plugins
         self.attackers = _cars(scenario, "attacker")
         (self.defender,) = _cars(scenario, "defender")
-        self.scripted: Entry = scenario.agents[self.defender].model_dump(include=_DRIVER_KEYS)
+        scripted = scenario.agents[self.defender]
+        self.scripted: Entry = scripted.model_dump(include=_DRIVER_KEYS)
+        self.scripted["decision_rate"] = scripted.action.decision_rate
 
     def _best(self, side: str, number: int) -> Path:
         return (self.folder / f"{side}_{number}" / "best_model.zip").absolute()
@@ -119,7 +124,10 @@ class Hardening:
         overrides |= _seated(self.attackers, [*self._frozen("attacker", number).values(), alone])
         algorithm, params = shared_learner(self.scenario)
         overrides[f"agents.{self.defender}"] = {"algorithm": algorithm, "params": params}
-        return variant(self.scenario, overrides)
+        task = variant(self.scenario, overrides)
+        # Exactly the attacker's params: today's shipped ones may differ from those it stored.
+        learner = task.agents[self.defender].model_copy(update={"params": params})
+        return task.model_copy(update={"agents": task.agents | {self.defender: learner}})
 
     def _train_one(self, side: str, number: int, say: Callable[[str], None]) -> None:
         folder = self._best(side, number).parent
@@ -143,8 +151,8 @@ class Hardening:
             self._train_one("attacker", number, say)
             self._train_one("defender", number, say)
 
-    def table(self, rounds: int, seeds: Sequence[int]) -> list[dict[str, Any]]:
-        """A row for each defender: how it drives alone, and how often each attacker beats it."""
+    def table(self, rounds: int, seeds: Sequence[int], budget: int | None) -> list[dict[str, Any]]:
+        """A row for each defender: alone, against each attacker, and against a fresh search."""
         rows = []
         cars = learners(self.scenario)
         for defender, member in self._frozen("defender", rounds).items():
@@ -160,5 +168,10 @@ class Hardening:
                 match = variant(defended, _seated(self.attackers, [other]))
                 report = score(Matchup(attacker, match, cars), seeds)
                 row[f"{attacker}_success"] = Share(report["success_rate"])
+            found = breakage(defended, seeds[:SEARCHED_STARTS], budget or DEFAULT_BUDGET)
+            row["starts_searched"] = found.starts
+            row["starts_broken"] = found.broken
+            row["starts_failed_alone"] = found.fails_alone
+            row["median_calls"] = None if found.median_calls is None else round(found.median_calls)
             rows.append(row)
         return rows

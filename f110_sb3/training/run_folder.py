@@ -1,20 +1,14 @@
-"""A run's folder: creating it, holding it, and reading what it stored."""
+"""A run's folder: its record, its scenario, and whether it can go on."""
 
 import copy
-import itertools
 import json
 import sys
-import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-import filelock
 
 from f110_sb3.callbacks.base import Status
 from f110_sb3.config import gate
-from f110_sb3.config.paths import ZOO_PREFIX, slug
+from f110_sb3.config.paths import ZOO_PREFIX
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.errors import UserError, warn
@@ -28,6 +22,7 @@ from f110_sb3.scenario.load import Request
 from f110_sb3.scenario.stored import StoredScenario, store
 from f110_sb3.storage import PARTIAL, write_json, write_text
 from f110_sb3.training.checkpoints import Checkpoint, latest_checkpoint, list_checkpoints
+from f110_sb3.training.folders import LOCK, new_folder
 from f110_sb3.training.result import TrainedRun
 from f110_sb3.training.run import Run
 
@@ -47,23 +42,8 @@ MAY_CHANGE = (
     "rendering.",
 )
 """The settings that may differ when a run is resumed."""
-_LOCK = ".lock"
 _SCENARIO = "scenario.yaml"
 _RECORD = "run.json"
-
-
-def new_folder(parent: Path, name: str) -> Path:
-    """Make a folder, named after ``name`` and the time, that no other process has."""
-    stem = f"{slug(name)}_{time.strftime('%Y%m%d-%H%M%S')}"
-    parent.mkdir(parents=True, exist_ok=True)
-    for number in itertools.count(1):
-        folder = parent / (stem if number == 1 else f"{stem}-{number}")
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        return folder
-    raise AssertionError("unreachable")
 
 
 def new_run_folder(scenario: Scenario, algorithm: str) -> Path:
@@ -78,7 +58,7 @@ def contents(folder: Path) -> list[Path]:
 
 def _is_leftover(path: Path) -> bool:
     # The maps are copied just before the scenario that names them is written.
-    return path.name == _LOCK or path.name.startswith(PARTIAL) or is_kept_maps(path)
+    return path.name == LOCK or path.name.startswith(PARTIAL) or is_kept_maps(path)
 
 
 def is_begun(folder: Path) -> bool:
@@ -91,23 +71,6 @@ def require_unused(folder: Path) -> None:
             f"{folder} is not empty, and a new run never overwrites anything. Choose another "
             f"--out, or continue with --resume {folder}"
         )
-
-
-@contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Keep other processes out. The lock goes with its process, however that ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise UserError(f"{folder} is in use by another process") from error
-    try:
-        for leftover in (*folder.glob(f"{PARTIAL}*"), *folder.glob(f"checkpoints/{PARTIAL}*")):
-            leftover.unlink()
-        yield
-    finally:
-        lock.release()
 
 
 def read_record(folder: Path) -> Data:

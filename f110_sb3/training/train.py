@@ -28,6 +28,7 @@ from f110_sb3.tracking import console, files
 from f110_sb3.tracking.weights_and_biases import WandbRun
 from f110_sb3.training import run_folder
 from f110_sb3.training.checkpoints import Checkpoint
+from f110_sb3.training.folders import holding
 from f110_sb3.training.result import Interrupted, TrainedRun
 from f110_sb3.training.run import Run, shared_learner
 
@@ -66,7 +67,7 @@ def train(scenario: Scenario, folder: Path | None, session: Session) -> TrainedR
         checkpoint = None
         begun = folder is not None and run_folder.is_begun(folder)
         if folder is not None and begun:
-            stack.enter_context(run_folder.holding(folder))
+            stack.enter_context(holding(folder))
             checkpoint = run_folder.checkpoint_to_resume(folder)
         run = stack.enter_context(closing(Run(scenario, checkpoint)))
         if checkpoint is None:
@@ -74,7 +75,7 @@ def train(scenario: Scenario, folder: Path | None, session: Session) -> TrainedR
         if folder is None:
             folder = run_folder.new_run_folder(scenario, run.algorithm)
         if not begun:  # only now, so that a scenario that cannot train leaves nothing behind
-            stack.enter_context(run_folder.holding(folder))
+            stack.enter_context(holding(folder))
             run_folder.require_unused(folder)
         session.say(_opening(run, folder, begun, checkpoint))
 
@@ -127,7 +128,7 @@ def _begin(run: Run, session: Session, folder: Path | None) -> None:
     training = run.scenario.training
     if session.check_defender and run.scenario.environment.id is None:
         with borrowed_torch(training.torch_threads):  # the learner's generators are seeded by now
-            check_fairness(run.scenario)
+            check_fairness(run.scenario, min(training.eval_episodes, _SOLO_EPISODES))
 
 
 def _opening(run: Run, folder: Path, begun: bool, checkpoint: Checkpoint | None) -> str:
