@@ -14,6 +14,14 @@ def batch(overrides, worlds=8):
     return env
 
 
+def commands(env):
+    """What car_1's driver asks for in the present state."""
+    seat = env.crew.seats[1]
+    env.arena.pipeline(seat.compiled_steps(np.ones(env.arena.n, bool))).run(shared=False)
+    env.crew.drive()
+    return env.arena.wanted[1].copy()
+
+
 def ftg_by_the_book(scan, angles):
     front = abs(angles) <= np.pi / 2
     scan, angles = scan[front], angles[front]
@@ -30,9 +38,10 @@ def test_ftg_follows_its_definition_at_any_beam_count(beams):
     env = batch({"environment.lidar_beams": beams, "environment.map": "circuit"}, 200)
     scans = env.arena.simulator.worlds.scans[:, 1]
     scans[100:] = np.random.default_rng(0).uniform(0.2, 6, scans[100:].shape)
-    scans[-1], scans[-2] = 1.0, 12.0
-    expected = [ftg_by_the_book(scan, env.arena.simulator.angles) for scan in scans]
-    assert env.crew.seats[1].act() == pytest.approx(np.array(expected))
+    scans[-1] = 1.0
+    scans[-2] = 12.0
+    expected = [ftg_by_the_book(scan, env.arena.states[1].angles) for scan in scans]
+    assert commands(env) == pytest.approx(np.array(expected))
 
 
 def test_the_braking_defender_limits_its_speed_by_the_free_lane():
@@ -40,9 +49,7 @@ def test_the_braking_defender_limits_its_speed_by_the_free_lane():
     env = batch(
         starts | {"agents.car_1.algorithm": "ftg_braking", "agents.car_1.params.corner_factor": 1}
     )
-    assert env.crew.seats[1].act()[:, 1] == pytest.approx(
-        np.sqrt(2 * 4 * (1.5 - 0.58 - 0.35)), abs=1e-4
-    )
+    assert commands(env)[:, 1] == pytest.approx(np.sqrt(2 * 4 * (1.5 - 0.58 - 0.35)), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +88,7 @@ def test_pools_and_ranges_are_drawn_for_each_episode():
         },
         1000,
     )
-    speeds, worlds = env.crew.seats[1].act()[:, 1], env.arena.simulator.worlds
+    speeds, worlds = commands(env)[:, 1], env.arena.simulator.worlds
     assert (speeds > 0).mean() == pytest.approx(0.75, abs=0.05)
     drawn = [
         speeds[speeds > 0],
@@ -92,7 +99,7 @@ def test_pools_and_ranges_are_drawn_for_each_episode():
     for values, bounds in zip(drawn, [[1, 2], *ranges.values()], strict=True):
         assert [values.min(), values.max()] == pytest.approx(bounds, abs=0.01)
     env.reset()
-    assert not np.array_equal(speeds, env.crew.seats[1].act()[:, 1])
+    assert not np.array_equal(speeds, commands(env)[:, 1])
 
 
 CONTROLLERS = """
@@ -119,11 +126,11 @@ def test_a_one_car_controller_has_its_own_memory_in_each_episode():
     env = batch({"agents.car_1.algorithm": "mine.py:Count"}, 2)
     actions = np.array([[1, 1], [0, 0]])  # world 0 crashes again and again
     ended = [env.step(actions)[2][0] for _ in range(25)]
-    assert env.crew.seats[1].act()[:, 1] * 100 == pytest.approx([ended[::-1].index(True) + 1, 26])
+    assert commands(env)[:, 1] * 100 == pytest.approx([ended[::-1].index(True) + 1, 26])
     env = batch({"agents.car_1": {"algorithm": "mine.py:steady", "params": {"pace": 2}}})
-    assert (env.crew.seats[1].act() == [0, 2]).all()
+    assert (commands(env) == [0, 2]).all()
     env = batch({"agents.car_1.algorithm": "mine.py:Acts"})
-    assert (env.crew.seats[1].act() == [0, 1.5]).all()
+    assert (commands(env) == [0, 1.5]).all()
 
 
 def test_the_example_plugins_train_together_and_need_permission_afterwards(capsys):
@@ -189,7 +196,9 @@ shared = Wide()
 def test_a_faulty_plugin_is_named(key, value, message):
     write("bad.py", BROKEN)
     with pytest.raises(UserError, match=message):
-        batch({f"agents.{key}": value}, 3).step(np.zeros((3, 2)))
+        batch({f"agents.{key}": value, "agents.car_1.controller.on_error": "raise"}, 3).step(
+            np.zeros((3, 2))
+        )
 
 
 def test_a_zip_drives_an_opponent_as_it_drives_in_evaluation(trained):

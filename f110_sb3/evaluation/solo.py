@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from f110_sb3 import seeds
+from f110_sb3.config.layers import parse_assignments
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.controller import STEER_FIRST, USUAL_BEAMS, USUAL_RATE
@@ -26,6 +27,9 @@ EPISODES = 200
 SECONDS = 10.0
 """Of real time. A slow controller gets fewer episodes."""
 _FIRST_EPISODES = 4
+_OFTEN = 0.3
+"""A share of the calls."""
+_AS_FAR = 0.9
 _CRAWL = 0.15
 """m/s. A slower pace is no progress."""
 
@@ -159,62 +163,73 @@ def solo_trial(
             trial = _measure(player, car, played + player.episodes(more))
         if not diagnose:
             return trial
-        mistakes = [] if trial.drives else _likely_mistakes(player, car, trial)
+        mistakes = _likely_mistakes(player, car, trial)
         if reason := unrepeatable(player, wanted):
             mistakes.append(f"It does not repeat, so no win against it is strict: {reason}.")
     return replace(trial, mistakes=tuple(mistakes))
 
 
-def _remedies(scenario: Scenario, trial: SoloTrial) -> list[tuple[str, str, Any]]:
-    """What might be wrong, each with a key of the car and the value that would mend it."""
-    agent = scenario.agents[trial.car]
-    returns = agent.controller.returns
-    if is_plugin(agent.algorithm):
-        found = inspect_controller(agent.algorithm, agent.controller).controller
-        returns = found.returns
-    elif agent.algorithm == PROCESS:
-        returns = returns or STEER_FIRST
-    remedies: list[tuple[str, str, Any]] = []
-    if returns:
-        order = list(returns[::-1])
-        remedies.append(("The return order looks swapped", "controller.returns", order))
-    if returns and agent.controller.steer_unit == "rad":
-        remedies.append(
-            ("The steering angle looks to be in degrees", "controller.steer_unit", "deg")
-        )
+class _Remedy(NamedTuple):
+    symptom: str
+    key: str
+    """Under the car."""
+    value: str
+    """As YAML."""
+
+
+_DEGREES = _Remedy("The steering angle looks to be in degrees", "controller.steer_unit", "deg")
+
+
+def _remedies(trial: SoloTrial, driver: ControllerDriver) -> list[_Remedy]:
+    controller = driver.plan.controller
+    remedies = []
+    if controller.interface != "ros2":
+        first, second = controller.returns or STEER_FIRST
+        order = f"[{second}, {first}]"
+        remedies.append(_Remedy("The return order looks swapped", "controller.returns", order))
+        if controller.steer_unit == "rad" and driver.calls_past_lock > _OFTEN * driver.calls:
+            remedies.append(_DEGREES)
     if trial.beams != USUAL_BEAMS:
-        symptom = f"It seems to expect more than its {trial.beams} beams"
-        remedies.append((symptom, "lidar.beams", USUAL_BEAMS))
-    if trial.rate < USUAL_RATE <= 1 / scenario.environment.timestep:
+        symptom = f"It seems to expect {USUAL_BEAMS} beams, not {trial.beams}"
+        remedies.append(_Remedy(symptom, "lidar.beams", str(USUAL_BEAMS)))
+    if trial.rate < USUAL_RATE:
         symptom = f"It seems to expect more than {trial.rate:.3g} decisions a second"
-        remedies.append((symptom, "action.decision_rate", int(USUAL_RATE)))
+        remedies.append(_Remedy(symptom, "action.decision_rate", f"{USUAL_RATE:g}"))
+    if trial.drives:  # from lock to lock, perhaps
+        return [remedy for remedy in remedies if remedy is _DEGREES]
     return remedies
 
 
-def _likely_mistakes(player: Player, car: int, trial: SoloTrial) -> list[str]:
+def _confirmed(scenario: Scenario, trial: SoloTrial, remedy: _Remedy) -> str | None:
     """A remedy is named only if the controller has been seen to drive with it."""
-    scenario = player.matchup.scenario
+    setting = f"agents.{trial.car}.{remedy.key}"
+    try:
+        changed = variant(scenario, parse_assignments([f"{setting}={remedy.value}"]))
+        result = solo_trial(changed, _FIRST_EPISODES, diagnose=False)
+    except UserError:
+        return None  # it cannot drive at all that way, so that was not the mistake
+    if not result.drives or result.distance < _AS_FAR * trial.distance:
+        return None
+    return f"{remedy.symptom}: with {setting}: {remedy.value} it drives at {result.pace:.2f} m/s."
+
+
+def _likely_mistakes(player: Player, car: int, trial: SoloTrial) -> list[str]:
     mistakes = []
     if not trial.moves and not trial.errors:
+        is_still = not trial.crashes and abs(trial.distance) < 1e-3
+        mistakes.append("It never moves." if is_still else "It makes no progress.")
+    driver, *pooled = player.crew(1).seats[car].drivers
+    if pooled or not isinstance(driver, ControllerDriver):
+        return mistakes
+    for remedy in _remedies(trial, driver):
+        if found := _confirmed(player.matchup.scenario, trial, remedy):
+            return [*mistakes, found]
+    if driver.plan.unfed and not trial.moves:
+        topics = ", ".join(driver.plan.unfed)
+        mistakes.append(f"Nothing arrives on {topics}. controller.messages can send a message.")
+    elif not trial.drives and driver.calls_past_lock > _OFTEN * driver.calls:
         mistakes.append(
-            "It makes no progress." if trial.crashes or trial.distance else "It never moves."
+            "It often asks for over twice the car's steering lock. Does it return degrees "
+            "(controller.steer_unit), or its speed first (controller.returns)?"
         )
-    for symptom, key, value in _remedies(scenario, trial):
-        setting = f"agents.{trial.car}.{key}"
-        try:
-            changed = solo_trial(
-                variant(scenario, {setting: value}), _FIRST_EPISODES, diagnose=False
-            )
-        except UserError:
-            continue  # it cannot drive at all that way, so that was not the mistake
-        if changed.drives and changed.distance > trial.distance:
-            shown = f"[{', '.join(value)}]" if isinstance(value, list) else value
-            mistakes.append(
-                f"{symptom}: with {setting}: {shown} it drives at {changed.pace:.2f} m/s."
-            )
-            return mistakes
-    for driver in player.crew(1).seats[car].drivers:
-        if isinstance(driver, ControllerDriver) and driver.plan.unfed and not trial.moves:
-            topics = ", ".join(driver.plan.unfed)
-            mistakes.append(f"Nothing arrives on {topics}. controller.messages can send a message.")
     return mistakes

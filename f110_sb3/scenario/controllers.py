@@ -8,7 +8,7 @@ from f110_sb3.config.layers import leaves
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.controller import FOREIGN_INTERFACES, Controller
 from f110_sb3.config.yaml_io import Key
-from f110_sb3.drivers.controllers import building, calling, placeholders
+from f110_sb3.drivers.controllers import building, calling
 from f110_sb3.drivers.controllers.inspection import Inspection
 from f110_sb3.drivers.table import PROCESS
 from f110_sb3.errors import suggest, warn
@@ -50,8 +50,8 @@ def _check_placeholders(
     written = {"params": agent.get("params"), "controller": controller.model_dump()}
     for place, value in leaves(written):
         is_placeholder = isinstance(value, str) and re.fullmatch(r"\$[a-z_]+", value)
-        if is_placeholder and value[1:] not in placeholders.NAMES:
-            advice = suggest(value, [f"${name}" for name in placeholders.NAMES])
+        if is_placeholder and value[1:] not in building.PLACEHOLDERS:
+            advice = suggest(value, [f"${name}" for name in building.PLACEHOLDERS])
             problems.add((*key, *place), f"unknown placeholder. {advice}")
     is_used = "waypoints" in building.placeholders_in(written)
     if controller.waypoints != Controller().waypoints and not is_used:

@@ -43,7 +43,7 @@ def _check_plugin(
     controllers.check_keys_apply(problems, key, controller, str(inspection.controller.interface))
     if inspection.controller.interface == "batched":
         _check_params(problems, key, agent, parameter_model(inspection.target))
-    elif building.is_released_kind(inspection) and controller.params_file is None:
+    elif building.is_released_kind(inspection, agent.get("params")) and not controller.params_file:
         is_class = isinstance(inspection.target, type)
         skipped = 0 if is_class else leading_count(inspection.controller, inspection.method)
         _check_params(problems, key, agent, parameter_model(inspection.target, skipped))

@@ -18,6 +18,10 @@ from f110_sb3.config.yaml_io import read_yaml
 from f110_sb3.drivers.controllers.inspection import Inspection
 from f110_sb3.errors import UserError, suggest
 
+PLACEHOLDERS = frozenset(
+    {"map_name", "map_path", "map_folder", "centerline", "centerline_path", "raceline"}
+    | {"raceline_path", "waypoints", "seed", "period", "wheelbase", "action_space"}
+)
 _PLACEHOLDER = re.compile(r"(?<!\$)\$\{?([a-z_]+)\}?")
 _WHOLE_CONFIGURATION = ("params", "parameters", "config", "conf", "cfg", "args", "settings")
 """An argument of such a name takes the parameters that have no argument of their own."""
@@ -87,11 +91,15 @@ def maker_of(module: Any, target: Any, factory: str | None) -> Callable[..., Any
     return maker
 
 
-def is_released_kind(inspection: Inspection) -> bool:
+def is_released_kind(inspection: Inspection, params: object) -> bool:
     """Whether its parameters are checked against their annotations, as any plug-in's are."""
     controller = inspection.controller
     plain = controller.factory is None and not controller.arguments
-    return controller.interface == "scan" and plain
+    return (
+        controller.interface == "scan"
+        and plain
+        and PLACEHOLDERS.isdisjoint(placeholders_in(params))
+    )
 
 
 class Builder:
@@ -106,7 +114,8 @@ class Builder:
         self._gathering: str | None = None
         self._by_attribute = False
         self._own: list[str] = []
-        if not is_released_kind(inspection):
+        self._is_typed = is_released_kind(inspection, params)
+        if not self._is_typed:
             self._match(params)
         self._check_calls()
 
@@ -150,7 +159,7 @@ class Builder:
                     )
 
     def _keywords(self, target: Any, params: dict[str, Any]) -> dict[str, Any]:
-        if is_released_kind(self._inspection):
+        if self._is_typed:
             return self._validated(target, params) if params else {}
         if self._gathering is None:
             return params

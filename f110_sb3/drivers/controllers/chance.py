@@ -4,9 +4,11 @@ While its controller runs, the functions of ``random`` and ``np.random`` are tho
 generators. Exchanging the functions is many times cheaper than exchanging the generators' states.
 """
 
+import contextlib
 import hashlib
 import random
 import sys
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -47,6 +49,28 @@ def leave() -> None:
     _MTRAND.update(_HOST_MTRAND)
     _ENTROPY.update(_HOST_ENTROPY)
     Chance.current = None
+
+
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """For a library that takes hold of the functions as it is imported, or as it compiles."""
+    current = Chance.current
+    leave()
+    try:
+        yield
+    finally:
+        if current is not None:
+            current.enter()
+
+
+def hosts_own(function: object) -> object:
+    """The process's own function, if ``function`` is the running episode's."""
+    current = Chance.current
+    owner = getattr(function, "__self__", None)
+    if current is None or (owner is not current.python and owner is not current.numpy):
+        return function
+    table = _HOST_RANDOM if owner is current.python else _HOST_NUMPY
+    return table.get(getattr(function, "__name__", ""), function)
 
 
 class Chance:

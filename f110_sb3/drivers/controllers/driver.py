@@ -32,6 +32,8 @@ class ControllerDriver:
     def __init__(self, member: PoolMember, state: State, plan: Plan, runner: Runner) -> None:
         self.plan = plan
         self.calls = 0
+        self.calls_past_lock = 0
+        """Those that asked for over twice the steering angle that the car has."""
         self._member = member
         self._state = state
         self._runner = runner
@@ -88,6 +90,7 @@ class ControllerDriver:
         for world, (steer, speed) in replies.commands.items():
             commands[world, 0] = steer * radians
             commands[world, 1] = speed
+            self.calls_past_lock += abs(steer * radians) > 2 * self.plan.rig.high[0]
         if self._log_size is not None and self._log.size() != self._log_size:
             self._log_size = None
             warn(f"what {self._state.name}'s controller prints goes to {self.plan.log}")
@@ -98,8 +101,7 @@ class ControllerDriver:
         cars = state.car_states[worlds][:, self._cars]
         scans = [state.scan[worlds]]
         for column, car in enumerate(self._cars[1:], 1):
-            if car == state.target.car:
-                cars[state.target.absent[worlds] != 0, column, :2] = _FAR_AWAY
+            cars[state.absences[worlds, car] != 0, column, :2] = _FAR_AWAY
             if self.plan.controller.interface == "gym":
                 scans.append(state.scans[worlds, car, : self._beams[car]])
         times = state.step[worlds] * state.environment.timestep

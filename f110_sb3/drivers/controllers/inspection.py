@@ -61,6 +61,8 @@ def _working_folders(project: Project, foreign: bool) -> list[str]:
         return [str(project.root)]
     file = next(iter(project.files.values()))
     own = [str(project.root), *([str(file.parent)] if file else [])]
+    if project.ros_packages:  # nodes are usually started from their workspace
+        own += map(str, project.root.parents[:2])
     return list(dict.fromkeys([*own, os.getcwd()] if foreign else [os.getcwd(), *own]))
 
 

@@ -107,10 +107,10 @@ class ModuleMemory:
         self._holders[path] = _Holder(owner, original, fixed)
         for name, item in original.items():
             self.has_caches |= isinstance(item, _CACHED)
-            function = getattr(item, "__func__", item) if isinstance(item, _CODE) else item
-            is_function = isinstance(function, types.FunctionType) and name in fixed
-            if is_function and function.__globals__.get("__name__") == module:
-                self._functions[f"{path}.{name}"] = function
+            for depth, function in enumerate(_functions_in(item)):
+                is_own = function.__globals__.get("__name__") == module
+                if is_own and (name in fixed or "<" not in function.__code__.co_qualname):
+                    self._functions[f"{path}.{name}" + "()" * depth] = function
 
     def _is_fixed(self, item: object, early: bool) -> bool:
         if _is_value(item):
@@ -159,6 +159,21 @@ class ModuleMemory:
             function = self._functions[path]
             memory = restoring.give(_memory_of(function), tree)
             function.__dict__, function.__defaults__, function.__kwdefaults__ = memory
+
+
+def _functions_in(item: Any) -> list[types.FunctionType]:
+    """The function that ``item`` is, and those that it decorates."""
+    found: list[types.FunctionType] = []
+    waiting = [item]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, staticmethod | classmethod):
+            waiting.append(item.__func__)
+        elif isinstance(item, types.FunctionType) and item not in found:
+            found.append(item)
+            cells = [cell for cell in item.__closure__ or () if cell != types.CellType()]
+            waiting += [cell.cell_contents for cell in cells]
+    return found
 
 
 def _memory_of(function: types.FunctionType) -> list[Any]:

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from f110_sb3.drivers.controllers.project import ModuleSpec, Project, spec_of
+from f110_sb3.drivers.controllers.project import Loader, ModuleSpec, Project, spec_of
 from f110_sb3.errors import UserError, suggest
 
 Contents = tuple[str, Any, dict[str, Any]]
@@ -30,7 +30,7 @@ def _contents(path: str, owner: Any) -> Iterator[Contents]:
             yield from _contents(f"{path}.{name}", item)
 
 
-class Namespace:
+class Namespace(Loader):
     """One private copy of a project's modules. The class is their finder, an instance a loader."""
 
     current: ClassVar["Namespace | None"] = None

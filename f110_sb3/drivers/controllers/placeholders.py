@@ -1,7 +1,7 @@
 """The values of `$map_name` and its kind, for each map."""
 
 import io
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -141,18 +141,9 @@ class _Map:
         return action_space(self._rig, self._controller.returns)
 
 
-NAMES = ("seed", *(name for name in vars(_Map) if not name.startswith("_")))
-
-
 def values_for(
     used: Collection[str], state: State, controller: Controller, rig: Rig
 ) -> list[dict[str, Any]]:
     """For each map. The seed is added for each episode."""
-    values = []
-    for track in state.tracks:
-        source = _Map(track, state, controller, rig)
-        makers: dict[str, Callable[[], Any]] = {
-            name: getattr(source, name) for name in used if name in NAMES[1:]
-        }
-        values.append({name: make() for name, make in makers.items()})
-    return values
+    maps = [_Map(track, state, controller, rig) for track in state.tracks]
+    return [{name: getattr(one, name)() for name in used if name != "seed"} for one in maps]

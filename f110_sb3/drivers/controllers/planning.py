@@ -59,7 +59,7 @@ def _plan(member: PoolMember, state: State, inspection: Inspection | None) -> Pl
     )
     params = building.all_params(member.params, controller, root)
     params |= {name: bounds[0] for name, bounds in member.randomize.items()}
-    used = set(building.placeholders_in([params, controller.model_dump()]))
+    used = set(building.placeholders_in([params, controller.model_dump()])) & building.PLACEHOLDERS
     if inspection and _mentions_grids(inspection.project):
         used.add("occupancy_grid")
     name = member.algorithm if inspection else f"{(controller.command or [''])[-1]}:program"

@@ -15,7 +15,8 @@ from typing import Any, ClassVar
 from f110_sb3.config import paths
 from f110_sb3.config.schema.controller import Controller
 from f110_sb3.drivers import ros2
-from f110_sb3.drivers.controllers import layout, substitutes
+from f110_sb3.drivers.controllers import chance, layout, substitutes
+from f110_sb3.drivers.controllers.compiled import Compiled, is_compiler
 from f110_sb3.errors import UserError
 
 ModuleSpec = importlib.machinery.ModuleSpec
@@ -32,6 +33,10 @@ class Source:
 def _stamp(file: str) -> tuple[int, int]:
     status = os.stat(file)
     return status.st_mtime_ns, status.st_size
+
+
+class Loader:
+    """Marks the loader of a project's own modules."""
 
 
 class Project:
@@ -61,7 +66,7 @@ class Project:
         """The top-level packages that its code has imported."""
         self.borrowed: dict[int, object] = {}
         """What its code has taken from libraries by ``from ... import``."""
-        self.compiled = substitutes.Compiled()
+        self.compiled = Compiled()
         self.substitutes = dict(substitutes.MODULES)
         self.builtins = substitutes.BUILTINS | {"__import__": self._import}
         self.packages = {r.rpartition(":")[0].split(".")[0] for r, f in files.items() if not f}
@@ -110,7 +115,7 @@ class Project:
             prefix = old.rstrip("/")
             for node in ast.walk(tree):
                 match node:
-                    case ast.Constant(str(text)) if text.startswith(prefix):
+                    case ast.Constant(str(text)) if f"{text}/".startswith(f"{prefix}/"):
                         node.value = str(self.root / new) + text.removeprefix(prefix)
 
     def module_name(self, file: Path) -> str:
@@ -140,7 +145,8 @@ class Project:
         """Where Python would find a module, if it is one of the project's own. It has no loader."""
         key = (name, *(within or sys.path))
         if key not in self._found:
-            finders = sys.meta_path[1:-1]  # the first and the last are ours
+            finders = [one for one in sys.meta_path if type(one) is not substitutes.Absentees]
+            finders = [one for one in finders if one not in Loader.__subclasses__()]
             found = next(filter(None, (f.find_spec(name, within) for f in finders)), None)
             if found is None:
                 return None
@@ -162,11 +168,22 @@ class Project:
         if name not in self.substitutes:
             if self.ignores(name):
                 self.substitutes[name] = substitutes.Ignored(name)
-            elif substitutes.is_compiler(name):
+            elif is_compiler(name):
                 self.substitutes[name] = self.compiled.module(name)
             elif (module := ros2.stand_in(name, self.ros_packages)) is not None:
                 self.substitutes[name] = module
         return self.substitutes.get(name)
+
+    def _import_real(self, name: str, fromlist: Sequence[str]) -> types.ModuleType:
+        top = name.partition(".")[0]
+        if top in sys.modules:
+            is_own = isinstance(getattr(sys.modules[top], "__loader__", None), Loader)
+        else:
+            is_own = self.locate(top, None) is not None
+        if is_own or (name in sys.modules and not fromlist):
+            return builtins.__import__(name, None, None, fromlist)
+        with chance.suspended():
+            return builtins.__import__(name, None, None, fromlist)
 
     def _import(
         self,
@@ -183,9 +200,9 @@ class Project:
         self.imported.add(top)
         module = self.substitute(name)
         if module is None:
-            module = builtins.__import__(name, globals, None, fromlist or ())
+            module = self._import_real(name, fromlist or ())
         if not fromlist:
-            return self.substitute(top) or sys.modules.get(top) or self.substitutes[name]
+            return self.substitute(top) or module
         if vars(module).get("__builtins__") is not self.builtins:
             for item in vars(module) if "*" in fromlist else fromlist:
                 value = vars(module).get(item)

@@ -36,6 +36,9 @@ _TF: dict[str, dict[str, object]] = {
         "StaticTransformBroadcaster": frames.TransformBroadcaster
     },
 }
+_TF_GEOMETRY = _from(frames, "do_transform_point", "do_transform_pose") | {
+    "do_transform_pose_stamped": frames.do_transform_pose
+}
 _SHARE = _from(runtime, "get_package_share_directory", "PackageNotFoundError")
 _CONTENTS: dict[str, dict[str, object]] = {
     "rclpy": _from(runtime, "ok", "spin", "spin_once", "shutdown")
@@ -64,8 +67,8 @@ _CONTENTS: dict[str, dict[str, object]] = {
     "tf2_ros": _TF_ERRORS | {name: item for part in _TF.values() for name, item in part.items()},
     **_TF,
     "tf2_py": _TF_ERRORS,
-    "tf2_geometry_msgs": _from(frames, "do_transform_point", "do_transform_pose")
-    | {"do_transform_pose_stamped": frames.do_transform_pose},
+    "tf2_geometry_msgs": _TF_GEOMETRY,
+    "tf2_geometry_msgs.tf2_geometry_msgs": _TF_GEOMETRY,
     "tf_transformations": {
         name: item
         for name, item in vars(rotations).items()
@@ -76,7 +79,7 @@ _CONTENTS: dict[str, dict[str, object]] = {
     "message_filters": {"Subscriber": runtime.FilterSubscriber}
     | dict.fromkeys(["TimeSynchronizer", "ApproximateTimeSynchronizer"], runtime.Synchronizer),
 }
-_GEOMETRY_USERS = ("tf2_ros", "tf2_geometry_msgs")
+_GEOMETRY_USERS = ("tf2_ros", "tf2_geometry_msgs", "tf2_geometry_msgs.tf2_geometry_msgs")
 """These also pass on the messages of ``geometry_msgs``."""
 
 

@@ -1,0 +1,432 @@
+"""An episode has its controller to itself: alone, in a batch, forked, resumed or in a worker."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from driving import commands, controller, crew_of, matchup, progress, rows
+from support import EXAMPLES, cli, evaluation, sets, write
+
+from f110_sb3 import UserError
+from f110_sb3.drivers.controllers import adaptive, planning
+from f110_sb3.errors import Notice
+from f110_sb3.evaluation.episodes import Player
+from f110_sb3.evaluation.repeating import unrepeatable
+from f110_sb3.evaluation.solo import solo_trial
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*recognised as")
+
+REMEMBERS = """
+import collections, dataclasses, datetime, enum, functools, random, time
+from random import gauss
+import helper
+
+previous = 0.0
+BIAS = {bias}
+
+def with_global(scan, speed):
+    global previous
+    change, previous = centre(scan) - previous, centre(scan)
+    return centre(scan) + change, 2.5
+
+class WithAttribute:
+    previous = 0.0
+    def __call__(self, scan, speed):
+        change, self.previous = centre(scan) - self.previous, centre(scan)
+        return centre(scan) + change, 2.5
+
+class Mode(enum.Enum):
+    SLOW = 1
+    FAST = 2
+
+@dataclasses.dataclass
+class Tally:
+    calls: "int" = 0
+
+def counted(function):
+    calls = 0
+    @functools.wraps(function)
+    def wrapper(*given):
+        nonlocal calls
+        calls += 1
+        return function(*given) + calls
+    return wrapper
+
+@counted
+def remembered(value, seen=[]):
+    seen.append(value)
+    remembered.last = getattr(remembered, "last", 0) + 1
+    return sum(seen) + remembered.last
+
+class Everywhere:
+    shared = []
+    count = 0
+    def __init__(self):
+        self.born = time.time()
+        self.table = np.arange(4000.0)
+        {slowly}
+    def __call__(self, scan, speed):
+        import lately
+        if not hasattr(self, "history"):
+            self.history = collections.deque(maxlen=3)
+            self.generators = [random.Random(), np.random.default_rng()]
+            self.tally, self.mode = Tally(), Mode.SLOW
+        Everywhere.count += 1
+        helper.calls += 1
+        lately.calls += 1
+        self.tally.calls += 1
+        self.table[:2] += speed
+        self.mode = Mode.FAST if self.mode is Mode.SLOW else Mode.SLOW
+        self.shared.append(speed)
+        self.history.append(speed)
+        parts = [BIAS, self.count, helper.calls, lately.calls, self.tally.calls, self.mode.value]
+        parts += [sum(self.shared), sum(self.history), remembered(speed), self.table[0]]
+        parts += [gauss(0, 1), np.random.normal(), *(g.random() for g in self.generators)]
+        parts += [time.time() - self.born, datetime.datetime.now().microsecond / 1e6]
+        return centre(scan), 2 + np.sin(sum(parts)) / 2
+
+def noisy(scan, speed):
+    return centre(scan) + np.random.normal(0, 0.27), 2.5
+"""
+
+
+def remembering(bias="0", slowly=""):
+    write("helper.py", "calls = 0")
+    write("lately.py", "import random\ncalls = random.random()")
+    controller(REMEMBERS.format(bias=bias, slowly=slowly))
+
+
+VARIANTS = [{}, {"bias": "random.random()"}, {"slowly": "sum(range(200_000))"}]
+
+
+def test_a_global_and_an_attribute_give_the_same_rows():
+    remembering()
+    flags = ["gaplock_general", "--scenario", "gaplock", "--episodes", 12]
+    reports = [
+        evaluation(
+            *flags,
+            *sets({"agents.car_1.algorithm": f"mine.py:{name}", "environment.max_steps": 400}),
+        )
+        for name in ("with_global", "WithAttribute")
+    ]
+    assert reports[0]["rows"] == reports[1]["rows"]
+
+
+def test_noise_of_its_own_gives_an_absent_attacker_no_strict_win():
+    remembering()
+    flags = ["absent", "--episodes", 40, *sets({"agents.car_1.algorithm": "mine.py:noisy"})]
+    report = evaluation(*flags)
+    assert report["success_rate"] > report["strict_success_rate"] == 0
+    assert evaluation(*flags) == report
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_an_episode_depends_on_its_seed_alone(variant):
+    remembering(**variant)
+    together = rows("mine.py:Everywhere", range(3))
+    assert len(set(progress(together))) == 3
+    with Player(matchup("mine.py:Everywhere")) as player:
+        assert [player.play([seed])[0] for seed in (2, 1, 0, 2)] == [*together[::-1], together[2]]
+
+
+@pytest.mark.filterwarnings("error::f110_sb3.errors.Notice")
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_fork_and_a_resume_continue_exactly(variant):
+    remembering(**variant)
+    crew = crew_of("mine.py:Everywhere", 3)
+    commands(crew, 5)
+    saved = crew.save()
+    json.dumps(
+        saved.arrays["car_1/driver_0/controller"].tolist(),
+        allow_nan=False,
+        default=np.ndarray.tolist,
+    )
+    start = crew.snapshot(np.array([0]))
+    expected = commands(crew, 4)
+    crew.restore(np.arange(3), start)
+    assert (commands(crew, 4) == expected[:, :1]).all()
+    fresh = crew_of("mine.py:Everywhere", 3)
+    fresh.load(saved)
+    assert (commands(fresh, 4) == expected).all()
+
+
+def test_a_ros_node_forks_exactly():
+    stack = {"nodes": [{"algorithm": f"{EXAMPLES}/brake_node.py:BrakeNode"}]}
+    crew = crew_of(
+        f"{EXAMPLES}/gap_node.py:GapNode", 2, randomize={"speed": [1, 3]}, controller=stack
+    )
+    before = commands(crew, 3)
+    crew.fork(0, np.array([1]))
+    after = commands(crew, 5)
+    assert before[-1, 0, 1] != before[-1, 1, 1]
+    assert (after[:, 0] == after[:, 1]).all()
+    assert crew.forkable
+
+
+def test_the_hosts_generators_folder_and_modules_are_left_alone():
+    controller("""
+    import os, random, sys
+    random.seed(1); np.random.seed(1); np.seterr(all="raise"); os.chdir("/"); sys.path.append("/x")
+    def drive(scan, speed):
+        return np.random.normal() + random.gauss(0, 1), 1.0
+    """)
+
+    def host():
+        return repr([random.getstate(), np.random.get_state(), np.geterr(), os.getcwd(), sys.path])
+
+    np.random.normal()
+    before = host()
+    steers = commands(crew_of("mine.py:drive"), 3)[:, 0, 0]
+    assert host() == before
+    assert "mine" not in sys.modules
+    own = random.Random(1)
+    assert list(steers) == [
+        draw + own.gauss(0, 1) for draw in np.random.RandomState(1).normal(size=3)
+    ]
+
+
+def test_two_projects_may_use_the_same_names():
+    for folder, speed in (("slow", 1.0), ("fast", 3.0)):
+        write(f"{folder}/settings.py", f"SPEED = {speed}")
+        write(
+            f"{folder}/driver.py",
+            "import settings\ndef drive(scan, speed): return 0.0, settings.SPEED",
+        )
+    crew = crew_of(
+        "slow/driver.py:drive", overrides={"agents.car_0.algorithm": "fast/driver.py:drive"}
+    )
+    crew.drive()
+    assert crew.arena.wanted[:, 0, 1].tolist() == [3, 1]
+
+
+def test_numba_functions_are_compiled_once_and_draw_from_the_episode():
+    controller("""
+    from random import uniform
+    from numba import njit
+    @njit
+    def jitter():
+        return (np.random.random() + uniform(0, 1)) / 2
+    def drive(scan, speed):
+        return jitter() / 100, float(id(jitter) % 997)
+    """)
+    asked = commands(crew_of("mine.py:drive", 3), 2)
+    assert len(set(asked[..., 1].flat)) == 1
+    assert len(set(asked[..., 0].flat)) == 6
+    assert (commands(crew_of("mine.py:drive", 2), 2) == asked[:, :2]).all()
+
+
+def test_what_cannot_be_saved_is_named_unless_hooks_save_it():
+    controller("""
+    class Lazy:
+        steps = None
+        calls = 0
+        def __call__(self, scan, speed):
+            self.steps = self.steps or (step / 10 for step in range(self.calls, 99))
+            self.calls += 1
+            return 0.0, next(self.steps)
+    class Hooked(Lazy):
+        def get_state(self):
+            return self.calls
+        def set_state(self, state):
+            self.calls, self.steps = state, None
+    """)
+    crew = crew_of("mine.py:Lazy", 2)
+    commands(crew, 2)
+    with pytest.warns(Notice, match=r"self.steps \(a generator\)"), pytest.raises(UserError):
+        crew.fork(0, np.array([1]))
+    crew = crew_of("mine.py:Hooked", 2)
+    commands(crew, 2)
+    start = crew.snapshot(np.array([0]))
+    commands(crew, 3)
+    crew.restore(np.array([1]), start)
+    assert commands(crew)[0, :, 1].tolist() == [0.5, 0.2]
+
+
+def test_an_episode_that_does_not_repeat_is_noticed():
+    remembering()
+    with Player(matchup("mine.py:Everywhere")) as player:
+        assert unrepeatable(player, [0, 1]) is None
+    controller(
+        "import os\ndef drive(scan, speed): return 0.0, 1 + os.urandom(1)[0] / 255", "odd.py"
+    )
+    with Player(matchup("odd.py:drive")) as player:
+        assert "seed 0 was played twice" in unrepeatable(player, [0, 1])
+
+
+FAILING = """import ctypes, os, re, sys, threading, time
+def faulty(action):
+    def drive(scan, speed, seed=0):
+        return action() if seed == 1 and speed > 1 else (centre(scan), 2.5)
+    return drive
+raises = faulty(lambda: np.zeros(3)[540])
+exits = faulty(lambda: sys.exit())
+vanishes = faulty(lambda: os._exit(3))
+blocks = faulty(lambda: threading.Event().wait())
+gives_none = faulty(lambda: None)
+gives_nan = faulty(lambda: (np.nan, 1))
+crashes = faulty(lambda: ctypes.string_at(0))
+spins_in_c = faulty(lambda: sum(range(10**13)))
+def persist():
+    while True:
+        try:
+            time.sleep(0.01)
+        except:
+            pass
+persists = faulty(persist)
+"""
+
+
+def failing(name, **settings):
+    path = controller(FAILING)
+    keys = {"time_limit": 0.3} | settings.pop("controller", {})
+    played = rows(
+        f"mine.py:{name}", range(4), params={"seed": "$seed"}, controller=keys, **settings
+    )
+    assert [row["failure"] for row in played] == [None, "controller_error", None, None]
+    assert played[1]["outcome"] == "timeout"
+    assert 0 < played[1]["error"]["seconds"] < 0.5
+    file, number = played[1]["error"]["line"].split(":")
+    assert file == str(path)
+    return played, played[1]["error"]["message"], path.read_text().splitlines()[int(number) - 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "line"),
+    [
+        ("raises", "raised IndexError", "raises ="),
+        ("exits", "exited", "exits ="),
+        ("vanishes", "exited with 3", "vanishes ="),
+        ("blocks", "hung: no answer within 0.3 s", "blocks ="),
+        ("persists", "hung", ""),
+        ("gives_none", "gave None", "def drive"),
+        ("gives_nan", "gave NaN", "def drive"),
+    ],
+)
+def test_a_failure_ends_one_episode_and_names_its_line(name, message, line):
+    _, said, source = failing(name)
+    assert said.startswith(message)
+    assert line in source
+
+
+def test_on_error_raise_stops_at_once():
+    with pytest.raises(UserError, match=r"seed 1 at 0.\d+ s: exited"):
+        failing("exits", controller={"on_error": "raise"})
+
+
+def test_a_controller_that_can_never_drive_is_an_error_at_the_start(capsys):
+    path = controller("def drive(scan, speed):\n    return np.argmax(scan[400:700]), 1.0")
+    assert cli("check", "gaplock", *sets({"agents.car_1.algorithm": "mine.py:drive"})) == 2
+    error = capsys.readouterr().err
+    assert f"{path}:{len(path.read_text().splitlines())}" in error
+    assert "108 beams" in error
+    controller(
+        "class Unbuilt:\n    def __init__(self): open('gone.csv')\n    def act(self, a, b): ..."
+    )
+    with pytest.raises(UserError, match=r"cannot be built.*gone.csv.*controller.root"):
+        crew_of("mine.py:Unbuilt")
+
+
+def test_what_it_prints_goes_to_a_log(capfd):
+    controller("""
+    import os
+    print("imported")
+    def drive(scan, speed):
+        print("speed", speed)
+        os.write(1, b"from C\\n")
+        return centre(scan), 2.5
+    """)
+    car = {"algorithm": "mine.py:drive", "controller": {"log": "said.log"}}
+    short = {"agents.car_0.algorithm": "cut_in", "environment.max_steps": 20}
+    assert cli("check", "gaplock", "--json", *sets({"agents.car_1": car} | short)) == 0
+    out, err = capfd.readouterr()
+    assert json.loads(out)["agents"]["car_1"]["algorithm"].endswith("mine.py:drive")
+    assert "said.log" in err
+    assert "a call takes" in err.splitlines()[-2]
+    assert all(
+        text in Path("said.log").read_text() for text in ("0.10 s] speed", "from C", "imported")
+    )
+
+
+def test_only_live_worlds_are_asked():
+    controller("def drive(scan, speed, seed=0): return (0.4 if seed else centre(scan)), 2.5")
+    with Player(matchup("mine.py:drive", seconds=4, params={"seed": "$seed"})) as player:
+        played = player.play(range(5))
+        assert played[0]["steps"] > 2 * played[1]["steps"]
+        assert player.crew(1).seats[1].drivers[0].calls == sum(row["steps"] for row in played)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (
+            "2.5, centre(scan)",
+            ["no progress", "swapped: with agents.car_1.controller.returns: [speed, steer]"],
+        ),
+        ("np.degrees(centre(scan)), 3.0", ["controller.steer_unit: deg"]),
+        (
+            "centre(np.pad(scan, (0, 1080 - len(scan)))), 2.5",
+            ["lidar.beams: 1080"],
+        ),
+        ("0.0, 0.0", ["never moves"]),
+        ("centre(scan), 2.5", []),
+    ],
+)
+def test_check_finds_the_likely_mistake(body, words):
+    controller(f"def drive(scan, speed): return {body}")
+    scenario = matchup("mine.py:drive", 8, {"environment.map": "circuit"}).scenario
+    trial = solo_trial(scenario, 4)
+    assert len(trial.mistakes) == len(words), trial.lines()
+    assert all(word in line for word, line in zip(words, trial.mistakes, strict=True))
+
+
+def test_results_do_not_depend_on_workers_and_a_dead_worker_costs_one_episode(monkeypatch):
+    remembering()
+    others = set(psutil.Process().children())
+    expected = rows("mine.py:Everywhere", range(5))
+    with Player(matchup("mine.py:Everywhere", overrides={"training.workers": 2})) as player:
+        assert player.play(range(5)) == expected
+        for child in set(psutil.Process().children()) - others:
+            assert "torch" not in "".join(part.path for part in child.memory_maps())
+
+        crew = crew_of("mine.py:Everywhere", 3, overrides={"training.workers": 2})
+        commands(crew, 3)
+        crew.fork(0, np.array([1, 2]))
+        asked = commands(crew, 3)
+        assert (asked == asked[:, :1]).all()
+        crew.close()
+
+        monkeypatch.setattr(planning, "usable_cores", lambda: 2)
+        for name in ("_SLOW_CALL", "_SLOW_BATCH", "_PATIENCE"):
+            monkeypatch.setattr(adaptive, name, 1e-9)
+        assert (
+            rows("mine.py:Everywhere", range(5), overrides={"training.workers": None}) == expected
+        )
+
+        survivors = progress(failing("exits")[0])
+        for name, message in (("crashes", "was ended by SIGSEGV"), ("spins_in_c", "hung")):
+            played, said, source = failing(name, overrides={"training.workers": 1})
+            assert said.startswith(message)
+            assert source.startswith(name)
+            assert progress(played) == survivors
+    assert set(psutil.Process().children()) <= others
+
+
+def test_no_child_outlives_a_killed_parent():
+    parent = """
+import time
+from f110_sb3.drivers.controllers import children
+print(children.start(["sleep", "60"]).pid, flush=True)
+time.sleep(60)
+"""
+    with subprocess.Popen([sys.executable, "-c", parent], stdout=subprocess.PIPE) as process:
+        child = psutil.Process(int(process.stdout.readline()))
+        process.send_signal(signal.SIGKILL)
+        assert process.stdout.read() == b""  # which returns once the child has let go of the pipe
+    assert not child.is_running() or child.status() != psutil.STATUS_SLEEPING

@@ -1,0 +1,246 @@
+"""The stand-in for rclpy, with nodes of our own."""
+
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from driving import commands, crew_of, matchup, progress, rows
+from scipy.spatial.transform import Rotation
+from support import EXAMPLES, write
+
+from f110_sb3 import UserError
+from f110_sb3.drivers.ros2 import rotations
+from f110_sb3.evaluation.solo import solo_trial
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(recognised as|prints goes to)")
+GAP = f"{EXAMPLES}/gap_node.py"
+BASE = """
+import array, math
+import rclpy
+from ackermann_msgs.msg import AckermannDriveStamped
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from sensor_msgs.msg import LaserScan
+
+class Base(Node):
+    topic = "drive"
+    def __init__(self):
+        super().__init__("mine")
+        profile = rclpy.qos.QoSProfile(depth=1)
+        self.out = self.create_publisher(AckermannDriveStamped, self.topic, profile)
+        self.message = AckermannDriveStamped()
+        self.begin()
+    def begin(self):
+        self.create_subscription(LaserScan, topic="/scan", callback=self.on_scan, qos_profile=10)
+    def send(self, steer, speed):
+        self.message.drive.steering_angle = steer
+        self.message.drive.speed = speed
+        self.out.publish(self.message)
+        self.message.drive.speed = -1.0
+"""
+AT_25_HZ = {"environment.action_repeat": 4}
+
+
+def node(code, name="nodes.py"):
+    write(name, BASE + textwrap.dedent(code))
+
+
+def sent(algorithm, ticks=1, overrides=None, **car):
+    return commands(crew_of(algorithm, overrides=AT_25_HZ | (overrides or {}), **car), ticks)[:, 0]
+
+
+def test_a_node_drives_from_its_class_or_its_main_and_leaves_no_trace():
+    played = rows(f"{GAP}:GapNode", seconds=2)
+    assert min(progress(played)) > 4
+    assert rows(f"{GAP}:main", seconds=2) == played
+    assert "rclpy" not in sys.modules
+
+
+def test_parameters_come_from_the_scenario_and_from_a_file():
+    write("ros.yaml", "/**:\n  ros__parameters:\n    speed: 1.25\n    unused: 3\n")
+    assert sent(f"{GAP}:GapNode", params={"speed": 2})[0, 1] == 2
+    assert sent(f"{GAP}:GapNode", controller={"params_file": "ros.yaml"})[0, 1] == 1.25
+    with pytest.raises(UserError, match=r"no parameter 'sped'. Did you mean 'speed'"):
+        sent(f"{GAP}:GapNode", params={"sped": 2})
+
+
+def test_a_stacked_safety_node_overrides_only_while_it_brakes():
+    node("class Blind(Base):\n    def on_scan(self, scan): self.send(0.0, 2.0)")
+    blocked = {
+        "agents.car_0.algorithm": "parked",
+        "environment.spawn_points": [[4, 0, 0], [0, 0, 0]],
+    }
+    settings = {"overrides": blocked | {"environment.idle.patience_steps": 1000}, "seconds": 3}
+    assert rows("nodes.py:Blind", **settings)[0]["cars"]["car_1"]["contact"] == "car"
+    stack = {"nodes": [{"algorithm": f"{EXAMPLES}/brake_node.py:BrakeNode"}]}
+    car = rows("nodes.py:Blind", controller=stack, **settings)[0]["cars"]["car_1"]
+    assert car["contact"] == "none"
+    assert car["progress"] > 2
+
+
+def test_nodes_talk_through_topics():
+    node("""
+    class Filter(Node):
+        def __init__(self):
+            super().__init__("filter")
+            self.out = self.create_publisher(LaserScan, "clean", 1)
+            self.create_subscription(LaserScan, "scan", self.on_scan, 1)
+        def on_scan(self, scan):
+            scan.ranges[0] = 0.0
+            scan.ranges = [3.0, 4.0]
+            self.out.publish(scan)
+    class Planner(Base):
+        topic = "wish"
+        def on_scan(self, scan):
+            assert scan.ranges.typecode == "f"
+            self.send(0.0, sum(scan.ranges))
+    class Governor(Base):
+        def begin(self):
+            self.create_subscription(AckermannDriveStamped, "wish", self.on_wish, 1)
+        def on_wish(self, wish):
+            self.send(0.0, wish.drive.speed / 2)
+    """)
+    stack = [
+        {"algorithm": "nodes.py:Planner", "remap": {"scan": "clean"}},
+        {"algorithm": "nodes.py:Filter"},
+    ]
+    assert sent("nodes.py:Governor", controller={"nodes": stack})[0, 1] == 3.5
+
+
+def test_time_is_simulated_and_a_silent_node_holds_its_command():
+    node("""
+    import time
+    class Stamps(Base):
+        def begin(self):
+            super().begin()
+            self.built = self.get_clock().now()
+            self.calls = 0
+        def on_scan(self, scan):
+            assert type(scan.ranges) is array.array and len(scan.ranges) == 1080
+            stamp = rclpy.time.Time.from_msg(scan.header.stamp)
+            assert scan.header.stamp.nanosec and abs(time.time() - stamp.nanoseconds / 1e9) < 1e-3
+            self.calls += 1
+            if self.calls != 2:
+                self.send(0.0, (stamp - self.built).nanoseconds / 1e9)
+    class Ticking(Base):
+        def begin(self):
+            self.times = [self.get_clock().now()]
+            self.create_timer(0.01, self.tick)
+        def tick(self):
+            self.times.append(self.get_clock().now())
+            self.send((self.times[-1] - self.times[-2]).nanoseconds / 1e9, len(self.times) - 1.0)
+    """)
+    assert sent("nodes.py:Stamps", 3)[:, 1] == pytest.approx([0.04, 0.04, 0.12], abs=1e-4)
+    assert sent("nodes.py:Ticking", 2) == pytest.approx(np.array([[0.01, 4], [0.01, 8]]))
+
+
+def test_poses_transforms_and_the_map_agree_with_the_simulator():
+    node("""
+    from functools import partial
+    import tf2_geometry_msgs, tf2_ros
+    from geometry_msgs.msg import PointStamped, PoseStamped
+    from nav_msgs.msg import OccupancyGrid
+    from tf_transformations import euler_from_quaternion
+    class Located(Base):
+        def begin(self):
+            super().begin()
+            self.buffer = tf2_ros.Buffer()
+            tf2_ros.TransformListener(self.buffer, self)
+            self.seen = {}
+            kinds = {"/map": OccupancyGrid, "/pf/pose": PoseStamped, "/goal_pose": PoseStamped}
+            for topic, kind in (kinds | {"/opp_racecar/odom": Odometry}).items():
+                self.create_subscription(kind, topic, partial(self.seen.__setitem__, topic), 1)
+        def on_scan(self, scan):
+            assert "/goal_pose" not in self.seen
+            own, grid = self.seen["/pf/pose"].pose, self.seen["/map"]
+            q = own.orientation
+            assert math.isclose(euler_from_quaternion([q.x, q.y, q.z, q.w])[2], 0.5)
+            row = int((own.position.y - grid.info.origin.position.y) / grid.info.resolution)
+            column = int((own.position.x - grid.info.origin.position.x) / grid.info.resolution)
+            assert grid.data[row * grid.info.width + column] == 0 and 100 in grid.data
+            other = PointStamped(point=self.seen["/opp_racecar/odom"].pose.pose.position)
+            change = self.buffer.lookup_transform("ego_racecar/base_link", "map", rclpy.time.Time())
+            point = tf2_geometry_msgs.do_transform_point(other, change).point
+            self.send(point.y, point.x)
+    """)
+    start = {
+        "agents.car_0.algorithm": "parked",
+        "environment.spawn_points": [[3, 0, 0], [1, 0, 0.5]],
+    }
+    assert sent("nodes.py:Located", overrides=start)[0] == pytest.approx(
+        [-2 * np.sin(0.5), 2 * np.cos(0.5)]
+    )
+
+
+def test_a_workspaces_own_packages_and_messages_are_found():
+    write("src/interfaces/package.xml", "<package><name>team_msgs</name></package>")
+    write("src/interfaces/msg/Pace.msg", "std_msgs/Header header\nfloat64 speed\n")
+    write("src/follow/package.xml", "<package><name>follow</name></package>")
+    write("src/follow/config/speed.txt", "1.75")
+    write("src/follow/follow/__init__.py", "")
+    write(
+        "src/follow/follow/tools.py",
+        "def read(top): return float(open(top + '/config/speed.txt').read())",
+    )
+    code = """
+    from ament_index_python.packages import get_package_share_directory
+    from follow.tools import read
+    from team_msgs.msg import Pace
+    from visualization_msgs.msg import Marker
+    class Follow(Base):
+        def on_scan(self, scan):
+            first = Marker(type=Marker.SPHERE)
+            first.pose.position.x = 1.0
+            assert (Marker().pose.position.x, first.pose.orientation.w) == (0, 1)
+            self.send(0.0, Pace(speed=read(get_package_share_directory("follow"))).speed)
+    """
+    node(code, "src/follow/follow/follow.py")
+    assert sent("src/follow/follow/follow.py:Follow")[0, 1] == 1.75
+
+
+def test_check_names_the_topic_that_a_node_waits_for():
+    node("""
+    from sensor_msgs.msg import Joy
+    class Deadman(Base):
+        def begin(self):
+            self.create_subscription(Joy, "joy", self.on_joy, 1)
+        def on_joy(self, joy):
+            self.send(0.0, float(joy.buttons[1]))
+    """)
+    lines = solo_trial(matchup("nodes.py:Deadman", seconds=0.5).scenario, 2).mistakes
+    assert lines[0] == "It never moves."
+    assert "/joy (Joy)" in lines[1]
+    assert (
+        sent("nodes.py:Deadman", controller={"messages": {"/joy": {"buttons": [0, 1]}}})[0, 1] == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("from rclpy.action import ActionClient", r"uses rclpy.action, which .* \(.*nodes.py:\d+"),
+        ("import rospy", "rospy, of ROS 1"),
+        ("from sensor_msgs.msg import Lidar", "sensor_msgs.msg.Lidar"),
+        ("Base.begin = lambda self: self.create_client(None, 'x')", "Node.create_client"),
+        ("Base.__init__ = lambda self: Node.__init__(self, 'x')", "no node publishes"),
+        ("Base.on_scan = lambda self, scan: self.send(math.nan, 1.0)", r"NaN.*nodes.py:22"),
+        ("Base.on_scan = lambda self, scan: rclpy.shutdown()", "exited with 'rclpy.shutdown"),
+    ],
+)
+def test_what_cannot_run_is_refused_by_name(code, message):
+    node(code)
+    with pytest.raises(UserError, match=message):
+        rows("nodes.py:Base")
+
+
+def test_rotations_agree_with_scipy():
+    for angles in np.random.default_rng(0).uniform(-1.5, 1.5, (20, 3)):
+        turn = Rotation.from_euler("xyz", angles)
+        quaternion = rotations.quaternion_from_euler(*angles)
+        assert quaternion == pytest.approx(turn.as_quat())
+        assert rotations.euler_from_quaternion(quaternion) == pytest.approx(angles)
+        assert rotations.quaternion_matrix(quaternion)[:3, :3] == pytest.approx(turn.as_matrix())
+        other = Rotation.from_euler("xyz", angles[::-1])
+        product = rotations.quaternion_multiply(quaternion, other.as_quat())
+        assert product == pytest.approx((turn * other).as_quat())
