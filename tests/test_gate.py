@@ -63,13 +63,30 @@ def test_code_that_a_zip_names_runs_only_with_permission(changes, model, capsys,
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.delitem(sys.modules, "mine", raising=False)
     path = with_keys(model, changes)
-    for verb in ("evaluate", "record", "audit"):
+    for verb in ("evaluate", "record", "audit") if changes is SEATED else ("evaluate",):
         assert cli(verb, path) == 2
         assert "--allow-plugins" in capsys.readouterr().err
     assert not ran()
     cli("evaluate", path, "--allow-plugins", ONE)
     assert "names code" not in capsys.readouterr().err
     assert ran()
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "controller"),
+    [
+        ("mine.py:drive", {"interface": "obs"}),
+        ("mine.py:drive", {"interface": "ros2"}),
+        ("process", {"interface": "process", "command": [sys.executable, "mine.py"]}),
+    ],
+)
+def test_another_persons_controller_in_a_zip_needs_permission(algorithm, controller, model, capsys):
+    seat = SEATED | {f"{DEFENDER}.algorithm": algorithm, f"{DEFENDER}.controller": controller}
+    path = with_keys(model, seat)
+    assert cli("evaluate", path, ONE) == 2
+    assert "--allow-plugins" in capsys.readouterr().err
+    assert cli("export", path) == 0
+    assert not ran()
 
 
 def test_a_zip_cannot_give_permission_to_another(model, capsys):
@@ -81,6 +98,13 @@ def test_a_zip_cannot_give_permission_to_another(model, capsys):
     own = ["--set=agents.car_1.algorithm=b.zip", "--set=agents.car_1.params.allow_plugins=true"]
     cli("evaluate", model, ONE, *own)
     assert ran()
+
+
+def test_a_word_on_the_command_line_is_no_permission_for_a_module_of_that_name(model, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    assert cli("evaluate", with_keys(model, in_another_env("mine.zip"), "mine.zip")) == 2
+    assert not ran()
 
 
 def test_a_curriculum_stage_is_refused_before_training_starts(model, capsys):
@@ -97,10 +121,15 @@ def test_a_curriculum_stage_is_refused_before_training_starts(model, capsys):
         ["--set=agents.car_1.algorithm=mine.py:drive"],
         ["--scenario=nested.yaml"],
         ["--scenario=outer.yaml"],
+        ["--scenario=program.yaml"],
     ],
 )
 def test_code_that_the_user_names_needs_no_flag(flags, model):
     write("outer.yaml", "environment: {id: F110Gaplock-v0, kwargs: {scenario: nested.yaml}}")
+    answer = 'for _ in sys.stdin: print(\'{"steer": 0, "speed": 1}\', flush=True)'
+    write("program.py", f"import sys\nopen({str(Path('mark').absolute())!r}, 'w')\n{answer}")
+    controller = f"{{interface: process, command: {sys.executable} program.py}}"
+    write("program.yaml", f"agents: {{car_1: {{algorithm: process, controller: {controller}}}}}")
     assert cli("evaluate", model, ONE, *flags) == 0
     assert ran()
 

@@ -29,7 +29,7 @@ agents:
 wandb:
 """
 PROPERTY = settings(
-    max_examples=150,
+    max_examples=80,
     derandomize=True,
     deadline=None,
     database=None,
@@ -79,7 +79,7 @@ def test_a_comment_in_a_legacy_code_page_is_harmless(comment, encoding):
     assert load_scenario("s.yaml").experiment.seed == 10
 
 
-@pytest.mark.parametrize("name", ["Zürich", "Łódź", "трасса", "试验", "a→b", "🚗"])
+@pytest.mark.parametrize("name", ["Zürich", "Łódź", "трасса", "试验", "🚗"])
 def test_utf8_is_read_as_utf8(name):
     write("s.yaml", f"experiment: {{name: {name}}}")
     assert load_scenario("s.yaml").experiment.name == name

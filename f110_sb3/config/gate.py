@@ -19,6 +19,8 @@ from f110_sb3.errors import UserError, warn
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_KEYS_OF_CODE = ("algorithm", "command", "id")
+"""Under these, a value names code although it may not look like ``file.py:Name``."""
 
 
 class CodeRefused(UserError):
@@ -86,17 +88,30 @@ def command(*own: object) -> Iterator[None]:
 
 def vouch(*values: object) -> None:
     """Record the user's own words: flags, overrides, or the contents of their scenario file."""
-    own = _gate().own
     for value in values:
-        if isinstance(value, str | Mapping | list | tuple):
-            own.add(_spelling(value))
-        if isinstance(value, list | tuple):
-            vouch(*value)
         if isinstance(value, Mapping):
-            vouch(*value.keys(), *value.values())
-            params = value.get("params")
-            if isinstance(params, Mapping) and params.get("allow_plugins") is True:
-                permit(value.get("algorithm"))
+            _vouch_for_section(value)
+        elif isinstance(value, list | tuple):
+            vouch(*value)
+        elif isinstance(value, str) and (":" in value or value.endswith(".py")):
+            # Not every word: `a.zip` must not let a zip import the module `a`.
+            _gate().own.add(_spelling(value))
+
+
+def _vouch_for_section(section: Mapping[object, object]) -> None:
+    own = _gate().own
+    own.add(_spelling(section))
+    for key, value in section.items():
+        vouch(key, value)
+        name = str(key).rpartition(".")[2]
+        if name in _KEYS_OF_CODE and not str(value).endswith(".zip"):
+            own.add(_spelling(value))
+        if name == "command" and isinstance(value, str):
+            with suppress(ValueError):  # an open quote, which the schema reports
+                own.add(_spelling(shlex.split(value)))
+    params = section.get("params")
+    if isinstance(params, Mapping) and params.get("allow_plugins") is True:
+        permit(section.get("algorithm"))
 
 
 def permit(zip_path: object) -> None:
@@ -140,20 +155,11 @@ def following(value: object) -> Iterator[None]:
         yield
 
 
-def _was_written_as_text(words: Sequence[str], gate: _Gate) -> bool:
-    """A command may be written as one line, which the schema then splits into words."""
-    for text in gate.own:
-        with suppress(ValueError):  # an open quote: that text is no command
-            if shlex.split(text) == list(words):
-                return True
-    return False
-
-
 def require(code: str | Sequence[str]) -> None:
     """Call this before importing or starting ``code``, spelled as the scenario spells it."""
     gate = _gate()
     spelling = _spelling(code)
-    if spelling in gate.own or (not isinstance(code, str) and _was_written_as_text(code, gate)):
+    if not code or spelling in gate.own:
         return
     shown = code if isinstance(code, str) else " ".join(code)
     if gate.closed_by is not None:

@@ -9,6 +9,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 
 from f110_sb3.config.lookup import blame
+from f110_sb3.models.internals import shorten_rollouts
 
 _STEPS = 4
 
@@ -19,12 +20,10 @@ def rehearse(model: BaseAlgorithm, algorithm: str) -> None:
     if isinstance(model, OffPolicyAlgorithm):
         steps += model.n_steps
         model.learning_starts = 0
-        model.train_freq = TrainFreq(steps, TrainFrequencyUnit.STEP)
+        model.train_freq = TrainFreq(steps, TrainFrequencyUnit.STEP)  # type: ignore[assignment]
         model.gradient_steps = 1
     elif isinstance(model, OnPolicyAlgorithm):
-        model.n_steps = steps
-        vars(model)["n_epochs"] = 1
-        model._setup_model()  # for a rollout buffer of that length
+        shorten_rollouts(model, steps)
     else:
         return  # how little it can be asked to do is not known
     model.set_logger(Logger(None, []))

@@ -21,7 +21,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from f110_sb3.config import algorithms, gate, paths
-from f110_sb3.config.lookup import find_part
+from f110_sb3.config.lookup import find_part, is_plugin, load_object
 from f110_sb3.config.origin import reopen_manifest
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.agent import Agent
@@ -90,6 +90,8 @@ class ModelZip:
                 "algorithm. Give --algo."
             )
         with gate.reading(self.path, self.allowed or bool(self._given)):
+            if is_plugin(name):
+                load_object(name)
             known = algorithms.is_learner(name)
         if not known:
             raise UserError(f"unknown algorithm '{name}'. {suggest(name, algorithms.names())}")

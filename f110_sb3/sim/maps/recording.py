@@ -102,14 +102,13 @@ def _returns(points: NDArray, track: Track) -> Iterator[_Return]:
         ahead = (even - even[start]) @ heading[start]
         passes = (ahead[:-1] < 0) & (ahead[1:] >= 0) & (heading[1:] @ heading[start] > 0.5)
         passes[: start + 8] = False
-        for before in np.flatnonzero(passes):
+        for before in np.flatnonzero(passes).tolist():
             share = ahead[before] / (ahead[before] - ahead[before + 1])
             place = even[before] + share * (even[before + 1] - even[before])
             found = _Return(start * spacing, (before + share) * spacing, even[start] - place)
             in_sight = found.apart <= _SAME_TRACK and free_share(track, place, even[start]) == 1
-            if (in_sight or found.apart < _SAME_LINE) and _retraces(
-                even, heading, start, before + 1
-            ):
+            is_near = in_sight or found.apart < _SAME_LINE
+            if is_near and _retraces(even, heading, start, before + 1):
                 yield found
                 break
 
