@@ -1,81 +1,127 @@
 """Gathering an audit's figures. Every one of them is measured on the same seeds."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 
 from f110_sb3.auditing import variants
+from f110_sb3.auditing.trials import Trials
+from f110_sb3.auditing.weaknesses import Weaknesses, find_weaknesses
+from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.environment import MapOptions
-from f110_sb3.errors import UserError, warn
+from f110_sb3.errors import UserError
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.evaluate import Scorer, evaluate, is_attack, score, without_attackers
-from f110_sb3.evaluation.intervals import paired_difference, wilson
+from f110_sb3.evaluation.evaluate import Played, Scorer, evaluate, is_attack
 from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.summary import Report, share_interval
+from f110_sb3.failures.attribution import crashes_alone
+from f110_sb3.failures.classifier import Solo
+from f110_sb3.failures.groups import in_frame_of
 from f110_sb3.models.manifest import versions
 from f110_sb3.replay.trajectory import Trajectory
 from f110_sb3.sim.maps.load import load_track
+from f110_sb3.sim.maps.track import Track
 
 AUDIT_FORMAT = 1
 APPROACH_SECONDS = 1.5
-_RATES = ("success_rate", "success_interval", "strict_success_rate", "strict_success_interval")
+_SEARCH_SHARE = 0.4
+"""Of the time that is left after the main figures."""
 
 
-def _crash(matchup: Matchup, trajectory: Trajectory, track: int) -> dict[str, Any]:
-    """Where and when a win's crash was, and the attacker's path in the defender's frame."""
+class Crash(TypedDict):
+    seed: int
+    map: int
+    """An index among the scenario's maps."""
+    position: list[float]
+    seconds: float
+    approach: list[list[float]]
+    """The attacker's path in the defender's frame, up to the crash."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    figures: Report
+    """The contents of audit.json."""
+    tracks: list[Track]
+    weaknesses: Weaknesses | None
+    """None for a controller whose episodes do not repeat."""
+
+
+def _crash(matchup: Matchup, trajectory: Trajectory, tracks: list[Track]) -> Crash:
+    """The crash itself, which under `survive_time` comes before the win."""
     defenders = matchup.scenario.cars_with_role("defender")
     moment, which = np.argwhere(trajectory.contact[:, defenders])[0]
-    recent = trajectory.time >= trajectory.time[moment] - APPROACH_SECONDS - 1e-9
-    states = trajectory.states[: moment + 1][recent[: moment + 1]]
+    first = np.searchsorted(trajectory.time, trajectory.time[moment] - APPROACH_SECONDS - 1e-9)
+    states = trajectory.states[first : moment + 1]
     wreck = states[:, defenders[which]]
-    dx, dy = (states[:, matchup.cars[0], :2] - wreck[:, :2]).T
-    cos, sin = np.cos(wreck[:, 4]), np.sin(wreck[:, 4])
-    return {
-        "seed": trajectory.seed,
-        "map": track,
-        "position": wreck[-1, :2].round(3).tolist(),
-        "seconds": round(float(trajectory.time[moment]), 3),
-        "approach": np.stack([cos * dx + sin * dy, cos * dy - sin * dx], 1).round(3).tolist(),
-    }
+    return Crash(
+        seed=trajectory.seed,
+        map=tracks.index(trajectory.track),
+        position=wreck[-1, :2].round(3).tolist(),
+        seconds=round(float(trajectory.time[moment]), 3),
+        approach=in_frame_of(wreck, states[:, matchup.cars[0]]).round(3).tolist(),
+    )
 
 
-def _rates(report: dict[str, Any]) -> dict[str, Any]:
-    return {key: report[key] for key in _RATES}
-
-
-def _attribution(matchup: Matchup, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    alone = Player(without_attackers(matchup.scenario)).play([row["seed"] for row in rows])
-    crashes = sum(row["outcome"] == "target_crash" for row in alone)
-    wins = [row for row in rows if row["is_success"]]
-    return {
+def _attribution(headline: Report, solos: Sequence[Solo]) -> Report:
+    crashes = sum(crashes_alone(solo.episode) for solo in solos)
+    wins = [row for row in headline["rows"] if row["is_success"]]
+    interval = share_interval(crashes, len(solos), headline["distinct_episodes"])
+    figures = {
         "wins": len(wins),
-        "strict_wins": sum(row["strict"] for row in wins),
-        "defender_crashes_anyway": sum(row["crashes_alone"] for row in wins),
-        "attacker_crashes_after": sum(not row["survived"] for row in wins),
-        "defender_alone_crash_rate": crashes / len(rows),
-        "defender_alone_crash_interval": wilson(crashes, len(rows)),
+        "defender_alone_crash_rate": crashes / len(solos),
+        "defender_alone_crash_interval": interval,
+        "defender_alone_failures": sum(solo.failure is not None for solo in solos),
+    }
+    if "strict_success_rate" in headline:
+        figures["strict_wins"] = sum(row["strict"] for row in wins)
+        figures["defender_crashes_anyway"] = sum(row["crashes_alone"] for row in wins)
+        figures["attacker_crashes_after"] = sum(not row["survived"] for row in wins)
+    return figures
+
+
+def _setting(scenario: Scenario, attacker: int, top_speed: float) -> Report:
+    """What an attacker of any kind is allowed, and what it is up against."""
+    environment = scenario.environment
+    ours = scenario.agents[f"car_{attacker}"]
+    name = variants.defenders_of(scenario)[0]
+    theirs = scenario.agents[name]
+    placed = environment.spawn_points is not None or environment.spawn_pool is not None
+    return {
+        "max_speed": ours.action.max_speed,
+        "decision_rate": ours.action.rate(environment),
+        "starts_ahead": None if placed else ours.spawn.ahead,
+        "episode_seconds": environment.max_steps * environment.timestep,
+        "defender": theirs.algorithm,
+        "defender_top_speed": top_speed,
+        "defender_rate": theirs.action.rate(environment),
+        "defender_beams": scenario.lidar(name).beams,
     }
 
 
-def _baseline(matchup: Matchup, name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    report = score(matchup.driven_by(name), [row["seed"] for row in rows])
-    paired = {
-        label: paired_difference([row[key] for row in rows], [row[key] for row in report["rows"]])
-        for label, key in (
-            ("paired_difference", "is_success"),
-            ("strict_paired_difference", "strict"),
-        )
-    }
-    return _rates(report) | paired
+def check_request(
+    matchup: Matchup, seed: int, defenders: Sequence[str], maps: Sequence[str]
+) -> None:
+    """A fault in the user's own input stops the audit at once, not after the work."""
+    if not is_attack(matchup):
+        raise UserError("audit examines a gaplock attacker that was trained without wrappers")
+    swaps = variants.defenders(matchup.scenario, defenders)
+    for name in defenders:
+        with Player(matchup.changed(swaps.get(name, {}))) as player:
+            player.play([seed])
+    for name in maps:
+        load_track(name, MapOptions())
 
 
-def _attempt(measure: Callable[[], dict[str, Any]], what: str) -> dict[str, Any]:
-    """One combination that cannot run, such as a driver on a map too tight, spoils only itself."""
-    try:
-        return measure()
-    except UserError as error:
-        warn(f"{what} could not be measured: {error}")
-        return {"error": str(error)}
+def _calls(scenario: Scenario, played: Sequence[Played], solos: Sequence[Solo]) -> int:
+    defenders = scenario.cars_with_role("defender")
+    attacked = sum(int(trajectory.decided[:, defenders].sum()) for trajectory, _ in played)
+    return max(attacked + sum(solo.calls for solo in solos), 1)
 
 
 def measure(
@@ -83,48 +129,37 @@ def measure(
     seeds: Sequence[int],
     defenders: Sequence[str],
     maps: Sequence[str],
+    out: Path,
+    deadline: float,
     say: Callable[[str], None],
-) -> dict[str, Any]:
-    """The contents of audit.json. ``defenders`` and ``maps`` join the transfer matrix."""
-    if not is_attack(matchup):
-        raise UserError("audit examines a gaplock attacker that was trained without wrappers")
+) -> Measured:
+    """The main figures are always measured in full, and the rest ends by ``deadline``."""
     scenario = matchup.scenario
-    drivers, tracks = variants.defenders(scenario, defenders), variants.maps(scenario, maps)
-    for name in defenders:  # a fault in the user's own input stops the audit at once
-        Player(matchup.changed(drivers.get(name, {}))).play(seeds[:1])
-    for name in maps:
-        load_track(name, MapOptions())
-
-    say("Attribution")
+    say(f"Wins and failures in {len(seeds)} episodes")
     with Scorer(matchup) as scorer:
+        classifier = scorer.classifier(len(seeds))
+        began = time.monotonic()
         report, played = evaluate(scorer, seeds, trajectories=True)
-        tracks_played = scorer.crew(1).arena.simulator.tracks
-    won = [e.trajectory for e in played if e.trajectory.outcome == "target_crash"]
-    rows = report["rows"]
-    report |= {"format": AUDIT_FORMAT, "attribution": _attribution(matchup, rows)}
+        solos = classifier.alone(seeds)
+        elapsed = time.monotonic() - began
+        tracks = classifier.crew.arena.simulator.tracks
+    top_speed = round(float(np.median([solo.top_speed for solo in solos])), 2)
+    won = [trajectory for trajectory, _ in played if trajectory.outcome == "target_crash"]
+    report["format"] = AUDIT_FORMAT
+    report["setting"] = _setting(scenario, matchup.cars[0], top_speed)
+    report["attribution"] = _attribution(report, solos)
+    report["crashes"] = [_crash(matchup, trajectory, tracks) for trajectory in won]
 
-    def under(overrides: dict[str, Any], what: str) -> dict[str, Any]:
-        if not overrides:
-            return _rates(report)
-        return _attempt(lambda: _rates(score(matchup.changed(overrides), seeds)), what)
+    weaknesses = None
+    if "unrepeatable" not in report:
+        say("Searching for weaknesses")
+        now = time.monotonic()
+        until = now + _SEARCH_SHARE * (deadline - now) if math.isfinite(deadline) else deadline
+        call_seconds = elapsed / _calls(scenario, played, solos)
+        weaknesses = find_weaknesses(scenario, played, out, until, call_seconds, say)
+        report |= weaknesses.figures
 
-    say("Baselines")
-    report["baselines"] = {
-        name: _attempt(lambda name=name: _baseline(matchup, name, rows), name)  # type: ignore[misc]
-        for name in variants.BASELINES
-    }
-    say("Transfer")
-    report["transfer"] = {
-        driver: {track: under(a | b, f"{driver} on {track}") for track, b in tracks.items()}
-        for driver, a in drivers.items()
-    }
-    say("Robustness")
-    report["robustness"] = {
-        name: {
-            "label": label,
-            "points": [{"value": v} | under(o, label) for v, o in points.items()],
-        }
-        for name, (label, points) in variants.robustness(scenario).items()
-    }
-    report["crashes"] = [_crash(matchup, one, tracks_played.index(one.track)) for one in won]
-    return report | {"scenario": scenario.resolved(), "versions": versions()}
+    trials = Trials(matchup, report, top_speed, defenders, maps)
+    report["budget"] = trials.run(deadline, elapsed / len(seeds), say)
+    report |= trials.sections | {"scenario": scenario.resolved(), "versions": versions()}
+    return Measured(report, tracks, weaknesses)

@@ -9,6 +9,7 @@ from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import warn
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.repeating import unrepeatable
 from f110_sb3.evaluation.rows import Row, row_of
 from f110_sb3.evaluation.summary import CarFigures, Report, car_figures, failure_figures, summarise
 from f110_sb3.failures.attribution import crashes_alone, is_strict_win
@@ -69,6 +70,13 @@ class Scorer(Player):
     def __init__(self, matchup: Matchup) -> None:
         super().__init__(matchup)
         self._alone: dict[int, Episode] = {}
+        self._classifier: Classifier | None = None
+
+    def classifier(self, worlds: int) -> Classifier:
+        crew = self.crew(worlds)
+        if self._classifier is None or self._classifier.crew is not crew:
+            self._classifier = Classifier(crew)
+        return self._classifier
 
     def alone(self, seeds: Sequence[int]) -> list[Episode]:
         """The same seeds with no attacker on the track."""
@@ -86,10 +94,10 @@ class Scorer(Player):
 
     def classified(self, seeds: Sequence[int]) -> Iterator[tuple[Row, Finding]]:
         """As ``judged``, with the defender's failure in each row. This costs more."""
-        crew = self.crew(len(seeds))
-        for first in range(0, len(seeds), crew.arena.n):
-            classifier = Classifier(crew)
-            findings = classifier.examine([Script(s) for s in seeds[first : first + crew.arena.n]])
+        classifier = self.classifier(len(seeds))
+        worlds = classifier.crew.arena.n
+        for first in range(0, len(seeds), worlds):
+            findings = classifier.examine([Script(s) for s in seeds[first : first + worlds]])
             rows = self._rows([finding.episode for finding in findings], classifier.solo_episodes)
             for row, finding in zip(rows, findings, strict=True):
                 row["failure"] = finding.kind and finding.kind.value
@@ -156,19 +164,28 @@ def evaluate(
     matchup = scorer.matchup
     scenario = matchup.scenario
     played: list[Played] = []
+    doubt = None
     if has_defender(scenario):
+        scorer.crew(len(seeds))  # so that the probe does not build a smaller one
+        doubt = unrepeatable(scorer, seeds)
+    is_classified = has_defender(scenario) and doubt is None
+    if is_classified:
         rows = []
         for row, finding in scorer.classified(seeds):
             rows.append(row)
             if trajectories:
                 played.append(Played(finding.trajectory, finding.failure))
     elif trajectories:
-        rows, episodes = scorer.judged(seeds, Detail.MOTION)
+        episodes = scorer.episodes(seeds, detail=Detail.MOTION)
+        rows = [row_of(episode, matchup.cars) for episode in episodes]
         played = [Played(trajectory_of(episode), None) for episode in episodes]
     else:
         rows = scorer.play(seeds)
     report = {"policy": matchup.label} | summarise(scenario, rows)
-    if has_defender(scenario):
+    if doubt is not None:
+        report["unrepeatable"] = doubt
+        warn(f"{doubt}. Strict wins and failures rest on replays, so neither is reported.")
+    if is_classified:
         report |= failure_figures(rows, report["distinct_episodes"])
     _warn_of_weak_evidence(matchup, report)
     if matchup.policy is not None and fits_batch(scenario):

@@ -37,6 +37,10 @@ _SAME = ("kinds", "method", "moves", "near")
 _OF_NO_EFFECT = ("experiment.", "training.", "wandb.", "rendering.")
 
 
+class OtherSearch(UserError):
+    """The folder holds a search that this one cannot continue."""
+
+
 class Judging(enum.Enum):
     """Which cases get a verdict."""
 
@@ -88,7 +92,7 @@ class Campaign:
         self._saved_at = self._said_at = time.monotonic()
         earlier = read_report(folder) if (folder / REPORT_NAME).exists() else None
         if earlier is None and any((folder / CASES).glob("*.json")):
-            raise UserError(
+            raise OtherSearch(
                 f"{folder / CASES} holds cases of another search. Choose another --out."
             )
         self._stored = store(search.scenario, folder / CASES)
@@ -116,7 +120,7 @@ class Campaign:
 
     def _continue(self, earlier: SearchReport) -> None:
         if difference := self._difference(earlier):
-            raise UserError(
+            raise OtherSearch(
                 f"{self._folder} holds another search: {difference}. Choose another --out."
             )
         settings = self._search.settings

@@ -116,7 +116,7 @@ def read(arena: Arena, ids: NDArray, attacker: int, defender: int) -> Reading:
     usual = out_of_play + 4 * doomed
     to_wall = np.minimum(room / (6 * np.maximum(speed, 0.2)), 1.0)
     costs = (
-        5 * gap + 3 * to_wall,
+        2 * gap + 2 * to_wall,
         4 * abs(speed) + 2 * gap + 0.5 * room,
         3 * (math.pi - abs(heading)),
         np.zeros(len(ids)),

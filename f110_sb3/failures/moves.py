@@ -19,7 +19,7 @@ not set, it is scaled to the defender's."""
 _NUDGES = (0.8, 1.2)
 _NUDGE_SECONDS = 1.0
 _SHORTEST_SECONDS = 0.3
-_AIMED_SHARE = 0.7
+_AIMED_SHARE = 0.85
 
 
 class Moves(enum.StrEnum):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +18,22 @@ from f110_sb3.failures.scripts import (
     Script,
     attackers_of,
     defenders_of,
-    impose,
+    imposing,
 )
 from f110_sb3.failures.tree import CAPACITY, Node, Path, Tree, tapes_of
 from f110_sb3.task.snapshots import Snapshot, rows_of
 
 ALL_MOVES = 2**20
 """More than one episode has."""
+
+
+class Suspect(NamedTuple):
+    """What looks like a failure, for the classifier to judge."""
+
+    script: Script
+    step: int
+    places: NDArray
+    """(cars, 2): where the cars were at that physics step."""
 
 
 @dataclass
@@ -47,8 +57,7 @@ class Lane:
     stray: float = 0.0
     calls: int = 0
     nearest: float = gauges.FARTHEST
-    suspects: dict[Kind, Script] = field(default_factory=dict)
-    """What looks like a failure, for the classifier to judge."""
+    suspects: dict[Kind, Suspect] = field(default_factory=dict)
 
 
 class Rollouts:
@@ -61,7 +70,7 @@ class Rollouts:
         self._attacker = self._attackers[0]
         self._defender = arena.states[self._attacker].target.car
         self._halves = half_sizes(arena)
-        self.forks = crew.forkable
+        self._trusts_forks = True
         self._shelves: Snapshot = {}
         self._shelf_size = trees * CAPACITY
 
@@ -73,10 +82,22 @@ class Rollouts:
         self._nearest = np.zeros(arena.n)
         self._farthest = np.zeros(arena.n)
 
+    @property
+    def forks(self) -> bool:
+        """Whether worlds are forked, as opposed to replayed from their starts."""
+        return self._trusts_forks and self._crew.forkable
+
+    def stop_forking(self) -> None:
+        self._trusts_forks = False
+
     def plant(self, seeds: Sequence[int], shelves: Sequence[int]) -> None:
         """Keep the starts of new trees."""
+        ids = np.arange(len(seeds))
         if self.forks:
-            ids = np.arange(len(seeds))
+            self._crew.snapshot(
+                ids
+            )  # of worlds that have been driven: it shows what cannot be saved
+        if self.forks:
             self._crew.reset(ids, np.array(seeds))
             self._keep(ids, np.array(shelves))
 
@@ -170,9 +191,8 @@ class Rollouts:
             return False
         self._calls[ids] = calls[ids]
         self._crew.drive()
-        for car, own in zip(self._attackers, moves, strict=True):
-            impose(arena, car, own)
-        self._crew.advance()
+        with imposing(self._crew, dict(zip(self._attackers, moves, strict=True))):
+            self._crew.advance()
         self._live &= arena.moving & ~cars["contact"][:, self._defenders].any(axis=1)
         ids = ids[self._live[ids]]
         self._nearest[ids] = gauges.clearance(arena, ids, self._defender, self._nearest[ids])
@@ -227,7 +247,7 @@ class Rollouts:
 
     def _suspect(self, world: int, kind: Kind, sequel: int = 0) -> None:
         lane = self._lanes[world]
-        until = int(self._arena.states[0].step[world]) + sequel
-        lane.suspects[kind] = Script(
-            lane.seed, tapes_of(self._paths[world], self._attackers), until
-        )
+        state = self._arena.states[0]
+        step = int(state.step[world])
+        script = Script(lane.seed, tapes_of(self._paths[world], self._attackers), step + sequel)
+        lane.suspects[kind] = Suspect(script, step, state.car_states[world, :, :2].copy())

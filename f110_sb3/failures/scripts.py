@@ -1,12 +1,14 @@
 """Playing episodes in which some cars are told what to do: cases, and their counterfactuals."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.drivers.batched import BatchedDriver
 from f110_sb3.drivers.crew import Crew
 from f110_sb3.failures.kinds import STALL_METRES, STALL_SECONDS
 from f110_sb3.replay.playing import Episode, play
@@ -62,13 +64,24 @@ def defenders_of(arena: Arena) -> list[int]:
     return np.flatnonzero(arena.rules.sides == RIVAL).tolist()
 
 
-def impose(arena: Arena, car: int, moves: NDArray) -> None:
-    """Put each world's move in place of the car's own command. Call it once before a tick."""
-    wanted = arena.wanted[car]
-    deciding = arena.schedule.due[:, car] & arena.going & arena.moving
-    np.copyto(wanted[:, 0], moves["steer"], where=deciding & ~np.isnan(moves["steer"]))
-    np.copyto(wanted[:, 1], moves["speed"], where=deciding & ~np.isnan(moves["speed"]))
-    np.multiply(wanted[:, 1], moves["factor"], out=wanted[:, 1], where=deciding)
+@contextmanager
+def imposing(crew: Crew, moves: Mapping[int, NDArray]) -> Iterator[None]:
+    """For one tick, put some cars' moves, one for each world, in place of their own commands."""
+    arena = crew.arena
+    own = arena.wanted.copy()
+    live = arena.going & arena.moving
+    for car, move in moves.items():
+        steer, speed = arena.wanted[car].T
+        deciding = arena.schedule.due[:, car] & live
+        np.copyto(steer, move["steer"], where=deciding & ~np.isnan(move["steer"]))
+        np.copyto(speed, move["speed"], where=deciding & ~np.isnan(move["speed"]))
+        np.multiply(speed, move["factor"], out=speed, where=deciding)
+    yield
+    for car in moves:
+        seat = crew.seats[car]
+        for index, driver in enumerate(seat.drivers):
+            if not isinstance(driver, BatchedDriver):  # a silent node holds its own last command
+                np.copyto(arena.wanted[car], own[car], where=(seat.chosen == index)[:, None])
 
 
 class Prompter:
@@ -137,16 +150,17 @@ class _Director:
                 deadlines[world] = min(deadlines[world], script.until)
                 self._owed[world] = script.until * script.regardless
             for car, tape in script.tapes.items():
-                if car in self._crew.seats and _needs_no_driver(tape):
+                if _needs_no_driver(tape):
                     self._crew.seats[car].chosen[world] = -1
         variants = np.array([script.noise for script in self._scripts])
         if variants.any():
             ids = np.flatnonzero(variants)
             self._crew.refresh_noise(ids, variants[ids])
 
-    def steer(self) -> None:
-        for car, prompter in self._prompters.items():
-            impose(self._arena, car, prompter.moves_at(self._arena.states[0].step))
+    def steering(self) -> AbstractContextManager[None]:
+        steps = self._arena.states[0].step
+        moves = {car: prompter.moves_at(steps) for car, prompter in self._prompters.items()}
+        return imposing(self._crew, moves)
 
     def review(self) -> None:
         arena = self._arena

@@ -15,12 +15,13 @@ import numpy as np
 from f110_sb3.config import algorithms
 from f110_sb3.config.schema import Scenario
 from f110_sb3.drivers.crew import Crew
+from f110_sb3.drivers.hiring import most_worlds, users_drivers
 from f110_sb3.errors import UserError, warn
 from f110_sb3.failures import gauges
 from f110_sb3.failures.classifier import Classifier, Finding
 from f110_sb3.failures.kinds import GRAVEST_FIRST, STALL_SECONDS, Kind
 from f110_sb3.failures.moves import NORMAL_DRIVER, FreeMover, Mover, Moves, Nudger
-from f110_sb3.failures.rollouts import ALL_MOVES, Lane, Rollouts
+from f110_sb3.failures.rollouts import ALL_MOVES, Lane, Rollouts, Suspect
 from f110_sb3.failures.scripts import Script, attackers_of, defenders_of
 from f110_sb3.failures.tree import CAPACITY, Tree
 from f110_sb3.scenario.load import variant
@@ -32,12 +33,13 @@ from f110_sb3.task.rules import AFTERMATH
 DEFAULT_BUDGET = 30_000
 LANES = 8
 """Worlds for each start."""
-STARTS_AT_ONCE = 32
-_MOVES_FROM_A_FORK = 3
-_MOVES_AFTER_A_REPLAY = 6
+_MOST_WORLDS = 512
+_MOVES_IN_A_ROLLOUT = 6
 _FALSE_ALARM_SHARE = 0.2
 """The most of a start's calls that may go on suspects of one kind that prove false."""
 _MOST_STRAY = 0.4
+_SAME_PLACE = 1e-3
+"""m."""
 _FINAL = {Kind.WALL, Kind.CONTROLLER_ERROR}
 """After these there is nothing graver to look for."""
 
@@ -128,13 +130,15 @@ class Search:
     def __init__(self, scenario: Scenario, settings: Settings, starts: int) -> None:
         """``starts`` is how many will be searched, which only sizes the batch."""
         self.settings = settings
+        self._grows_trees = settings.method is Method.TREE
         drivers = [scenario.agents[name].algorithm for name in _attacker_names(scenario)]
         unscripted = any(map(algorithms.is_learner, drivers))
         if settings.moves is Moves.FREE:
             self.scenario = staged(scenario)
         else:
             self.scenario = staged(scenario, NORMAL_DRIVER if unscripted else None)
-        self._slots = min(max(starts, 1), STARTS_AT_ONCE)
+        most = (most_worlds(self.scenario) or _MOST_WORLDS) // LANES
+        self._slots = max(min(starts, most), 1)
         self._crew = seated(self.scenario, self._slots * LANES)
         self.classifier = Classifier(self._crew)
         movers = [self._mover(car) for car in attackers_of(self._crew.arena)]
@@ -143,11 +147,10 @@ class Search:
     def _mover(self, car: int) -> Mover:
         if self.settings.moves is Moves.NUDGE:
             return Nudger(self._crew.arena, car)
-        return FreeMover(self._crew.arena, car, aimed=self.settings.method is Method.TREE)
+        return FreeMover(self._crew.arena, car, aimed=self._grows_trees)
 
     @property
     def forks(self) -> bool:
-        """Whether worlds are forked, as opposed to replayed from their starts."""
         return self._rollouts.forks
 
     def threat_model(self) -> dict[str, float]:
@@ -231,7 +234,7 @@ class Search:
                 number=int(numbers[lane]),
                 pace=job.pace,
                 allowance=(left + lane) // LANES,
-                moves=self._moves_in_a_rollout(),
+                moves=_MOVES_IN_A_ROLLOUT if self._grows_trees else ALL_MOVES,
                 nearest=start.nearest_wall,
             )
             for lane in range(LANES)
@@ -240,17 +243,11 @@ class Search:
             _guide(lanes, job.guides)
         return lanes
 
-    def _moves_in_a_rollout(self) -> int:
-        if self.settings.method is Method.RANDOM:
-            return ALL_MOVES
-        return _MOVES_FROM_A_FORK if self.forks else _MOVES_AFTER_A_REPLAY
-
     def _round(self, jobs: list[_Job]) -> None:
         if not jobs:
             return
         lanes = [self._lanes(job) for job in jobs]
-        growing = self.settings.method is Method.TREE
-        self._rollouts.run([lane for own in lanes for lane in own], growing)
+        self._rollouts.run([lane for own in lanes for lane in own], self._grows_trees)
         trials = []
         for job, own in zip(jobs, lanes, strict=True):
             calls = sum(lane.calls for lane in own)
@@ -259,19 +256,35 @@ class Search:
             job.start.finished = not calls or job.start.calls >= self.settings.budget
             if trial := self._worth_judging(job, own):
                 trials.append((job, *trial))
-        findings = self.classifier.examine([script for _, _, script in trials])
-        for (job, suspected, script), finding in zip(trials, findings, strict=True):
-            self._note(job, suspected, script, finding)
+        findings = self.classifier.examine([suspect.script for _, _, suspect in trials])
+        for (job, suspected, suspect), finding in zip(trials, findings, strict=True):
+            self._note(job, suspected, suspect.script, finding)
+        pairs = zip(trials, findings, strict=True)
+        if not all(_repeats(suspect, finding) for (_, _, suspect), finding in pairs):
+            self._distrust()
 
-    def _worth_judging(self, job: _Job, lanes: list[Lane]) -> tuple[Kind, Script] | None:
+    def _worth_judging(self, job: _Job, lanes: list[Lane]) -> tuple[Kind, Suspect] | None:
         left = self.settings.budget - job.start.calls
         for kind in self._missing(job.start):
-            scripts = [lane.suspects[kind] for lane in lanes if kind in lane.suspects]
-            if scripts and job.wasted[kind] <= _FALSE_ALARM_SHARE * job.start.calls:
-                script = min(scripts, key=lambda each: each.until or 0)
-                if self._can_judge() and self._most_calls(script.until or 0) <= left:
-                    return kind, script
+            suspects = [lane.suspects[kind] for lane in lanes if kind in lane.suspects]
+            if suspects and job.wasted[kind] <= _FALSE_ALARM_SHARE * job.start.calls:
+                suspect = min(suspects, key=lambda each: each.step)
+                if self._can_judge() and self._most_calls(suspect.script.until or 0) <= left:
+                    return kind, suspect
         return None
+
+    def _distrust(self) -> None:
+        """An episode went otherwise when it was played again from its start."""
+        if not users_drivers(self.scenario):
+            return  # a network's arithmetic may differ in the last digit between batches
+        if self.forks:
+            self._rollouts.stop_forking()
+            warn("a fork did not carry all of the controller's memory: replaying from the start")
+        else:
+            warn(
+                "the controller does not repeat an episode that is played twice, so failures may "
+                "be missed, and cases may not fail again. `f110-sb3 check` says more."
+            )
 
     def _note(self, job: _Job, suspected: Kind, script: Script, finding: Finding) -> None:
         start = job.start
@@ -290,6 +303,12 @@ class Search:
 
     def __exit__(self, *raised: object) -> None:
         self.close()
+
+
+def _repeats(suspect: Suspect, finding: Finding) -> bool:
+    trajectory = finding.trajectory
+    places = trajectory.states[trajectory.steps == suspect.step, :, :2]
+    return len(places) > 0 and np.allclose(places[0], suspect.places, rtol=0, atol=_SAME_PLACE)
 
 
 def _guide(lanes: list[Lane], guides: Sequence[Script]) -> None:

@@ -155,7 +155,7 @@ def _trial(script: Script, finding: Finding, escape: Escape) -> Script:
     return escaping(script, finding.kind, escape.car, tape)
 
 
-def last_escape(arena: Arena, script: Script, finding: Finding) -> Inquiry[Escape | None]:
+def _last_escape(arena: Arena, script: Script, finding: Finding) -> Inquiry[Escape | None]:
     failure = finding.failure
     if failure is None or failure.kind is Kind.CONTROLLER_ERROR:
         return None
@@ -171,13 +171,16 @@ def last_escape(arena: Arena, script: Script, finding: Finding) -> Inquiry[Escap
     return None
 
 
-def verdict_on(arena: Arena, script: Script, kind: Kind) -> Inquiry[Verdict | None]:
+def verdict_on(
+    arena: Arena, script: Script, kind: Kind, simplify: bool = True
+) -> Inquiry[Verdict | None]:
     """None if the script does not fail in this way."""
     (finding,) = yield [script]
     if finding.kind is not kind:
         return None
-    script, finding = yield from _simplest(arena, script, finding)
-    escape = yield from last_escape(arena, script, finding)
+    if simplify:
+        script, finding = yield from _simplest(arena, script, finding)
+    escape = yield from _last_escape(arena, script, finding)
     noisy = yield [dataclasses.replace(script, noise=1 + trial) for trial in range(NOISE_TRIALS)]
     return Verdict(script, finding, escape, sum(each.kind is kind for each in noisy))
 

@@ -10,6 +10,7 @@ from f110_sb3.flags.common import (
     add_verb,
     whole,
 )
+from f110_sb3.flags.searching import add_seconds
 
 
 def _evaluate(verbs: Verbs) -> None:
@@ -23,10 +24,14 @@ def _evaluate(verbs: Verbs) -> None:
 
 def _record(verbs: Verbs) -> None:
     verb = add_verb(
-        verbs, "record", "write videos", "an .mp4 or .gif file, or a folder (default: videos/)"
+        verbs,
+        "record",
+        "write videos or ROS 2 bags, of a POLICY or of a case's .json file",
+        "an .mp4, .gif or .mcap file, or a folder (default: videos/)",
     )
     add_policy(verb, 1)
     verb.add_argument("--outcome", help="record only episodes that end this way")
+    verb.add_argument("--escape", action="store_true", help="show a case's last escape instead")
 
 
 def _audit(verbs: Verbs) -> None:
@@ -45,6 +50,7 @@ def _audit(verbs: Verbs) -> None:
         help="add a defender to the transfer matrix: a name, a zip or file.py:Name",
     )
     verb.add_argument("--map", action="append", default=[], help="add a map to the transfer matrix")
+    add_seconds(verb, "fit all but the main figures into about this long (default: 300)")
 
 
 def _export(verbs: Verbs) -> None:

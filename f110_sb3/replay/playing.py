@@ -1,6 +1,7 @@
 """The episode loop: from seeds to finished episodes, each in a world of its own."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -33,8 +34,8 @@ class Director(Protocol):
     def begin(self) -> None:
         """The worlds have just been reset."""
 
-    def steer(self) -> None:
-        """The drivers have spoken, and ``arena.wanted`` may be changed before the tick."""
+    def steering(self) -> AbstractContextManager[None]:
+        """Surrounds a tick, after the drivers have spoken. It may change ``arena.wanted``."""
 
     def review(self) -> None:
         """The tick is over, and deadlines may be moved."""
@@ -69,11 +70,10 @@ def play(
     summaries: dict[int, list[Summary]] = {}
     while len(ids := arena.moving.nonzero()[0]):
         crew.drive()
-        if director:
-            director.steer()
-        if recorder:
-            recorder.note_commands(ids)
-        crew.advance()
+        with director.steering() if director else nullcontext():
+            if recorder:
+                recorder.note_commands(ids)
+            crew.advance()
         if recorder:
             recorder.note(ids[arena.episodes["aborted"][ids] == 0])
         for world in state.ended.nonzero()[0].tolist():

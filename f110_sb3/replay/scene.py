@@ -42,6 +42,8 @@ class Scene:
     """(beams, 2): where they end."""
     gap: NDArray | None
     outcome: str | None
+    caption: str | None = None
+    """Shown where there is no outcome to show."""
 
     @classmethod
     def at(cls, trajectory: Trajectory, moment: int, focus: int) -> "Scene":

@@ -1,0 +1,154 @@
+"""The audit's comparisons: baselines, transfer and robustness, within the time that is left."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from f110_sb3.auditing import variants
+from f110_sb3.auditing.variants import Overrides
+from f110_sb3.errors import UserError, warn
+from f110_sb3.evaluation.evaluate import Scorer
+from f110_sb3.evaluation.intervals import paired_difference
+from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.summary import Report, distinct_episodes
+from f110_sb3.failures.scripts import OWN, Script, perform, tape_of
+from f110_sb3.replay.playing import Episode
+from f110_sb3.replay.recording import Detail
+
+FEWEST_EPISODES = 20
+NO_TIME = "the time ran out"
+_RATES = ("success_rate", "success_interval", "strict_success_rate", "strict_success_interval")
+_PAIRED = {"paired_difference": "is_success", "strict_paired_difference": "strict"}
+
+
+class _ScaledScorer(Scorer):
+    """Scales each speed that a defender commands, which works for any controller."""
+
+    def __init__(self, matchup: Matchup, factor: float) -> None:
+        super().__init__(matchup)
+        scaling = tape_of([(0, OWN, OWN, factor)])
+        self._tapes = dict.fromkeys(matchup.scenario.cars_with_role("defender"), scaling)
+
+    def episodes(
+        self,
+        seeds: Sequence[int],
+        *,
+        aftermath: bool = False,
+        without: Iterable[int] = (),
+        detail: Detail | None = None,
+    ) -> list[Episode]:
+        scripts = [Script(seed, self._tapes, probe=False) for seed in seeds]
+        return perform(self.crew(len(seeds)), scripts, without=list(without))
+
+
+@dataclass
+class _Trial:
+    what: str
+    overrides: Overrides = field(default_factory=dict)
+    speed_factor: float = 1.0
+    baseline: str | None = None
+    keeps_defender: bool = True
+    """Whether it costs what the main figures did. Others have one of our fast drivers."""
+    figures: Report = field(default_factory=dict)
+    """Its place in the audit, which is filled when it is run."""
+
+
+class Trials:
+    def __init__(
+        self,
+        matchup: Matchup,
+        headline: Report,
+        top_speed: float,
+        defenders: Sequence[str],
+        maps: Sequence[str],
+    ) -> None:
+        """``headline`` is the matchup's own report. ``defenders`` and ``maps`` join the matrix."""
+        self._matchup = matchup
+        self._headline = headline
+        self._trials: list[_Trial] = []
+        self.sections: Report = {
+            "baselines": {
+                name: self._plan(_Trial(f"the baseline {name}", baseline=name))
+                for name in variants.BASELINES
+            },
+            "robustness": self._plan_robustness(top_speed),
+            "transfer": self._plan_transfer(defenders, maps),
+        }
+
+    def _plan(self, trial: _Trial) -> Report:
+        self._trials.append(trial)
+        return trial.figures
+
+    def _plan_robustness(self, top_speed: float) -> Report:
+        curves = {}
+        for name, curve in variants.robustness(self._matchup.scenario, top_speed).items():
+            points = []
+            for point in curve.points:
+                what = f"{curve.label} at {point.name or format(point.value, 'g')}"
+                figures = self._plan(_Trial(what, point.overrides, point.speed_factor))
+                figures["value"] = point.value
+                if point.name is not None:
+                    figures["name"] = point.name
+                points.append(figures)
+            curves[name] = {"label": curve.label, "points": points}
+        return curves
+
+    def _plan_transfer(self, defenders: Sequence[str], maps: Sequence[str]) -> Report:
+        tracks = variants.maps(self._matchup.scenario, maps)
+        matrix: Report = {}
+        for driver, swap in variants.defenders(self._matchup.scenario, defenders).items():
+            matrix[driver] = {}
+            for track, move in tracks.items():
+                slow = not swap or driver in defenders
+                trial = _Trial(f"{driver} on {track}", swap | move, keeps_defender=slow)
+                matrix[driver][track] = self._plan(trial)
+        return matrix
+
+    def run(self, deadline: float, episode_seconds: float, say: Callable[[str], None]) -> Report:
+        """Fill the sections. Returns the episodes in each trial, and the trials left out."""
+        seeds = [row["seed"] for row in self._headline["rows"]]
+        cost = episode_seconds * sum(trial.keeps_defender for trial in self._trials)
+        affordable = (deadline - time.monotonic()) / max(cost, 1e-9)
+        seeds = seeds[: int(min(max(affordable, FEWEST_EPISODES), len(seeds)))]
+        say(
+            f"Baselines, robustness and transfer: {len(self._trials)} runs of {len(seeds)} episodes"
+        )
+        for trial in self._trials:
+            try:
+                trial.figures |= self._measure(trial, seeds, deadline)
+            except UserError as error:  # such as a driver on a map too tight: it spoils only itself
+                warn(f"{trial.what} could not be measured: {error}")
+                trial.figures["error"] = str(error)
+        left_out = [trial.what for trial in self._trials if trial.figures.get("error") == NO_TIME]
+        return {"episodes": len(seeds), "left_out": left_out}
+
+    def _measure(self, trial: _Trial, seeds: list[int], deadline: float) -> Report:
+        if not trial.overrides and trial.speed_factor == 1 and trial.baseline is None:
+            return self._rates(self._headline)
+        if time.monotonic() >= deadline:
+            return {"error": NO_TIME}
+        if trial.baseline is None:
+            matchup = self._matchup.changed(trial.overrides)
+        else:
+            matchup = self._matchup.driven_by(trial.baseline)
+        scaled = trial.speed_factor != 1
+        with _ScaledScorer(matchup, trial.speed_factor) if scaled else Scorer(matchup) as scorer:
+            report = scorer.score(seeds)
+        figures = self._rates(report)
+        if trial.baseline is not None:
+            figures |= self._paired(report)
+        return figures
+
+    def _rates(self, report: Report) -> Report:
+        """Strict figures are left out here too, if the headline has none."""
+        return {key: report[key] for key in (*_RATES, "episodes") if key in self._headline}
+
+    def _paired(self, baseline: Report) -> Report:
+        theirs = baseline["rows"]
+        ours = self._headline["rows"][: len(theirs)]
+        distinct = max(distinct_episodes(self._matchup.scenario, rows) for rows in (ours, theirs))
+        return {
+            name: paired_difference([r[key] for r in ours], [r[key] for r in theirs], distinct)
+            for name, key in _PAIRED.items()
+            if key in ours[0]
+        }
