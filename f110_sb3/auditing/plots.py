@@ -57,11 +57,9 @@ def robustness(curves: Report) -> Figure:
 
 def track_bounds(track: Track, places: np.ndarray) -> np.ndarray:
     """(2, 2): the lowest and the highest x and y of the track, without the rest of its image."""
-    if track.centerline is None:
-        points = track.walls().reshape(-1, 2)
-    else:
-        points = track.centerline.points
-    points = np.vstack([points, places])
+    line = track.centerline
+    outline = track.walls().reshape(-1, 2) if line is None else line.points
+    points = np.vstack([outline, places])
     return np.array([points.min(axis=0) - _VERGE, points.max(axis=0) + _VERGE])
 
 

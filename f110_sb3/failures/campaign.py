@@ -12,7 +12,6 @@ from f110_sb3.failures import verdicts
 from f110_sb3.failures.cases import Case, case_of, judged_case, read_case, read_json
 from f110_sb3.failures.kinds import Kind
 from f110_sb3.failures.report import (
-    SEARCH,
     Entry,
     SearchReport,
     SearchRow,
@@ -23,6 +22,7 @@ from f110_sb3.failures.report import (
 )
 from f110_sb3.failures.scripts import Script
 from f110_sb3.failures.search import Search, Start
+from f110_sb3.formats.versions import SEARCH
 from f110_sb3.scenario.stored import StoredScenario, store
 from f110_sb3.storage import write_json
 

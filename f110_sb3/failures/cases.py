@@ -20,14 +20,13 @@ from f110_sb3.failures.kinds import Kind
 from f110_sb3.failures.moves import Moves
 from f110_sb3.failures.scripts import OWN, Script, Tape, tape_of
 from f110_sb3.failures.verdicts import NOISE_TRIALS, Verdict, escaping
-from f110_sb3.formats.chain import Format
+from f110_sb3.formats.versions import CASE
 from f110_sb3.scenario.load import Source, load_scenario
 from f110_sb3.scenario.stored import StoredScenario
 from f110_sb3.storage import write_json
 from f110_sb3.task.arena import sides_of
 from f110_sb3.task.referee import RIVAL
 
-CASE = Format("case_format")
 _DRIVING = {"algorithm", "params", "randomize", "controller", "lidar", "action"}
 """The keys of a car that say who drives it, and how."""
 Seconds = Annotated[float, Field(ge=0, le=1e6)]

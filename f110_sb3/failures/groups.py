@@ -15,7 +15,7 @@ from f110_sb3.sim.maps.centerline import SPACING
 from f110_sb3.task.arena import sides_of
 from f110_sb3.task.referee import PRINCIPAL
 
-_LEAD_UP_SECONDS = 0.4
+_LEAD_UP_SECONDS = 0.7
 _NEAR = 5.0
 """Car lengths, as is every distance here."""
 _BEND = 0.35
@@ -112,7 +112,10 @@ def group_of(scenario: Scenario, trajectory: Trajectory, failure: Failure) -> Gr
     before = int(
         np.searchsorted(trajectory.time, trajectory.time[moment] - _LEAD_UP_SECONDS - 1e-9)
     )
-    states = trajectory.states[before]
+    states = trajectory.states[before].copy()
+    if line := trajectory.track.centerline:  # a swerve does not change who is ahead
+        along = line.tangents[line.nearest(states[failure.car])]
+        states[failure.car, YAW] = math.atan2(along[1], along[0])
     attackers = np.equal(sides_of(scenario), PRINCIPAL) & trajectory.present[before]
     return Group(
         failure.kind,

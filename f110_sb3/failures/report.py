@@ -7,9 +7,6 @@ from f110_sb3.failures.breakage import median_calls
 from f110_sb3.failures.cases import Case
 from f110_sb3.failures.gauges import FARTHEST
 from f110_sb3.failures.kinds import GRAVEST_FIRST, Kind
-from f110_sb3.formats.chain import Format
-
-SEARCH = Format("format")
 
 
 class Entry(TypedDict):
