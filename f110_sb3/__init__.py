@@ -12,13 +12,24 @@ import gymnasium
 from f110_sb3.errors import UserError
 
 if TYPE_CHECKING:
+    from f110_sb3.api.audit import audit
     from f110_sb3.api.environments import make_vec_env, parallel_env
     from f110_sb3.api.evaluate import evaluate
+    from f110_sb3.api.falsify import falsify
     from f110_sb3.api.policy import load_policy
     from f110_sb3.api.train import train
 
 __version__ = "0.2.0"
-__all__ = ["UserError", "evaluate", "load_policy", "make_vec_env", "parallel_env", "train"]
+__all__ = [
+    "UserError",
+    "audit",
+    "evaluate",
+    "falsify",
+    "load_policy",
+    "make_vec_env",
+    "parallel_env",
+    "train",
+]
 
 _MODULES = {
     "attack": "attack",
