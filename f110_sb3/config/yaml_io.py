@@ -1,5 +1,7 @@
 """YAML with the numbers people expect, line numbers for errors, and bounded size."""
 
+import copy
+import functools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -114,6 +116,13 @@ def _check_depth(text: str, name: str) -> None:
 
 
 def parse_yaml(text: str, name: str) -> Document:
+    """Presets are read for every variant of a scenario, so each text is parsed only once."""
+    parsed = _parse(text, name)
+    return Document(name, copy.deepcopy(parsed.data), dict(parsed.lines), list(parsed.problems))
+
+
+@functools.lru_cache(maxsize=128)
+def _parse(text: str, name: str) -> Document:
     document = Document(name)
     try:
         _check_depth(text, name)
