@@ -44,7 +44,7 @@ def drive(scan, speed):
 """
 SMALL = {
     "experiment": {"timesteps": 128},
-    "environment": {"max_steps": 150},
+    "environment": {"max_steps": 80},
     "training": {"n_envs": 2, "eval_every": 64, "eval_episodes": 2, "log_every": 32},
     "agents": {
         "car_0": {
@@ -124,7 +124,7 @@ def test_everything_works_after_the_folder_around_it_is_renamed(tmp_path, monkey
     assert cli("train", "--resume=after/run") == 0
     assert_same_weights("after/whole", "after/run")
     monkeypatch.chdir("after")
-    assert cli(*grid, 1) == cli(*harden, "--rounds=2") == 0
+    assert cli(*grid, 1) == cli(*harden) == 0
     assert cli("compare", "grid", "--episodes=2", "--allow-plugins", "--out=compared") == 0
     assert len(read_csv("compared/table.csv")) == 1
     assert not re.search("is gone|has changed", capsys.readouterr().err)

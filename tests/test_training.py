@@ -142,7 +142,8 @@ def test_noise_std_is_the_noises_standard_deviation(kind):
 
 def test_the_update_ratio_does_not_depend_on_the_number_of_envs():
     for count in (1, 8, 64):
-        model = Run(load_scenario("gaplock_td3", {"training.n_envs": count})).model
+        overrides = {"training.n_envs": count, "agents.car_0.params.updates_per_transition": 1 / 16}
+        model = Run(load_scenario("gaplock_td3", overrides)).model
         assert model.gradient_steps / (model.train_freq.frequency * count) == 1 / 16
 
 

@@ -22,11 +22,12 @@ _MARL_FTG_KEYS = """
     use_disparity_extender disparity_threshold no_cutback_enabled
 """
 _OTHER_FTG = f"F110_MARL's ftg is a different controller from ours. {_CONVERT}"
-_HINTS = {
+HINTS = {
     **dict.fromkeys(_MARL_KEYS.split(), f"It is F110_MARL's. {_CONVERT}"),
     **dict.fromkeys(_MARL_FTG_KEYS.split(), _OTHER_FTG),
     "bubble_radius": f"It counts in beams, where our 'safety_radius' is in metres: {_OTHER_FTG}",
 }
+"""What to say of an unknown key, in place of suggesting the nearest."""
 
 
 def dotted(key: Key) -> str:
@@ -43,7 +44,7 @@ class Problems:
         self.messages.append(": ".join(filter(None, [self.place(key), dotted(key), message])))
 
     def unknown(self, key: Key, choices: typing.Iterable[str]) -> None:
-        self.add(key, f"unknown key. {_HINTS.get(key[-1]) or suggest(key[-1], choices)}")
+        self.add(key, f"unknown key. {HINTS.get(key[-1]) or suggest(key[-1], choices)}")
 
     @contextmanager
     def at(self, *key: Any) -> Iterator[None]:
