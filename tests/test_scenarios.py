@@ -79,10 +79,16 @@ def test_a_comment_in_a_legacy_code_page_is_harmless(comment, encoding):
     assert load_scenario("s.yaml").experiment.seed == 10
 
 
-@pytest.mark.parametrize("name", ["Zürich", "Łódź", "трасса", "试验", "🚗"])
+@pytest.mark.parametrize("name", ["Zürich", "Łódź", "трасса", "试验", "🚗", "a→b", "ÄÖÜ"])
 def test_utf8_is_read_as_utf8(name):
     write("s.yaml", f"experiment: {{name: {name}}}")
     assert load_scenario("s.yaml").experiment.name == name
+
+
+def test_a_value_in_a_legacy_code_page_is_refused_by_its_line():
+    Path("s.yaml").write_bytes("experiment:\n  name: Zürich\n".encode("cp1252"))
+    with pytest.raises(UserError, match=r"s\.yaml:2: .*UTF-8"):
+        load_scenario("s.yaml")
 
 
 def test_a_binary_file_is_refused():

@@ -1,12 +1,12 @@
 """Reading a user's text file, however their editor saved it, and writing their text out again."""
 
+import json
 import re
 from pathlib import Path
 
-import charset_normalizer
-
 from f110_sb3.errors import UserError
 
+UNREADABLE = "\N{REPLACEMENT CHARACTER}"
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 
@@ -23,13 +23,15 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """The file's text, with ``\\n`` line ends and ordinary spaces."""
+    """The file's text, with ``\\n`` line ends and ordinary spaces.
+
+    It is UTF-8, UTF-16 or UTF-32. Any other byte, as in a comment, becomes ``UNREADABLE``.
+    """
     data = read_bytes(path, limit)
-    # The usual threshold is for prose, and would rule out the true encoding of a terse file.
-    match = charset_normalizer.from_bytes(data, threshold=1.0, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if "\0" in text:
         raise UserError(f"{path}: this is not a text file. Save it as UTF-8.")
-    return re.sub(r"\r+\n|\r", "\n", str(match).rstrip("\x1a")).replace("\u00a0", " ")
+    return re.sub(r"\r+\n|\r", "\n", text.rstrip("\x1a")).replace("\u00a0", " ")
 
 
 def spreadsheet_text(text: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from f110_sb3 import limits
-from f110_sb3.config.text import read_text
+from f110_sb3.config.text import UNREADABLE, read_text
 from f110_sb3.errors import UserError
 
 Key = tuple[Any, ...]
@@ -76,6 +76,8 @@ class _Builder:
             return [self.build(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
         if node.tag not in _PLAIN_TAGS or not isinstance(node, yaml.ScalarNode):
             raise UserError(f"{self.place(node)}: the tag {node.tag} is not supported. Remove it.")
+        if UNREADABLE in node.value:
+            raise UserError(f"{self.place(node)}: this is not UTF-8 text. Save the file as UTF-8.")
         try:
             return self.loader.construct_object(node)
         except (ValueError, KeyError, IndexError) as error:
