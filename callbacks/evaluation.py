@@ -13,7 +13,7 @@ from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.record import film, write_video
-from f110_sb3.evaluation.summary import Report
+from f110_sb3.evaluation.summary import Report, summarise
 from f110_sb3.models.manifest import Selection, ZipWriter
 from f110_sb3.models.policy import Policy
 from f110_sb3.scenario.load import learners
@@ -91,8 +91,18 @@ class EvaluationCallback(Callback):
         return self._scorer
 
     def _play(self) -> Report:
-        seeds = range(SELECTION, SELECTION + self._scenario.training.eval_episodes)
-        return self._current_scorer().score(seeds)
+        training = self._scenario.training
+        scorer = self._current_scorer()
+        seeds = range(SELECTION, SELECTION + training.eval_episodes)
+        first = scorer.score(seeds[: training.eval_screen])
+        rest = seeds[first["episodes"] :]
+        if not rest or not self._is_promising(first):
+            return first
+        return summarise(self._scenario, first["rows"] + scorer.score(rest)["rows"])
+
+    def _is_promising(self, report: Report) -> bool:
+        rate = report.get("strict_success_rate", report["success_rate"])
+        return rate > 0 and rate >= best_rate(self.scores)
 
     def _evaluate(self) -> None:
         check_finite(self.model.policy)

@@ -1,0 +1,1 @@
+"""The steps of `attack`: from a CONTROLLER argument to a task, a folder and a timetable."""

@@ -1,0 +1,155 @@
+"""An attack's folder: a run folder that also remembers what was asked, and what was trained on."""
+
+import itertools
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from f110_sb3.config import gate, origin
+from f110_sb3.config.paths import slug
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.yaml_io import dump_yaml
+from f110_sb3.errors import UserError
+from f110_sb3.formats.chain import Format
+from f110_sb3.models.params import check_params
+from f110_sb3.scenario.kept_maps import is_kept_maps
+from f110_sb3.scenario.load import load_scenario
+from f110_sb3.scenario.stored import origin_of, store
+from f110_sb3.storage import write_json, write_text
+from f110_sb3.training import run_folder
+from f110_sb3.training.attacking.request import AttackRequest
+from f110_sb3.training.folders import LOCK, holding
+
+ATTACK = Format("format")
+RECORD = "attack.json"
+SCENARIO = "scenario.yaml"
+EARLIER = "earlier"
+
+
+class _Record(BaseModel):
+    asked: dict[str, Any]
+    """What the user chose, by dotted key."""
+    task: str
+    """A digest of the scenario and of the code that the folder's run trains on."""
+
+
+def _comparable(written: dict[str, Any]) -> dict[str, Any]:
+    """Files go by their names, so that a project can move."""
+
+    def short(value: Any) -> Any:
+        if isinstance(value, list):
+            return [short(item) for item in value]
+        if isinstance(value, str) and Path(value).is_absolute():
+            return "/".join(
+                Path(value).parts[-2:] if value.endswith(".zip") else Path(value).parts[-1:]
+            )
+        return value
+
+    return {key: short(value) for key, value in written.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class AttackFolder:
+    path: Path
+
+    @classmethod
+    def for_request(cls, request: AttackRequest, out: Path | None) -> "AttackFolder":
+        """With no ``out``, the first folder of this name that is free or holds the same attack."""
+        asked = _comparable(request.written())
+        if out is not None:
+            cls(out)._require_usable(asked)
+            return cls(out)
+        track = asked.get("environment.map") or asked.get("--scenario")
+        stem = f"attack_{request.name}"
+        if isinstance(track, str):
+            stem += f"_{slug(Path(track).stem)}"
+        names = (f"{stem}-{number}" for number in itertools.count(2))
+        folders = (cls(run_folder.RUNS / name) for name in itertools.chain([stem], names))
+        return next(folder for folder in folders if folder._is_free_or_for(asked))
+
+    @property
+    def is_begun(self) -> bool:
+        return (self.path / RECORD).is_file() and run_folder.is_begun(self.path)
+
+    def _is_empty(self) -> bool:
+        return all(path.name == RECORD for path in run_folder.contents(self.path))
+
+    def _is_free_or_for(self, asked: dict[str, Any]) -> bool:
+        return self._read().asked == asked if self.is_begun else self._is_empty()
+
+    def _require_usable(self, asked: dict[str, Any]) -> None:
+        if not self.is_begun:
+            if not self._is_empty():
+                raise UserError(
+                    f"{self.path} is not empty, and is no attack. Choose another --out."
+                )
+            return
+        before = self._read().asked
+        for key, value in asked.items():
+            if before.get(key) != value:
+                raise UserError(
+                    f"the attack in {self.path} began with {key} {before.get(key, 'unset')}, not "
+                    f"{value}. Choose another --out, or edit {self.path / SCENARIO} and repeat "
+                    "the original command."
+                )
+
+    def _read(self) -> _Record:
+        path = self.path / RECORD
+        try:
+            return _Record.model_validate(ATTACK.upgrade(json.loads(path.read_bytes()), path))
+        except (json.JSONDecodeError, UnicodeDecodeError, ValidationError, TypeError) as error:
+            raise UserError(f"{path} is damaged. Choose another --out.") from error
+
+    def _write(self, record: _Record) -> None:
+        write_json(self.path / RECORD, ATTACK.stamped(record.model_dump()))
+
+    def begin(self, request: AttackRequest, scenario: Scenario) -> None:
+        with holding(self.path):
+            asked = _comparable(request.written())
+            self._write(_Record(asked=asked, task=""))
+            write_text(self.path / SCENARIO, dump_yaml(store(scenario, self.path)))
+
+    def scenario(self) -> Scenario:
+        """As its file says now, edits included."""
+        stored = run_folder.stored_scenario(self.path)
+        gate.announce(self.path)
+        stored.warn_of_changes()
+        return load_scenario(stored.document(), check_params=check_params)
+
+    def _task(self, scenario: Scenario) -> str:
+        settings = run_folder.stored_scenario(self.path).settings()
+        fixed = {
+            key: value
+            for key, value in _comparable(settings).items()
+            if not key.startswith(run_folder.MAY_CHANGE)
+        }
+        code = sorted(origin_of(scenario).files.values())
+        return origin.digest(json.dumps([fixed, code], sort_keys=True).encode())
+
+    def adopt(self, scenario: Scenario) -> Path | None:
+        """Make this the task of the folder's run. Returns where the run of another task went."""
+        with holding(self.path):
+            record = self._read()
+            task = self._task(scenario)
+            if record.task == task:
+                return None
+            moved = self._set_aside()
+            self._write(record.model_copy(update={"task": task}))
+            return moved
+
+    def _set_aside(self) -> Path | None:
+        kept = (RECORD, SCENARIO, EARLIER, LOCK)
+        results = [
+            path for path in self.path.iterdir() if path.name not in kept and not is_kept_maps(path)
+        ]
+        if not results:
+            return None
+        places = (self.path / EARLIER / str(number) for number in itertools.count(1))
+        place = next(place for place in places if not place.exists())
+        place.mkdir(parents=True)
+        for path in results:
+            path.rename(place / path.name)
+        return place
