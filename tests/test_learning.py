@@ -6,7 +6,9 @@ import sys
 from support import cli, evaluation, read_json, read_metrics, sets, tiny
 
 from f110_sb3.callbacks import evaluation as evaluation_callback
+from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.seeds import SELECTION
 
 
 def test_ppo_learns_gaplock():
@@ -53,3 +55,29 @@ assert torch.compile(lambda x: 2 * x, backend="eager")(torch.ones(1)).item() == 
 
 def test_torchs_compiler_is_imported_only_when_something_is_compiled():
     subprocess.run([sys.executable, "-c", DEFERRED], check=True)
+
+
+def test_a_screened_evaluation_goes_on_only_while_it_may_be_the_best(monkeypatch):
+    wins = iter([0, 1, 2, 0, 1, 2, 2])
+    played = []
+    real = Scorer.judged
+
+    def judged(self, seeds, detail=None):
+        rows, episodes = real(self, seeds, detail)
+        count = next(wins)
+        for index, row in enumerate(rows):
+            row["is_success"] = row["strict"] = index < count
+        played.append(seeds[0] - SELECTION)
+        return rows, episodes
+
+    monkeypatch.setattr(Scorer, "judged", judged)
+    settings = sets({"training.eval_every": 64, "training.eval_screen": 2})
+    assert cli("train", *tiny("ppo", 320), *settings, "--out=run") == 0
+    assert played == [0, 0, 2, 0, 0, 0, 2]
+    assert [rate for _, rate in read_json("run/run.json")["strict_evaluations"]] == [
+        0,
+        0.75,
+        0,
+        0.5,
+        1,
+    ]

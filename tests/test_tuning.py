@@ -216,19 +216,15 @@ def test_every_shipped_space_is_legal_at_its_extremes(name):
         assert first != last
 
 
-def test_a_scripted_defender_is_tuned_and_may_not_crawl(in_process):
+def test_a_scripted_defender_is_tuned_and_may_not_crawl(in_process, monkeypatch):
+    monkeypatch.setattr(tune, "SEARCHED_STARTS", 3)
     write("space.yaml", "parameters:\n  tuned.params.speed: {choices: [1.0, 3.3]}")
-    assert (
-        cli(
-            "tune",
-            "--against=cut_in",
-            "--space=space.yaml",
-            "--trials=5",
-            "--out=study",
-            "--set=training.eval_episodes=60",
-        )
-        == 0
-    )
+    flags = ["--space=space.yaml", "--trials=5", "--finalists=1", "--set=training.eval_episodes=60"]
+    assert cli("tune", "--against=cut_in", "--out=study", *flags) == 0
+    given, tuned = read_csv("study/search.csv")
+    assert (given["defender"], given["starts_broken"]) == ("as given", "3")
+    assert float(given["median_calls"]) > 0
+    assert tuned["defender"].startswith("trial ")
     scores = {
         r["tuned.params.speed"]: float(r["success_rate"])
         for r in read_csv("study/trials.csv")
@@ -241,7 +237,10 @@ def test_a_scripted_defender_is_tuned_and_may_not_crawl(in_process):
 def test_a_defender_is_tuned_as_the_run_met_it(in_process):
     task = {"environment.map": "circuit", "agents.car_1.algorithm": "disparity_extender"}
     assert cli("train", "--timesteps=64", "--out=run", *SHORT, *sets(task)) == 0
-    assert cli("tune", "--against=run", "--trials=1", "--finalists=1", "--out=study") == 0
+    assert (
+        cli("tune", "--against=run", "--budget=50", "--trials=1", "--finalists=1", "--out=study")
+        == 0
+    )
     best = load_scenario("study/best.yaml")
     assert "circuit" in best.environment.map
     assert best.agents["car_1"].algorithm == "disparity_extender"
@@ -339,7 +338,7 @@ def test_a_grid_feeds_compare_and_does_not_repeat_finished_runs(in_process, caps
 
 
 def test_hardening_alternates_against_growing_pools_and_resumes():
-    command = ["harden", "--timesteps=64", "--episodes=3", "--out=h", *SHORT]
+    command = ["harden", "--timesteps=64", "--episodes=3", "--budget=50", "--out=h", *SHORT]
     assert cli(*command) == 0
     first = read_json("h/defender_1/run.json")
     assert cli(*command, "--rounds=2") == 0
@@ -358,5 +357,9 @@ def test_hardening_alternates_against_growing_pools_and_resumes():
         "crash_rate_alone",
         "attacker_1_success",
         "attacker_2_success",
+        "starts_searched",
+        "starts_broken",
+        "starts_failed_alone",
+        "median_calls",
     ]
     assert float(rows[0]["pace_alone"]) > 2

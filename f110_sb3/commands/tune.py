@@ -9,6 +9,7 @@ from optuna.trial import FrozenTrial
 from f110_sb3.commands.common import print_rows
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.errors import UserError
+from f110_sb3.failures.search import DEFAULT_BUDGET
 from f110_sb3.training import tune
 from f110_sb3.training.launcher import Launcher
 from f110_sb3.training.objectives import Measure
@@ -26,6 +27,8 @@ def _set_up(options: Namespace) -> tuple[Study, StudyFolder]:
         options.scenario, overrides, options.algo, options.space, options.out, options.storage
     )
     if not options.against:
+        if options.budget:
+            raise UserError("--budget is for the search that --against ends with")
         return learner_study(asked, options.timesteps, options.seeds, Measure(options.objective))
     if options.timesteps or options.seeds > 1 or options.objective != Measure.WINS:
         raise UserError(
@@ -56,7 +59,17 @@ def run(options: Namespace) -> None:
         study.add_trials(count, launcher, _report)
         print("Trying the best again on fresh seeds", flush=True)
         fresh = tune.confirm_finalists(study, options.finalists, launcher)
-    finalists = tune.write_results(study, fresh, folder.path)
-    print_rows([{key: row[key] for key in _SHOWN if key in row} for row in finalists])
-    print("Wrote best.yaml, trials.csv and plots. To train with the best settings:")
-    print(f"  f110-sb3 train --scenario {shlex.quote(str(folder.path / 'best.yaml'))}")
+        finalists = tune.write_results(study, fresh, folder.path)
+        print_rows([{key: row[key] for key in _SHOWN if key in row} for row in finalists])
+        if options.against:
+            print("Searching for failures of each defender", flush=True)
+            numbers = [row["trial"] for row in finalists]
+            budget = options.budget or DEFAULT_BUDGET
+            print_rows(tune.search_defenders(study, numbers, budget, launcher, folder.path))
+    best = shlex.quote(str(folder.path / "best.yaml"))
+    if options.against:
+        print("Wrote best.yaml, trials.csv, search.csv and plots. To attack the best defender:")
+        print(f"  f110-sb3 falsify --scenario {best}")
+    else:
+        print("Wrote best.yaml, trials.csv and plots. To train with the best settings:")
+        print(f"  f110-sb3 train --scenario {best}")

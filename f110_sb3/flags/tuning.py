@@ -42,6 +42,12 @@ def _tune(verbs: Verbs) -> None:
         "--against", metavar="POLICY", help="tune the scripted defender against this attacker"
     )
     verb.add_argument(
+        "--budget",
+        metavar="CALLS",
+        type=whole(1),
+        help="with --against: defender calls for each start of the search (default: as falsify)",
+    )
+    verb.add_argument(
         "--storage", metavar="URL", help="a database URL (default: SQLite in the folder)"
     )
     add_plugins(verb)

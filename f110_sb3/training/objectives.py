@@ -128,7 +128,6 @@ class LearnerObjective:
     ) -> Score:
         settings = {
             "training.stop_at_success": self.target,
-            "training.workers": 0,  # trials fill the cores, and all their work is to be timed
             "experiment.seed": (self.scenario.experiment.seed + seed) % 2**32,
         }
         watchers: list[tuple[EvaluationCallback, TrialCallback]] = []

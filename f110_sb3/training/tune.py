@@ -11,9 +11,13 @@ from optuna.trial import FrozenTrial, TrialState
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import figures, tables
+from f110_sb3.failures.breakage import Breakage, breakage
 from f110_sb3.storage import write_text
+from f110_sb3.training.grid import ONE_THREAD
+from f110_sb3.training.harden import SEARCHED_STARTS
 from f110_sb3.training.launcher import Launcher
 from f110_sb3.training.objectives import (
+    FRESH_SEEDS,
     Objective,
     Overrides,
     Score,
@@ -56,6 +60,38 @@ def confirm_finalists(study: Study, count: int, launcher: Launcher) -> dict[int,
     for index, score in launcher.run(_confirm, jobs):
         scores[runs[index][0].number].append(score)
     return {number: mean_score(found) for number, found in scores.items()}
+
+
+def _search(objective: Objective, overrides: Overrides, budget: int) -> Breakage:
+    scenario = objective.apply(overrides | ONE_THREAD)
+    return breakage(scenario, FRESH_SEEDS[:SEARCHED_STARTS], budget)
+
+
+def search_defenders(
+    study: Study, numbers: list[int], budget: int, launcher: Launcher, folder: Path
+) -> list[dict[str, Any]]:
+    """Search afresh for failures of the defender as given, and as each of these trials set it.
+
+    Surviving one frozen attacker may only mean that its one trick no longer works. Writes and
+    returns the table.
+    """
+    trials = study.open().trials
+    defenders: dict[str, Overrides] = {"as given": {}}
+    defenders |= {f"trial {number}": study.overrides(trials[number].params) for number in numbers}
+    jobs = [(study.objective, overrides, budget) for overrides in defenders.values()]
+    results = dict(launcher.run(_search, jobs))
+    rows = [
+        {
+            "defender": name,
+            "starts_searched": results[index].starts,
+            "starts_broken": results[index].broken,
+            "starts_failed_alone": results[index].fails_alone,
+            "median_calls": results[index].median_calls,
+        }
+        for index, name in enumerate(defenders)
+    ]
+    write_text(folder / "search.csv", tables.as_csv(rows))
+    return rows
 
 
 def _is_timed(fresh: dict[int, Score]) -> bool:

@@ -9,6 +9,7 @@ from f110_sb3.evaluation.solo import SoloTrial
 AUDIT_EPISODES = 200
 _FEWEST_EPISODES = 20
 _SOLO_SHARE = 0.01
+_LONGEST_SOLO = 5.0
 _SEARCH_SHARE = 0.05
 _LONGEST_SEARCH = 30.0
 _HEADLINE_SHARE = 0.3
@@ -33,7 +34,7 @@ class Timetable:
 
     @property
     def solo(self) -> float:
-        return _SOLO_SHARE * self.seconds
+        return min(_SOLO_SHARE * self.seconds, _LONGEST_SOLO)
 
     @property
     def search(self) -> float:

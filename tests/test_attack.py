@@ -1,0 +1,165 @@
+"""`attack`: from a controller to a report."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support import cli, read_json, sets, write
+
+import f110_sb3
+from f110_sb3.api import attack as attack_module
+from f110_sb3.scenario.load import load_scenario
+from f110_sb3.training.attacking import sizing
+from f110_sb3.training.attacking.folder import AttackFolder
+from f110_sb3.training.attacking.request import AttackRequest
+from f110_sb3.training.attacking.timetable import Timetable
+
+pytestmark = pytest.mark.filterwarnings("ignore::f110_sb3.errors.Notice")
+
+CENTRING = """
+class Centring:
+    def __init__(self, speed=2.0):
+        self.speed = speed
+
+    def process_lidar(self, ranges):
+        steer = 0.3 * (min(ranges[720], 3.0) - min(ranges[360], 3.0))
+        speed = self.speed
+        return speed, steer
+"""
+TINY = {
+    "training": {"n_envs": 2, "eval_episodes": 2, "workers": 0},
+    "agents.car_0.params": {"learning_starts": 0, "batch_size": 8, "buffer_size": 200},
+    "environment.max_steps": 100,
+}
+
+
+def sized(controller, pace, scenario=None, overrides=None):
+    request = AttackRequest(str(controller), scenario, overrides or {})
+    return request.resolve(sizing.sized(request.resolve(), "car_1", pace))
+
+
+def test_the_reference_defender_gets_the_reference_attacker():
+    ours, reference = sized("ftg", 3.0).agents["car_0"], load_scenario().agents["car_0"]
+    assert (ours.action.max_speed, ours.action.decision_rate) == (4.0, 10.0)
+    assert (ours.reward, ours.spawn) == (reference.reward, reference.spawn)
+
+
+def test_small_slow_cars_get_a_small_slow_task():
+    scenario = sized("ftg", 0.8, "limo")
+    attacker = scenario.agents["car_0"]
+    assert attacker.action.max_speed == 1.0  # the car's own limit
+    assert attacker.action.decision_rate == pytest.approx(1 / 0.21)
+    assert attacker.spawn.ahead == (0.662, 1.38)
+    assert attacker.reward["forcing"]["pinch_pockets"]["anchor_forward"] == 0.579
+    assert attacker.reward["distance"]["penalty_far"] == 0.238
+    assert scenario.environment.max_steps == 21 * sizing.DECISIONS
+    assert scenario.agents["car_1"].action.decision_rate == 5  # as in the scenario
+
+
+def test_sizing_leaves_the_controller_its_own_rate_and_lidar():
+    scenario = sized(write("mine.py", CENTRING), 6.0)
+    assert scenario.agents["car_1"].algorithm.endswith("mine.py:Centring")
+    assert scenario.agents["car_1"].action.decision_rate == 25
+    assert scenario.lidar("car_1").beams == 1080
+    assert scenario.agents["car_0"].action.max_speed == 8
+    assert "up to 8 m/s and decides 12.5 times a second" in sizing.threat_model(scenario)
+
+
+def test_what_the_user_wrote_beats_the_sizing_and_a_built_in_scenario_does_not():
+    scenario = sized("ftg", 6.0, "race", {"agents.car_0.params.gamma": 0.9})
+    attacker = scenario.agents["car_0"]
+    assert (attacker.action.max_speed, attacker.spawn.speed) == (8, (2, 3))
+    assert (attacker.params["gamma"], scenario.curriculum) == (0.9, [])
+    own = write("own.yaml", "agents: {car_0: {preset: ppo_gaplock, action: {max_speed: 5}}}")
+    attacker = sized("ftg", 6.0, str(own)).agents["car_0"]
+    assert (attacker.algorithm, attacker.action.max_speed) == ("ppo", 5)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "algorithm: mine.py:Centring\nparams: {speed: 3}",
+        "agents:\n  car_0: {algorithm: cut_in}\n"
+        "  car_1: {algorithm: 'mine.py:Centring', params: {speed: 3}}",
+    ],
+    ids=["one car", "a scenario"],
+)
+def test_a_yaml_file_seats_the_controller_beside_it(text):
+    write("team/mine.py", CENTRING)
+    scenario = sized(write("team/mine.yaml", text), 3.0, "race")
+    assert scenario.agents["car_1"].params == {"speed": 3}
+    assert scenario.agents["car_0"].algorithm == sized("ftg", 3.0).agents["car_0"].algorithm
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ftgg"], "Did you mean 'ftg'?"),
+        (["ppo"], "is not file.py"),
+        (["absent.py"], "not found"),
+        (["empty.yaml"], "names no controller"),
+        (["parked"], "fails with no attacker"),
+        (["ftg", "--set=agents.car_1.params.speed=20", "--map=circuit"], "fails with no attacker"),
+        (["ftg", "--minutes=0"], "positive number"),
+        (["ftg", "--minutes=nan"], "positive number"),
+        (["ftg", "--scenario=racing"], "needs a gaplock scenario"),
+        (["ftg", "--out=."], "is no attack"),
+    ],
+)
+def test_what_cannot_be_attacked_is_refused_and_leaves_nothing(arguments, message, capsys):
+    write("empty.yaml", "speed: 3")
+    assert cli("attack", *arguments) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+def test_the_same_attack_finds_its_folder_and_another_gets_its_own():
+    first = AttackRequest("ftg", None, {"environment.map": "circuit"})
+    folder = AttackFolder.for_request(first, None)
+    folder.begin(first, first.resolve())
+    assert AttackFolder.for_request(first, None).path == Path("runs/attack_ftg_circuit")
+    other = AttackRequest("ftg", None, {**first.overrides, "experiment.seed": 1})
+    assert AttackFolder.for_request(other, None).path == Path("runs/attack_ftg_circuit-2")
+    with pytest.raises(f110_sb3.UserError, match=r"experiment\.seed unset, not 1"):
+        AttackFolder.for_request(other, folder.path)
+
+
+def test_a_slower_controller_gets_a_smaller_audit_and_the_steps_fit_the_minutes():
+    timetable = Timetable(600)
+    assert [timetable.audit_episodes(cost) for cost in (0.01, 0.25, 2.0)] == [200, 200, 56]
+    for cost in (0.01, 0.25, 2.0):
+        training = timetable.training(cost, 20)
+        assert 0 < training < 600 - 20 * cost - timetable.audit(cost)
+
+
+def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsys):
+    write("project/mine.py", CENTRING)
+    monkeypatch.chdir("project")
+    command = ["attack", "mine.py", "--minutes=0.01", "--out=a", *sets(TINY)]
+    assert cli(*command) == 0
+    assert "unseen episodes strictly" in capsys.readouterr().out
+    assert "<html" in Path("a/audit.html").read_text(encoding="utf-8")
+    assert read_json("a/audit.json")["threat_model"]["max_speed"] < 3
+    assert read_json("a/search/falsify.json")["episodes"] > 0
+    first = read_json("a/run.json")
+
+    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: None)
+    monkeypatch.chdir("..")
+    monkeypatch.chdir(shutil.move("project", "moved"))
+
+    def again():
+        return f110_sb3.attack("mine.py", minutes=0.01, out="a", quiet=True).run
+
+    assert again().timesteps > first["timesteps"]
+    assert read_json("a/run.json")["id"] == first["id"]
+
+    saved = Path("a/scenario.yaml")
+    saved.write_text(saved.read_text().replace("max_steps: 100", "max_steps: 90"))
+    again()
+    assert read_json("a/earlier/1/run.json")["id"] == first["id"]
+    assert read_json("a/run.json")["started_from"].endswith("earlier/1/best_model.zip")
+    assert f110_sb3.evaluate("a", episodes=1, allow_plugins=True).rows[0]["seconds"] <= 0.9
+
+    write("mine.py", CENTRING.replace("0.3 *", "0.25 *"))
+    again()
+    assert Path("a/earlier/2/best_model.zip").is_file()
