@@ -11,7 +11,9 @@ class WallFollower:
     """
 
     def __init__(self, speed: float = 2.5, gain: float = 0.25, fov: float = 4.7) -> None:
-        self.speed, self.gain, self.fov = speed, gain, fov
+        self.speed = speed
+        self.gain = gain
+        self.fov = fov
         self.steer = 0.0
 
     def __call__(self, scan: NDArray, speed: float) -> tuple[float, float]:

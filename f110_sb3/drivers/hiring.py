@@ -7,6 +7,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.drivers.batched import BatchedDriver
 from f110_sb3.drivers.controllers import planning
+from f110_sb3.drivers.controllers.building import find_params
 from f110_sb3.drivers.controllers.driver import ControllerDriver
 from f110_sb3.drivers.controllers.inspection import inspect_controller
 from f110_sb3.drivers.controllers.programs import Programs
@@ -63,6 +64,7 @@ def source_files(member: PoolMember) -> list[Path]:
         root = inspection.project.root
         files = [Path(file) for file in inspection.sources]
         files += filter(None, inspection.project.files.values())
-    parts = (controller, *controller.nodes)
-    files += [root / part.params_file for part in parts if part.params_file]
+    named = [(controller.params_file, member.algorithm)]
+    named += [(node.params_file, node.algorithm) for node in controller.nodes]
+    files += filter(None, (find_params(file, owner, root) for file, owner in named if file))
     return sorted({file for file in files if file.is_file()})

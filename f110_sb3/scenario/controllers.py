@@ -1,9 +1,11 @@
 """Checking the `controller` section of a car, and writing down what was recognised."""
 
 import inspect
+import os
 import re
 from typing import Any
 
+from f110_sb3.config import gate
 from f110_sb3.config.layers import leaves
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.controller import FOREIGN_INTERFACES, Controller
@@ -53,7 +55,7 @@ def _check_placeholders(
         if is_placeholder and value[1:] not in building.PLACEHOLDERS:
             advice = suggest(value, [f"${name}" for name in building.PLACEHOLDERS])
             problems.add((*key, *place), f"unknown placeholder. {advice}")
-    is_used = "waypoints" in building.placeholders_in(written)
+    is_used = any(name.startswith("waypoints") for name in building.placeholders_in(written))
     if controller.waypoints != Controller().waypoints and not is_used:
         problems.add((*key, "controller", "waypoints"), "has no effect unless $waypoints is given")
 
@@ -71,7 +73,10 @@ def check_program(
     if controller.interface not in (None, PROCESS):
         problems.add((*key, "controller", "interface"), f"algorithm: {PROCESS} has its own")
     _check_placeholders(problems, key, agent, controller)
-    _record(agent, {"interface": PROCESS})
+    if controller.command is not None:
+        gate.require(agent["controller"]["command"])
+        gate.vouch(controller.command)  # the same words, if they were written as one text
+    _record(agent, {"interface": PROCESS, "root": os.path.abspath(controller.root or ".")})
 
 
 def check_controller(
@@ -85,7 +90,9 @@ def check_controller(
         return  # the schema will say so
     _check_placeholders(problems, key, agent, controller)
     if controller.interface != "ros2":
-        params = building.all_params(given | drawn, controller, inspection.project.root)
+        params = building.all_params(
+            given | drawn, agent["algorithm"], controller, inspection.project.root
+        )
         method = inspection.method
         building.Builder(inspection, params, calling.leading_count(controller, method))
         calling.named_inputs(

@@ -55,13 +55,15 @@ class Remembered:
 
 def per_class(function: Callable[[type], _Fact]) -> Callable[[type], _Fact]:
     """A cache that does not keep classes alive: each episode may have its own."""
-    known: weakref.WeakKeyDictionary[type, _Fact] = weakref.WeakKeyDictionary()
+    known: dict[int, _Fact] = {}
 
     @functools.wraps(function)
     def cached(kind: type) -> _Fact:
-        if kind not in known:
-            known[kind] = function(kind)
-        return known[kind]
+        key = id(kind)
+        if key not in known:
+            known[key] = function(kind)
+            weakref.finalize(kind, known.pop, key)
+        return known[key]
 
     return cached
 
@@ -156,7 +158,10 @@ class Capturing:
         self._met.append(value)
 
     def take_named(self, named: dict[str, Any], place: Place) -> list[list[Tree]]:
-        return [[name, self.take(item, (place, name))] for name, item in named.items()]
+        return [
+            [name, item if type(item) in _PLAIN else self.take(item, (place, name))]
+            for name, item in named.items()
+        ]
 
     def _take_all(self, items: Iterable[Any], place: Place) -> Tree:
         listed = list(items)

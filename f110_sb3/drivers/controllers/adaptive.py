@@ -40,8 +40,10 @@ class Adaptive:
             return
         call = statistics.median(seconds / size for size, seconds in later)
         batch = call * calls / len(later)
-        if call < _SLOW_CALL or batch < _SLOW_BATCH:
+        if call < _SLOW_CALL:
             self._journal = None
+        elif batch < _SLOW_BATCH:
+            del self._batches[1:]  # more worlds may be driven at once later
         elif has_cost:
             self._runner.close()
             self._runner = self._remote(journal)

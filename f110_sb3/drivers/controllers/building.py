@@ -15,12 +15,21 @@ import numpy as np
 from f110_sb3.config import lookup, paths
 from f110_sb3.config.schema.controller import Controller
 from f110_sb3.config.yaml_io import read_yaml
+from f110_sb3.drivers.controllers import layout
 from f110_sb3.drivers.controllers.inspection import Inspection
 from f110_sb3.errors import UserError, suggest
 
 PLACEHOLDERS = frozenset(
     {"map_name", "map_path", "map_folder", "centerline", "centerline_path", "raceline"}
-    | {"raceline_path", "waypoints", "seed", "period", "wheelbase", "action_space"}
+    | {
+        "raceline_path",
+        "waypoints",
+        "waypoints_path",
+        "seed",
+        "period",
+        "wheelbase",
+        "action_space",
+    }
 )
 _PLACEHOLDER = re.compile(r"(?<!\$)\$\{?([a-z_]+)\}?")
 _WHOLE_CONFIGURATION = ("params", "parameters", "config", "conf", "cfg", "args", "settings")
@@ -60,10 +69,17 @@ def filled(value: Any, values: Mapping[str, Any]) -> Any:
     return string.Template(value).safe_substitute(values)
 
 
-def read_params(file: str, root: Path, key: str | None = None) -> dict[str, Any]:
-    path = paths.find(file, root)
+def find_params(file: str, algorithm: str, root: Path) -> Path | None:
+    own = layout.file_of(algorithm)
+    return paths.find(file, root) or (own and paths.find(file, own.parent))
+
+
+def read_params(file: str, algorithm: str, root: Path, key: str | None = None) -> dict[str, Any]:
+    path = find_params(file, algorithm, root)
     if path is None:
-        raise UserError(f"params_file '{file}' is neither beside the scenario nor in {root}")
+        raise UserError(
+            f"params_file '{file}' is not beside the scenario or the controller, nor in {root}"
+        )
     section = read_yaml(path)
     for part in key.split(".") if key else ():
         if not isinstance(section.get(part), dict):
@@ -73,11 +89,15 @@ def read_params(file: str, root: Path, key: str | None = None) -> dict[str, Any]
     return section
 
 
-def all_params(params: Mapping[str, Any], controller: Controller, root: Path) -> dict[str, Any]:
+def all_params(
+    params: Mapping[str, Any], algorithm: str, controller: Controller, root: Path
+) -> dict[str, Any]:
     """A ROS parameter file is left to the stand-in, which knows the names of the nodes."""
     if controller.params_file is None or controller.interface == "ros2":
         return dict(params)
-    return read_params(controller.params_file, root, controller.params_key) | dict(params)
+    return read_params(controller.params_file, algorithm, root, controller.params_key) | dict(
+        params
+    )
 
 
 def maker_of(module: Any, target: Any, factory: str | None) -> Callable[..., Any]:

@@ -3,7 +3,9 @@
 import datetime
 import time
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
+
+from f110_sb3.drivers.controllers.running import RUNNING
 
 SECOND = 10**9
 START = 1000_005_000_000
@@ -15,9 +17,6 @@ _GLANCES = 20
 
 
 class Clock:
-    current: ClassVar["Clock | None"] = None
-    """That of the episode whose controller is running."""
-
     def __init__(self, period: float) -> None:
         """It starts one period before the episode, which is when the controller is built."""
         self.now = START - round(period * SECOND)
@@ -40,16 +39,16 @@ class Clock:
 
 
 def _nanoseconds(real: Callable[[], int]) -> Callable[[], int]:
-    return lambda: Clock.current.look() if Clock.current else real()
+    return lambda: RUNNING.clock.look() if RUNNING.clock else real()
 
 
 def _seconds(real: Callable[[], float]) -> Callable[[], float]:
-    return lambda: Clock.current.look() / SECOND if Clock.current else real()
+    return lambda: RUNNING.clock.look() / SECOND if RUNNING.clock else real()
 
 
 def sleep(seconds: float) -> None:
     """Pauses during construction are skipped, since every episode would pay for them."""
-    clock = Clock.current
+    clock = RUNNING.clock
     if clock is None:
         time.sleep(seconds)
     elif clock.now >= START:

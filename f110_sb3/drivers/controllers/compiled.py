@@ -73,9 +73,9 @@ class Compiled:
         """Numba knows a function such as ``random.gauss`` only as the process's own."""
         scope = getattr(target, "__globals__", {})
         for name in scope.keys() & target.__code__.co_names if scope else ():
-            own = chance.hosts_own(scope[name])
-            self.draws |= own is not scope[name]
-            scope[name] = own
+            if isinstance(scope[name], chance.Relay):
+                self.draws = True
+                scope[name] = scope[name].usual
 
     def _make(self, target: Any, make: Callable[[], Any]) -> Any:
         key: Hashable = (target.__module__, target.__qualname__)

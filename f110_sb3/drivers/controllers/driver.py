@@ -3,6 +3,7 @@
 import collections
 import math
 import statistics
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -105,9 +106,8 @@ class ControllerDriver:
             if self.plan.controller.interface == "gym":
                 scans.append(state.scans[worlds, car, : self._beams[car]])
         times = state.step[worlds] * state.environment.timestep
-        return Senses(
-            worlds, scans, cars, times, state.progress[worlds] / self._lengths[state.map[worlds]]
-        )
+        laps = state.progress[worlds] / self._lengths[state.map[worlds]]
+        return Senses(worlds, scans, cars, times, laps)
 
     def _ask(self, senses: Senses) -> Replies:
         worlds = senses.worlds.tolist()
@@ -138,9 +138,11 @@ class ControllerDriver:
         """One world at a time until it answers, so that a controller that never does ends soon."""
         replies = Replies()
         tried = 0
-        while tried < min(len(senses), _FIRST_TRIES) and len(replies.faults) == tried:
-            replies.add(self._ask(senses.rows(slice(tried, tried + 1))))
-            tried += 1
+        enough = time.monotonic() + self.plan.time_limit
+        for tried in range(1, min(len(senses), _FIRST_TRIES) + 1):
+            replies.add(self._ask(senses.rows(slice(tried - 1, tried))))
+            if len(replies.faults) < tried or time.monotonic() > enough:
+                break
         if len(replies.faults) == tried and not self._drives_a_corridor(senses.rows(slice(1))):
             fault = next(iter(replies.faults.values()))
             raise UserError(f"{self._source} cannot drive: it {faults.describe(fault)}")

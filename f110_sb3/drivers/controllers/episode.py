@@ -20,9 +20,7 @@ MEMORY_FORMAT = 1
 
 
 class Episode:
-    def __init__(
-        self, plan: Plan, surroundings: Surroundings, chance: Chance, origin: Origin
-    ) -> None:
+    def __init__(self, plan: Plan, surroundings: Surroundings, origin: Origin) -> None:
         """Imports the controller. ``build`` or ``restore`` comes next."""
         self._plan = plan
         self._surroundings = surroundings
@@ -33,8 +31,7 @@ class Episode:
         self.kept: set[str] = set()
         """What the last capture left to construction."""
         self.move_to(origin)
-        chance.seed(self._key)
-        self.sandbox = Sandbox(surroundings, chance, plan.folder, plan.rig.period)
+        self.sandbox = Sandbox(surroundings, self._key, plan.folder, plan.rig.period)
         self.modules = ModuleMemory(self.sandbox.namespace)
         self._run(self._import)
 
@@ -68,18 +65,12 @@ class Episode:
         return built
 
     def capture(self) -> Origin:
-        capturing = self._capturing()
+        capturing = Capturing(self._copies)
         memory = self.sandbox.run(self._limit, self._capture, capturing)
         self._copies = capturing.copies
         self.kept = capturing.kept
         memory["whole"] = not capturing.kept
         return Origin(**self.start, memory=memory, lost=capturing.lost)
-
-    def _capturing(self) -> Capturing:
-        capturing = Capturing(self._copies)
-        capturing.number(self.sandbox.chance.python)
-        capturing.number(self.sandbox.chance.numpy)
-        return capturing
 
     def _capture(self, capturing: Capturing) -> dict[str, Tree]:
         assert self.built is not None
@@ -103,10 +94,8 @@ class Episode:
         restoring = Restoring(
             collections.ChainMap(namespace.modules, namespace.project.substitutes), exact=True
         )
-        restoring.number(self.sandbox.chance.python)
-        restoring.number(self.sandbox.chance.numpy)
         self.sandbox.run(self._limit, self._restore, restoring, memory)
-        self.sandbox.chance.restore(self._key, memory["chance"])
+        self.sandbox.chance = Chance(self._key, memory["chance"])
         self.sandbox.clock.now = memory["clock"]
         return restoring.lost
 

@@ -24,6 +24,10 @@ class Nonsense(BaseException):
 
 def command_from(result: Any, speed_first: bool = False) -> Command:
     """Two finite numbers, as a sequence, an array or a mapping."""
+    if type(result) is tuple and len(result) == 2:  # the usual case, quickly
+        first, second = result
+        if isinstance(first, float) and isinstance(second, float) and math.isfinite(first + second):
+            return (second, first) if speed_first else result
     try:
         if isinstance(result, Mapping):
             steer = next(result[key] for key in _STEER_KEYS if key in result)

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 from f110_sb3.config import gate, paths
 from f110_sb3.config.schema.controller import Controller
 from f110_sb3.drivers.controllers import faults
-from f110_sb3.drivers.controllers.chance import Chance
 from f110_sb3.drivers.controllers.log import default_path, open_log
 from f110_sb3.drivers.controllers.plan import OPENING_LIMIT
 from f110_sb3.drivers.controllers.project import Project
@@ -45,7 +44,8 @@ class Inspection:
     def describe(self) -> str:
         controller = self.controller
         if controller.interface == "ros2":
-            return f"ros2: the node {self.target.__name__}"
+            kind = "the node" if inspect.isclass(self.target) else "the nodes started by"
+            return f"ros2: {kind} {self.target.__name__}"
         if controller.interface == "batched":
             return f"batched: {self.target.__name__}"
         returns = ", ".join(controller.returns or ())
@@ -93,9 +93,7 @@ def _load(project: Project, reference: str) -> tuple[Any, Any, dict[str, Any]]:
 
     def attempt(folder: str) -> tuple[Any, Any, dict[str, Any]]:
         with Surroundings(project, log) as surroundings:
-            chance = Chance()
-            chance.seed("inspection")
-            sandbox = Sandbox(surroundings, chance, folder, 0.1)
+            sandbox = Sandbox(surroundings, "inspection", folder, 0.1)
             module, target = sandbox.run(OPENING_LIMIT, sandbox.namespace.load, reference)
         return target, module, sandbox.namespace.modules
 

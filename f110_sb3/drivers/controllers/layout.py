@@ -6,11 +6,10 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import f110_sb3
 from f110_sb3.config import paths
 
 _MARKS = ("package.xml", "setup.py", "pyproject.toml", "requirements.txt", ".git")
-_PACKAGE = Path(f110_sb3.__file__).parent
+_PACKAGE = Path(__file__).parents[2]
 _STANDARD = (Path(sysconfig.get_path("stdlib")), Path(sysconfig.get_path("platstdlib")))
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from f110_sb3.drivers.controllers import building, faults
 from f110_sb3.drivers.controllers.adapters import Built, adapter_for
-from f110_sb3.drivers.controllers.chance import Chance
 from f110_sb3.drivers.controllers.episode import Episode
 from f110_sb3.drivers.controllers.inspection import Inspection, inspect_controller
 from f110_sb3.drivers.controllers.log import open_log
@@ -61,9 +60,7 @@ class Local:
     def rehearse(self, origin: Origin) -> Built:
         """Build a controller that drives no episode. Its errors are raised."""
         with self._surroundings:
-            return Episode(self._plan, self._surroundings, Chance(), origin).build(
-                self._adapter, None
-            )
+            return Episode(self._plan, self._surroundings, origin).build(self._adapter, None)
 
     def warm_up(self, origin: Origin) -> None:
         """Load the libraries that it uses, so that the first episode meets what later ones do."""
@@ -138,9 +135,7 @@ class Local:
         return []
 
     def _open(self, world: int, origin: Origin) -> Episode:
-        earlier = self._episodes.get(world)
-        chance = earlier.sandbox.chance if earlier else Chance()
-        self._episodes[world] = Episode(self._plan, self._surroundings, chance, origin)
+        self._episodes[world] = Episode(self._plan, self._surroundings, origin)
         return self._episodes[world]
 
     def _first_opening(self, world: int, origin: Origin) -> _Opening:

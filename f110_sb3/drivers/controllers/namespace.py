@@ -12,9 +12,10 @@ import sys
 import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from f110_sb3.drivers.controllers.project import Loader, ModuleSpec, Project, spec_of
+from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.errors import UserError, suggest
 
 Contents = tuple[str, Any, dict[str, Any]]
@@ -33,8 +34,6 @@ def _contents(path: str, owner: Any) -> Iterator[Contents]:
 class Namespace(Loader):
     """One private copy of a project's modules. The class is their finder, an instance a loader."""
 
-    current: ClassVar["Namespace | None"] = None
-
     def __init__(self, project: Project, host_path: Sequence[str]) -> None:
         self.project = project
         self.modules: dict[str, types.ModuleType] = {}
@@ -48,10 +47,10 @@ class Namespace(Loader):
     def enter(self) -> None:
         sys.modules.update(self.modules)
         sys.path = self.path
-        Namespace.current = self
+        RUNNING.namespace = self
 
     def leave(self) -> None:
-        Namespace.current = None
+        RUNNING.namespace = None
         self.path = sys.path
         for name in self.modules:
             sys.modules.pop(name, None)
@@ -65,7 +64,7 @@ class Namespace(Loader):
     def find_spec(
         cls, name: str, within: Sequence[str] | None, target: object = None
     ) -> ModuleSpec | None:
-        namespace = cls.current
+        namespace = RUNNING.namespace
         if namespace is None or (within and name.rpartition(".")[0] not in namespace.modules):
             return None
         if name in sys.stdlib_module_names:  # a project's own `code.py` must not reach a library

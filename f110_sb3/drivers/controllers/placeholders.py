@@ -18,7 +18,7 @@ from f110_sb3.drivers.ros2.sensors import Grid
 from f110_sb3.errors import UserError
 from f110_sb3.sim.maps.centerline import Centerline
 from f110_sb3.sim.maps.load import load_track, map_files
-from f110_sb3.sim.maps.track import Track
+from f110_sb3.sim.maps.track import Track, digest_of
 from f110_sb3.storage import cache_dir, write_text
 from f110_sb3.task.state import State
 
@@ -26,6 +26,15 @@ _CENTERLINE_SPEED = 3.0
 """m/s. The default of `waypoints.speed`."""
 _RACELINE_COLUMNS = ("s", "x", "y", "heading", "curvature", "speed")
 """As in f1tenth_racetracks. A column of accelerations follows them."""
+
+
+def _written(table: NDArray, header: str) -> str:
+    """The path of a CSV file in the cache that holds ``table``."""
+    text = io.StringIO()
+    np.savetxt(text, table, "%.6f", ",", header=header)
+    path = cache_dir() / "lines" / f"{digest_of(text.getvalue())[:16]}.csv"
+    write_text(path, text.getvalue())
+    return str(path)
 
 
 class _Map:
@@ -79,11 +88,7 @@ class _Map:
         file = None if options.reverse else self._file()
         if file is not None and (own := map_files(file, options).get("centerline")):
             return str(own)
-        path = cache_dir() / "centerlines" / f"{self._track.digest[:16]}_centerline.csv"
-        text = io.StringIO()
-        np.savetxt(text, self.centerline(), "%.6f", ", ", header="x_m, y_m")
-        write_text(path, text.getvalue())
-        return str(path)
+        return _written(self.centerline(), "x_m, y_m")
 
     def raceline_path(self) -> str:
         file = Path(self.map_path())
@@ -113,6 +118,9 @@ class _Map:
         if wanted.speed is not None:
             columns["speed"] = np.full(len(columns["x"]), wanted.speed)
         return np.stack([columns[name] for name in wanted.columns], axis=1)
+
+    def waypoints_path(self) -> str:
+        return _written(self.waypoints(), "")
 
     def _centerline_columns(self) -> dict[str, NDArray]:
         x, y = self.centerline().T

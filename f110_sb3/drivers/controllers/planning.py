@@ -57,7 +57,7 @@ def _plan(member: PoolMember, state: State, inspection: Inspection | None) -> Pl
         low=(vehicle.s_min, vehicle.v_min),
         high=(vehicle.s_max, vehicle.v_max),
     )
-    params = building.all_params(member.params, controller, root)
+    params = building.all_params(member.params, member.algorithm, controller, root)
     params |= {name: bounds[0] for name, bounds in member.randomize.items()}
     used = set(building.placeholders_in([params, controller.model_dump()])) & building.PLACEHOLDERS
     if inspection and _mentions_grids(inspection.project):

@@ -8,6 +8,7 @@ import subprocess
 import time
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import pydantic_core
 
@@ -58,9 +59,11 @@ class _Program:
                 bufsize=0,
             )
         except OSError as error:
+            is_beside = "/" not in command[0] and Path(plan.folder, command[0]).exists()
+            advice = f". Write ./{command[0]}" if is_beside else ""
             raise UserError(
                 f"{plan.car}: controller.command: cannot start '{command[0]}' in {plan.folder} "
-                f"({error.strerror}). A program in that folder is written ./{command[0]}"
+                f"({error.strerror}){advice}"
             ) from error
         assert self._process.stdin and self._process.stdout
         self._input = self._process.stdin
@@ -97,9 +100,9 @@ class _Program:
         with contextlib.suppress(BrokenPipeError):  # the end of its output will say why
             self._unsent = self._unsent[self._input.write(self._unsent) or 0 :]
 
-    def answer(self) -> Command:
-        """Lines that do not begin as JSON are what it prints, and go to the log."""
-        deadline = time.monotonic() + self._limit
+    def answer(self, waited: float) -> Command:
+        """``waited`` seconds have gone on another that hung. Lines not in JSON go to the log."""
+        deadline = time.monotonic() + max(self._limit - waited, self._limit / _START_GRACE)
         while not _is_answer(line := self._read_line(deadline).strip()):
             self._log.write(line.decode(errors="replace") + "\n")
         self._limit = self._plan.time_limit
@@ -178,8 +181,9 @@ class Programs:
         for world, reading in zip(worlds, senses.readings(), strict=True):
             self._programs[world].ask(reading)
         for world in worlds:
+            waited = time.perf_counter() - began if replies.faults else 0.0
             try:
-                replies.commands[world] = self._programs[world].answer()
+                replies.commands[world] = self._programs[world].answer(waited)
             except (_Failure, faults.Nonsense) as error:
                 replies.faults[world] = Fault(str(error), None)
         replies.seconds = time.perf_counter() - began

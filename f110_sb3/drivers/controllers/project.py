@@ -206,8 +206,7 @@ class Project:
         if vars(module).get("__builtins__") is not self.builtins:
             for item in vars(module) if "*" in fromlist else fromlist:
                 value = vars(module).get(item)
-                if not callable(value) or not hasattr(value, "__self__"):
-                    self.borrowed[id(value)] = value
+                self.borrowed[id(value)] = value
         return module
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from f110_sb3.drivers.controllers.chance import Chance
 from f110_sb3.drivers.controllers.clock import Clock
 from f110_sb3.drivers.controllers.namespace import Namespace
+from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.controllers.surroundings import Surroundings
 from f110_sb3.drivers.controllers.watchdog import WATCHDOG, Overdue
 
@@ -16,13 +17,11 @@ _TORCH_USERS = frozenset({"torch", "stable_baselines3", "sb3_contrib"})
 
 
 class Sandbox:
-    def __init__(
-        self, surroundings: Surroundings, chance: Chance, folder: str, period: float
-    ) -> None:
-        """The surroundings must have been entered, now and whenever it runs something."""
+    def __init__(self, surroundings: Surroundings, key: str, folder: str, period: float) -> None:
+        """``key`` seeds it. The surroundings must be entered, now and whenever it runs."""
         self.project = surroundings.project
         self.namespace = Namespace(self.project, surroundings.host_path)
-        self.chance = chance
+        self.chance = Chance(key)
         self.clock = Clock(period)
         self.folder = folder
         self.seconds = 0.0
@@ -33,15 +32,20 @@ class Sandbox:
 
     def run(self, limit: float, function: Callable[..., _Result], *given: Any) -> _Result:
         """Raises ``Overdue`` after ``limit`` seconds."""
-        self._surroundings.move_to(self.folder)
-        self.namespace.enter()
-        self.chance.enter()
-        Clock.current = self.clock
-        torch = None
-        if not _TORCH_USERS.isdisjoint(self.project.imported) and "torch" in sys.modules:
-            torch = self.chance.enter_torch()
         if self.project.compiled.draws:
             self.chance.seed_numba(self.clock.now)
+        if _TORCH_USERS.isdisjoint(self.project.imported) or "torch" not in sys.modules:
+            return self._run(limit, function, given)
+        with self.chance.with_torch():
+            return self._run(limit, function, given)
+
+    def _run(
+        self, limit: float, function: Callable[..., _Result], given: tuple[Any, ...]
+    ) -> _Result:
+        self._surroundings.move_to(self.folder)
+        self.namespace.enter()
+        RUNNING.chance = self.chance
+        RUNNING.clock = self.clock
         try:
             WATCHDOG.start(limit)
             try:
@@ -49,10 +53,9 @@ class Sandbox:
             finally:
                 self.seconds = WATCHDOG.stop()
         finally:
-            WATCHDOG.recover()
+            if WATCHDOG.struck:
+                WATCHDOG.recover()
             self.namespace.leave()
-            if torch is not None:
-                self.chance.leave_torch(torch)
         if WATCHDOG.struck:  # the controller caught it, and answered late
             raise Overdue
         return result

@@ -7,10 +7,10 @@ import threading
 import types
 
 from f110_sb3.drivers.controllers import chance
-from f110_sb3.drivers.controllers.clock import Clock
 from f110_sb3.drivers.controllers.log import Log
 from f110_sb3.drivers.controllers.namespace import Namespace
 from f110_sb3.drivers.controllers.project import Project
+from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.controllers.substitutes import Absentees
 from f110_sb3.drivers.controllers.watchdog import WATCHDOG
 
@@ -35,6 +35,7 @@ class Surroundings:
     def __enter__(self) -> "Surroundings":
         _ONE_AT_A_TIME.acquire()
         WATCHDOG.prepare()
+        chance.divert()
         if len(sys.modules) != self._module_count:
             self._shadowed = [name for name, m in list(sys.modules.items()) if self._hides(name, m)]
             self._module_count = len(sys.modules)
@@ -55,7 +56,7 @@ class Surroundings:
     def __exit__(self, *error: object) -> None:
         try:
             chance.leave()
-            Clock.current = None
+            RUNNING.clock = None
             sys.stdout, sys.stderr, sys.argv = self._host
             sys.path = self.host_path
             sys.meta_path.remove(Namespace)

@@ -74,10 +74,9 @@ class Watchdog:
         return time.monotonic() - self._began
 
     def recover(self) -> None:
-        """Call after ``stop``, which the interruption itself may have cut short."""
-        if self.struck:
-            self.stop()
-            sys.settrace(self._tracer)
+        """Call after an interruption, which may have cut ``stop`` itself short."""
+        self.stop()
+        sys.settrace(self._tracer)
 
     def _is_overdue(self) -> bool:
         return 0 < self.board[DEADLINE] < time.monotonic()
@@ -89,7 +88,7 @@ class Watchdog:
             began = self._began
             if not self.board[DEADLINE] or time.monotonic() - began < _POLL:
                 continue
-            suspended = time.monotonic() - asleep > self.limit
+            suspended = time.monotonic() - asleep > max(self.limit, 10 * _POLL)
             if (suspended or self._is_preparing()) and not self.struck:
                 if self.board[DEADLINE] and began == self._began:
                     self.board[DEADLINE] = time.monotonic() + self.limit

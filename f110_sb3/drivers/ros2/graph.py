@@ -4,11 +4,12 @@ import collections
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 from f110_sb3.drivers.controllers.clock import SECOND, START
 from f110_sb3.drivers.controllers.faults import command_from
 from f110_sb3.drivers.controllers.plan import Command
+from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.ros2.messages import received
 from f110_sb3.drivers.ros2.refusal import NotCovered
 from f110_sb3.drivers.ros2.times import episode_clock
@@ -123,8 +124,6 @@ class Timer(Remembered):
 
 
 class Graph(Remembered):
-    current: ClassVar["Graph | None"] = None
-
     def __init__(self, lidar_offset: float) -> None:
         self.lidar_offset = lidar_offset
         self.launching: Launch | None = None
@@ -145,11 +144,11 @@ class Graph(Remembered):
 
     @classmethod
     def running(cls) -> "Graph":
-        if cls.current is None:
+        if RUNNING.graph is None:
             raise NotCovered(
                 "ROS while its file is imported", '. Guard main() with `if __name__ == "__main__"`'
             )
-        return cls.current
+        return RUNNING.graph
 
     def connect(self) -> None:
         """Join publishers to subscribers by topic, and the rest to the car by type."""

@@ -10,6 +10,7 @@ from f110_sb3.config.layers import flatten
 from f110_sb3.config.schema.controller import StackedNode
 from f110_sb3.drivers.controllers.building import read_params
 from f110_sb3.drivers.controllers.plan import Plan
+from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.ros2.graph import Graph, Launch, Spinning, plain_topic
 from f110_sb3.drivers.ros2.sensors import fill
 from f110_sb3.errors import UserError, suggest
@@ -49,7 +50,10 @@ def entries(plan: Plan, root: Path) -> list[Entry]:
         sections = {}
         if node.params_file:
             data = read_params(
-                node.params_file, root, controller.params_key if node is first else None
+                node.params_file,
+                node.algorithm,
+                root,
+                controller.params_key if node is first else None,
             )
             sections = _sections(data) or {"**": flatten(data.get(_SECTION, data))}
         remap = {plain_topic(old): plain_topic(new) for old, new in node.remap.items()}
@@ -65,7 +69,7 @@ def start(graph: Graph, rank: int, entry: Entry, target: Any, params: dict[str, 
     launch = Launch(rank, entry.remap, overrides, entry.sections)
     before = len(graph.nodes)
     graph.launching = launch
-    Graph.current = graph
+    RUNNING.graph = graph
     try:
         made = target(**arguments)
     except (Spinning, SystemExit):
@@ -74,7 +78,7 @@ def start(graph: Graph, rank: int, entry: Entry, target: Any, params: dict[str, 
         made = None
     finally:
         graph.launching = None
-        Graph.current = None
+        RUNNING.graph = None
     if len(graph.nodes) == before:
         raise UserError(f"{entry.algorithm} makes no rclpy Node")
     if made is not None:

@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from f110_sb3.drivers.controllers.namespace import Namespace
+from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.ros2.graph import Graph, Spinning
 from f110_sb3.drivers.ros2.node import Node
 from f110_sb3.drivers.ros2.refusal import NotCovered
@@ -33,7 +33,7 @@ def spin_once(*given: object, **named: object) -> None:
 
 
 def shutdown(*, context: object = None) -> None:
-    if Graph.current is not None and Graph.current.is_running:
+    if RUNNING.graph is not None and RUNNING.graph.is_running:
         raise SystemExit("rclpy.shutdown()")
 
 
@@ -104,8 +104,8 @@ class PackageNotFoundError(KeyError):
 
 def get_package_share_directory(package_name: str, print_warning: bool = True) -> str:
     """A package's source folder, which holds what building would have copied there."""
-    assert Namespace.current is not None
-    packages = Namespace.current.project.ros_packages
+    assert RUNNING.namespace is not None
+    packages = RUNNING.namespace.project.ros_packages
     if package_name not in packages:
         raise PackageNotFoundError(f"no package '{package_name}' lies beside the node's own")
     return str(packages[package_name])

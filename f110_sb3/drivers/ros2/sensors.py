@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from f110_sb3.drivers.controllers.clock import SECOND, START
 from f110_sb3.drivers.controllers.plan import Car, Command, Reading, Rig
+from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.ros2.graph import Graph, plain_topic
 from f110_sb3.drivers.ros2.messages import Message, received, standard
 from f110_sb3.errors import UserError, suggest
@@ -143,7 +144,7 @@ class Sensors:
         """Poses come before the scan, and timers after it. A later node overrides an earlier."""
         stamp = START + round(reading.time * SECOND)
         own = Car(*reading.cars[0])
-        Graph.current = graph
+        RUNNING.graph = graph
         try:
             graph.pose = (own.x, own.y, own.yaw)
             graph.commands = {}
@@ -168,7 +169,7 @@ class Sensors:
             if graph.timers:
                 graph.run_timers(stamp + round(self._rig.period * SECOND))
         finally:
-            Graph.current = None
+            RUNNING.graph = None
         return graph.commands[max(graph.commands)] if graph.commands else None
 
     def _start(self, graph: Graph, grid: Grid | None, stamp: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from f110_sb3.drivers.controllers import clock
 from f110_sb3.drivers.controllers.clock import SECOND
+from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.ros2.messages import standard
 from f110_sb3.task.capturing import Remembered
 
@@ -75,8 +76,8 @@ class Time(_Span):
 
 
 def episode_clock() -> clock.Clock:
-    assert clock.Clock.current is not None, "nodes run only within an episode"
-    return clock.Clock.current
+    assert RUNNING.clock is not None, "nodes run only within an episode"
+    return RUNNING.clock
 
 
 class Clock(Remembered):
