@@ -56,7 +56,7 @@ class MethodAdapter:
 
 
 class RosAdapter:
-    line = None
+    line: str | None = None
 
     def __init__(self, plan: Plan, inspection: Inspection) -> None:
         self._plan = plan

@@ -44,7 +44,8 @@ class ControllerDriver:
         self._unsent: set[int] = set()
         self._moved: set[int] = set()
         """The worlds whose controllers have been called since."""
-        self._is_whole = plan.controller.interface != "process"
+        self.forkable = plan.controller.interface != "process"
+        """It turns false when a snapshot meets something that cannot be saved."""
         self._has_driven = False
         self._costs: collections.deque[float] = collections.deque(maxlen=_TIMED_BATCHES)
         self._log = open_log(plan.log)
@@ -55,11 +56,6 @@ class ControllerDriver:
         self._beams = [state.scenario.lidar(name).beams for name in state.scenario.agents]
         lines = [track.centerline for track in state.tracks]
         self._lengths = np.array([line.length if line else np.inf for line in lines])
-
-    @property
-    def forkable(self) -> bool:
-        """It turns false when a snapshot meets something that cannot be saved."""
-        return self._is_whole
 
     @property
     def call_seconds(self) -> float | None:
@@ -165,7 +161,7 @@ class ControllerDriver:
 
     def _lose(self, lost: list[str]) -> None:
         for what in lost:
-            self._is_whole = False
+            self.forkable = False
             if self.plan.controller.interface == "process":
                 warn(
                     f"{self._source}: {what} cannot be saved. In an episode that is resumed or "

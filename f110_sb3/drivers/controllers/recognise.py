@@ -106,7 +106,7 @@ def _definition(project: Project, function: Any) -> ast.AST | None:
         return None
     for node in ast.walk(project.sources[code.co_filename].tree):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first_line = min(part.lineno for part in (node, *node.decorator_list))
+            first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             if first_line == code.co_firstlineno:
                 return node
     return None

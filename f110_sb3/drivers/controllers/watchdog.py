@@ -12,7 +12,6 @@ import threading
 import time
 import traceback
 import types
-from collections.abc import MutableSequence
 from typing import Any
 
 from f110_sb3.drivers.controllers.plan import OPENING_LIMIT
@@ -41,7 +40,7 @@ def _raise_again(frame: types.FrameType, event: str, argument: object) -> Any:
 
 class Watchdog:
     def __init__(self) -> None:
-        self.board: MutableSequence[float] | memoryview = [0.0, 0.0]
+        self.board: list[float] | memoryview[float] = [0.0, 0.0]
         self.struck = False
         """Whether the last call was interrupted."""
         self.limit = 0.0

@@ -86,9 +86,8 @@ def start(graph: Graph, rank: int, entry: Entry, target: Any, params: dict[str, 
     for name in overrides.keys() - launch.declared:
         advice = suggest(name, launch.declared)
         raise UserError(f"{entry.algorithm} declares no parameter '{name}'. {advice}")
-    topics = [
-        end.topic for end in (*graph.subscriptions, *graph.publishers) if end.launch is launch
-    ]
+    topics = [end.topic for end in graph.subscriptions if end.launch is launch]
+    topics += [end.topic for end in graph.publishers if end.launch is launch]
     for old, new in entry.remap.items():
         if new not in topics:
             raise UserError(f"remap: {entry.algorithm} has no topic {old}. {suggest(old, topics)}")
