@@ -9,14 +9,15 @@ training:
   checkpoint_seconds: 60
 algorithm: td3
 timesteps: 3_000_000
-n_envs: 64
+n_envs: 32
 params:
   learning_rate: 1e-3
   learning_starts: 2_000
   buffer_size: 200_000
   batch_size: 256
   updates_per_transition: 0.0625
-  n_steps: 3
+  n_steps: 5
   gamma: 0.97
   tau: 0.05
   noise_std: 0.3
+  policy_kwargs: {n_critics: 1}

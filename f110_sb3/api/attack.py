@@ -149,9 +149,8 @@ def attack(
     if earlier is not None:
         say(f"The scenario or the controller has changed. The earlier results are in {earlier}")
 
-    cases = folder.path / _SEARCH_FOLDER
     if not run_folder.read_record(folder.path):
-        _search(task, cases, timetable, say)
+        _search(task, folder.path / _SEARCH_FOLDER, timetable, say)
 
     episode = episode_seconds(task, solo)
     start = _earlier_model(task, earlier, say)
@@ -165,7 +164,6 @@ def attack(
         out=folder.path,
         seconds=timetable.audit(episode),
         allow_plugins=True,  # the zip is our own, and names the code that the user did
-        cases=cases if cases.is_dir() else None,
         say=lambda line: say(f"  {line}"),
     )
     return Attack(folder.path, solo, threat_model, run, report, timetable.spent)

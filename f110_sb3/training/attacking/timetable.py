@@ -16,7 +16,7 @@ _HEADLINE_SHARE = 0.3
 """The most that the audit's main figure may take. A slower controller gets fewer episodes."""
 _EXTRAS_SHARE = 0.1
 _LONGEST_EXTRAS = 60.0
-_PAGE_SECONDS = 10.0
+_PAGE_SECONDS = 20.0
 _OWN_CALL_SECONDS = 50e-6
 """What the simulator adds to each call of a controller."""
 _PLAYS = 1.6
@@ -47,16 +47,15 @@ class Timetable:
 
     def _audit_needs(self, episode: float) -> float:
         headline = _PLAYS * episode * self.audit_episodes(episode)
-        return headline + min(_EXTRAS_SHARE * self.seconds, _LONGEST_EXTRAS)
+        return headline + min(_EXTRAS_SHARE * self.seconds, _LONGEST_EXTRAS) + _PAGE_SECONDS
 
     def training(self, episode: float, eval_episodes: int) -> float:
         """Training ends with one more evaluation, and then comes the audit."""
-        after = episode * eval_episodes + self._audit_needs(episode) + _PAGE_SECONDS
+        after = episode * eval_episodes + self._audit_needs(episode)
         return max(self.seconds - self.spent - after, 0.0)
 
     def audit(self, episode: float) -> float:
-        left = self.seconds - self.spent - _PAGE_SECONDS
-        return max(min(left, self._audit_needs(episode)), 1.0)
+        return max(min(self.seconds - self.spent, self._audit_needs(episode)), 1.0)
 
 
 def episode_seconds(scenario: Scenario, solo: SoloTrial) -> float:
