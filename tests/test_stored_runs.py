@@ -164,7 +164,8 @@ def test_a_hardening_continues_into_its_second_round():
 
 @pytest.mark.usefixtures("jobs_in_this_process")
 @pytest.mark.parametrize("name", ["study", "own_study", "defender_study"])
-def test_a_study_takes_more_trials_with_its_original_command(name):
+def test_a_study_takes_more_trials_with_its_original_command(name, monkeypatch):
+    monkeypatch.setattr("f110_sb3.training.objectives.FRESH_SEEDS", range(2))
     (before,) = read_csv(f"{name}/trials.csv")
     assert cli(*COMMANDS[name]) == 0
     first, second = read_csv(f"{name}/trials.csv")

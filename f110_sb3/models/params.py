@@ -25,7 +25,7 @@ from f110_sb3.config.fields import (
     Whole,
 )
 from f110_sb3.config.lookup import find_part, load_object, load_shipped
-from f110_sb3.config.problems import Problems
+from f110_sb3.config.problems import HINTS, Problems
 from f110_sb3.config.yaml_io import Key
 from f110_sb3.errors import UserError, suggest, warn
 
@@ -198,7 +198,7 @@ def check_params(problems: Problems, key: Key, algorithm: str, params: dict[str,
         spellings = [
             a for a, path in algorithms.PARAM_ALIASES.items() if path[0] in model.model_fields
         ]
-        hint = _ELSEWHERE.get(name) or suggest(name, [*model.model_fields, *spellings])
+        hint = (HINTS | _ELSEWHERE).get(name) or suggest(name, [*model.model_fields, *spellings])
         also = [alias for alias, path in algorithms.PARAM_ALIASES.items() if path == (name,)]
         spelled = f" (also spelled {' or '.join(also)})" if also else ""
         problems.add((*key, name), f"{algorithm} has no such parameter{spelled}. {hint}")
