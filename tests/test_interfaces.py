@@ -1,10 +1,13 @@
 """Each convention, with a controller of our own written in it."""
 
+from pathlib import Path
+
 import pytest
 from driving import commands, controller, crew_of, matchup, progress, rows
-from support import EXAMPLES, write
+from support import EXAMPLES, room, write, write_map
 
 from f110_sb3 import UserError
+from f110_sb3.config import gate
 from f110_sb3.drivers.controllers.inspection import controller_in
 from f110_sb3.errors import Notice
 from f110_sb3.scenario.load import load_scenario, variant
@@ -241,6 +244,30 @@ def test_a_setting_without_effect_is_refused(car, message):
         matchup("mine.py:Benchmarks", **car)
 
 
+def test_a_raceline_is_read_from_beside_the_map():
+    track = write_map(room(30, 2.4), "hall_map")
+    controller("def drive(scan, speed, file): return tuple(np.loadtxt(file, delimiter=',')[1])")
+    waypoints = {"line": "raceline", "columns": ["heading", "speed"]}
+    settings = {"params": {"file": "$waypoints_path"}, "controller": {"waypoints": waypoints}}
+    settings["overrides"] = {"environment.map": track}
+    write("hall_raceline.csv", "# s; x; y; psi; kappa; vx; ax\n0;1;1;0;0;1;0\n1;2;1;0.25;0;1.5;0\n")
+    assert commands(crew_of("mine.py:drive", **settings))[0, 0].tolist() == [0.25, 1.5]
+    write("hall_raceline.csv", "0;1;1;0;0;1;0\n1;2;1;0,25;0;1,5;0\n")
+    with pytest.raises(UserError, match=r"hall_raceline.csv: .*'0,25'"):
+        crew_of("mine.py:drive", **settings)
+
+
+def test_nothing_runs_behind_a_closed_gate():
+    write("marks.py", "open('ran', 'w').close()\ndef drive(scan, speed): return 0.0, 1.0")
+    node = f"{EXAMPLES}/gap_node.py:GapNode"
+    stacked = {"algorithm": node, "controller": {"nodes": [{"algorithm": "marks.py:drive"}]}}
+    with gate.command(node), gate.reading("theirs.zip"):
+        for car in ({"algorithm": "marks.py:drive"}, stacked, program("touch", "ran")):
+            with pytest.raises(UserError, match=r"theirs.zip names code to run: .*(marks|touch)"):
+                rows(**car)
+    assert not Path("ran").exists()
+
+
 def program(*command, **keys):
     return {"algorithm": "process", "controller": {"command": list(command)} | keys}
 
@@ -282,7 +309,8 @@ def test_each_episode_has_its_own_program_and_a_failure_ends_only_that():
     ]
     assert played[1]["error"]["seconds"] == 0.08
     crew = crew_of(**settings)
-    assert sorted(set(commands(crew, 3)[:, 0, 1]))[:2] == [0.1, 0.2]
+    with pytest.warns(Notice, match="said.log"):
+        assert sorted(set(commands(crew, 3)[:, 0, 1]))[:2] == [0.1, 0.2]
     assert not crew.forkable
     with pytest.warns(Notice, match="starts afresh"):
         crew.load(crew.save())

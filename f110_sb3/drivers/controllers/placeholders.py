@@ -99,10 +99,12 @@ class _Map:
 
     def raceline(self) -> NDArray:
         path = Path(self.raceline_path())
-        lines = read_text(path, limits.CENTERLINE_BYTES).replace(";", ",").splitlines()
+        lines = read_text(path, limits.CENTERLINE_BYTES).splitlines()
         rows = [line for line in lines if line.lstrip()[:1] in set("+-.0123456789")]
+        if not rows:
+            raise UserError(f"{path} holds no rows of numbers")
         try:
-            table = np.loadtxt(rows, delimiter=",", ndmin=2)
+            table = np.loadtxt(rows, delimiter=";" if ";" in rows[0] else ",", ndmin=2)
         except ValueError as error:
             raise UserError(f"{path}: {error}") from error
         if table.shape[1] < len(_RACELINE_COLUMNS):
