@@ -22,6 +22,8 @@ from f110_sb3.tracking.stream import Stream
 
 History = list[list[float]]
 """[timesteps, rate] of each evaluation so far."""
+_PROMISING = 0.75
+"""Below this share of the target, a rough rate serves as well as an exact one."""
 
 
 class Diverged(UserError):
@@ -102,7 +104,8 @@ class EvaluationCallback(Callback):
 
     def _is_promising(self, report: Report) -> bool:
         rate = report.get("strict_success_rate", report["success_rate"])
-        return rate > 0 and rate >= best_rate(self.scores)
+        target = self._scenario.training.stop_at_success or 1.0
+        return rate >= max(best_rate(self.scores), _PROMISING * target)
 
     def _evaluate(self) -> None:
         check_finite(self.model.policy)

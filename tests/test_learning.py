@@ -58,7 +58,7 @@ def test_torchs_compiler_is_imported_only_when_something_is_compiled():
 
 
 def test_a_screened_evaluation_goes_on_only_while_it_may_be_the_best(monkeypatch):
-    wins = iter([0, 1, 2, 0, 1, 2, 2])
+    wins = iter([0, 1, 2, 1, 1, 2, 2])
     played = []
     real = Scorer.judged
 
@@ -73,11 +73,6 @@ def test_a_screened_evaluation_goes_on_only_while_it_may_be_the_best(monkeypatch
     monkeypatch.setattr(Scorer, "judged", judged)
     settings = sets({"training.eval_every": 64, "training.eval_screen": 2})
     assert cli("train", *tiny("ppo", 320), *settings, "--out=run") == 0
-    assert played == [0, 0, 2, 0, 0, 0, 2]
-    assert [rate for _, rate in read_json("run/run.json")["strict_evaluations"]] == [
-        0,
-        0.75,
-        0,
-        0.5,
-        1,
-    ]
+    expected = [0, 0.5, 0.75, 0.5, 1]
+    assert played == [0, 0, 0, 2, 0, 0, 2]
+    assert [rate for _, rate in read_json("run/run.json")["strict_evaluations"]] == expected

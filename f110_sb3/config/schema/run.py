@@ -40,7 +40,7 @@ class Training(Section):
     eval_episodes: Annotated[Count, Field(le=limits.EPISODES)] = 200
     """Episodes in each, on fixed seeds that `evaluate` does not use."""
     eval_screen: Annotated[Count, Field(le=limits.EPISODES)] | None = None
-    """An evaluation ends after this many episodes if they hold no win, or score below the best."""
+    """An evaluation ends after this many episodes if they score below the best, or far short."""
     stop_at_success: Annotated[Share, Field(gt=0)] | None = None
     """Stop once an evaluation reaches this success rate. An attacker counts strict wins alone."""
     log_every: Count = 10_000

@@ -21,6 +21,8 @@ REFERENCE_PACE = 3.0
 REFERENCE_PERIOD = 0.1
 SPEED_MARGIN = 4 / 3
 """The attacker's speed limit over the defender's pace, as in the reference task."""
+LOWEST_LIMIT = 1.0
+"""m/s. A defender that crawls often does so out of care, and speeds up when it can."""
 SHORTEST_PERIOD = 0.08
 LONGEST_PERIOD = 0.24
 """s. Deciding more often slows learning, and less often cannot steer round a corner."""
@@ -114,7 +116,8 @@ def sized(scenario: Scenario, defender: str, pace: float) -> dict[str, Any]:
     for name, agent in scenario.agents.items():
         own: dict[str, Any] = {"action.decision_rate": agent.action.rate(environment)}
         if agent.role == "attacker":
-            limit = min(_round(SPEED_MARGIN * pace), scenario.vehicle(name).v_max)
+            limit = max(_round(SPEED_MARGIN * pace), LOWEST_LIMIT)
+            limit = min(limit, scenario.vehicle(name).v_max)
             own = {"action.decision_rate": 1 / period, "action.max_speed": limit}
             own |= _rewards(reference, agent, scale)
             if _draws_one_start(scenario):
