@@ -12,6 +12,7 @@ import gymnasium
 from f110_sb3.errors import UserError
 
 if TYPE_CHECKING:
+    from f110_sb3.api.attack import attack
     from f110_sb3.api.audit import audit
     from f110_sb3.api.environments import make_vec_env, parallel_env
     from f110_sb3.api.evaluate import evaluate
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "UserError",
+    "attack",
     "audit",
     "evaluate",
     "falsify",
