@@ -5,7 +5,7 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image
-from support import cli, drive, sets, tiny, write_map
+from support import cli, drive, read_json, sets, tiny, write_map
 
 import f110_sb3
 from f110_sb3.config import algorithms
@@ -30,7 +30,7 @@ def test_up_is_up_and_the_drawn_car_touches_the_drawn_wall():
     )
     env.reset(options={"poses": [[3, 1, np.pi / 2], [1, 1, np.pi]]})
     assert drive(env, [(0, 0.5), (0, 0)])[4]["car_0"]["outcome"] == "self_crash"
-    frame, camera = env.render(), painter.Painter(env.arena).camera(Scene.of(env.crew, 0))
+    frame, camera = env.render(), painter.Painter(env.arena.scenario).camera(Scene.of(env.crew))
     (x, y), (_, wall), above, below, upright = (
         camera(np.array([[3, 1.6], [3, 2], [3, 3], [4.5, 1], [1.7, 3.8]])) / 2
     ).astype(int)
@@ -57,6 +57,28 @@ def test_a_recurrent_policys_second_video_is_the_same_alone(trained):
     assert cli("record", folder, "--episodes=2", "--seed=1", "--out=both.mp4", BRIEF) == 0
     assert cli("record", folder, "--seed=2", "--out=alone.mp4", BRIEF) == 0
     assert np.array_equal(frames("both_2.mp4"), frames("alone.mp4"))
+
+
+def test_two_policies_recorded_into_one_folder_are_both_kept():
+    for policy in ("cut_in", "random", "cut_in"):
+        assert cli("record", policy, "--out=both", BRIEF) == 0
+    names = sorted(path.name for path in Path("both").iterdir())
+    assert names == ["seed_1000000_timeout.mp4", "seed_1000000_timeout_random.mp4"]
+
+
+def test_a_case_and_its_escape_are_recorded(capsys):
+    starts = {"environment.spawn_points": [[1.2, 0, 0], [0, 0, 0]]}
+    overrides = starts | {"agents.car_1.algorithm": "pure_pursuit"}
+    (case,) = f110_sb3.falsify(overrides=overrides, episodes=1, kinds=["rear_end"]).cases
+    assert cli("record", case, "--out=case.mp4") == 0
+    assert cli("record", case, "--escape", "--out=escape.mcap") == 0
+    assert capsys.readouterr().out.splitlines() == [
+        "case.mp4: seed 1000000, rear_end",
+        "escape.mcap: seed 1000000, no failure",
+    ]
+    seconds = read_json(case)["seconds"] + 1.5
+    assert len(frames("case.mp4")) == pytest.approx(20 * seconds, abs=1)
+    assert cli("record", case, "--episodes=2") == 2
 
 
 @pytest.mark.parametrize("algorithm", algorithms.names())

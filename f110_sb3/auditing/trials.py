@@ -21,7 +21,7 @@ _RATES = ("success_rate", "success_interval", "strict_success_rate", "strict_suc
 _PAIRED = {"paired_difference": "is_success", "strict_paired_difference": "strict"}
 
 
-class _ScaledScorer(Scorer):
+class ScaledScorer(Scorer):
     """Scales each speed that a defender commands, which works for any controller."""
 
     def __init__(self, matchup: Matchup, factor: float) -> None:
@@ -132,7 +132,7 @@ class Trials:
         else:
             matchup = self._matchup.driven_by(trial.baseline)
         scaled = trial.speed_factor != 1
-        with _ScaledScorer(matchup, trial.speed_factor) if scaled else Scorer(matchup) as scorer:
+        with ScaledScorer(matchup, trial.speed_factor) if scaled else Scorer(matchup) as scorer:
             report = scorer.score(seeds)
         figures = self._rates(report)
         if trial.baseline is not None:

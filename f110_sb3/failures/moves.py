@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.drivers.reactive import FollowTheGap
-from f110_sb3.failures.gauges import heading_error
+from f110_sb3.failures.gauges import lead_of
 from f110_sb3.failures.scripts import MOVE, OWN
 from f110_sb3.sim import streams
+from f110_sb3.sim.maps.centerline import SPACING
 from f110_sb3.task.arena import Arena
 
 NORMAL_DRIVER = "ftg"
@@ -20,6 +21,15 @@ _NUDGES = (0.8, 1.2)
 _NUDGE_SECONDS = 1.0
 _SHORTEST_SECONDS = 0.3
 _AIMED_SHARE = 0.85
+_USUAL_LEAD = 1.6
+_LEAD_SPREAD = 1.2
+_SIDE_SPREAD = 1.5
+"""These three are in car lengths."""
+_FLAT_OUT = 0.1
+_FLAT_OUT_IF_SLOWER = 0.7
+"""The share of aimed moves at top speed. An attacker that is the slower car needs its lead."""
+_REACH = 1.2
+"""How many moves ahead the attacker aims."""
 
 
 class Moves(enum.StrEnum):
@@ -71,25 +81,43 @@ class FreeMover:
         along = 2 * self._uniforms(ids, counters, "speed") - 1
         commands = self._decoder.scale(np.stack([across, along], axis=1))
         aimed = self._uniforms(ids, counters, "kind") < self._aimed_share
-        commands[aimed] = self._towards_defender(ids, across, along)[aimed]
+        commands[aimed] = self._towards_defender(ids, across, along, paces)[aimed]
         return _moves(self._arena, ids, self._allowed(commands), 1.0)
 
-    def _towards_defender(self, ids: NDArray, across: NDArray, along: NDArray) -> NDArray:
+    def _towards_defender(
+        self, ids: NDArray, across: NDArray, along: NDArray, paces: NDArray
+    ) -> NDArray:
+        """Head for a place beside the defender's line, and for a lead over it."""
         state = self._state
         target = state.target
         length = state.vehicle.length
-        lead = (1.6 + 1.2 * along) * length
-        speed = target.speed[ids] + (lead - state.ahead[ids]) / (2 * self._seconds)
-        reach = np.maximum(2 * self._seconds * state.speed[ids], 2 * length)
-        offset = target.lateral[ids] + 1.5 * across * length - state.lateral[ids]
-        bearing = np.arctan2(offset, reach) - heading_error(self._arena, ids, state.car)
-        return np.stack([self._steering(bearing, reach), speed], axis=1)
+        lead = (_USUAL_LEAD + _LEAD_SPREAD * along) * length
+        flat_out = np.where(paces > self._decoder.high[1], _FLAT_OUT_IF_SLOWER, _FLAT_OUT)
+        lead[along > 1 - 2 * flat_out] = math.inf
+        shortfall = lead - lead_of(self._arena, ids, state.car)
+        speed = target.speed[ids] + shortfall / (2 * self._seconds)
+        reach = np.maximum(_REACH * self._seconds * state.speed[ids], 2 * length)
+        lateral = target.lateral[ids] + _SIDE_SPREAD * across * length
+        return np.stack([self._steering(ids, reach, lateral), speed], axis=1)
 
-    def _steering(self, bearing: NDArray, reach: NDArray | float) -> NDArray:
-        """For the arc to a point at this bearing and distance."""
-        vehicle = self._state.vehicle
-        bearing = np.clip(bearing, -math.pi / 2, math.pi / 2)
-        return np.arctan2(2 * (vehicle.lf + vehicle.lr) * np.sin(bearing), reach)
+    def _steering(self, ids: NDArray, reach: NDArray, lateral: NDArray) -> NDArray:
+        """For the arc to the point ``reach`` along the track and ``lateral`` to its left."""
+        state = self._state
+        atlas = self._arena.simulator.atlas
+        maps = atlas.maps[state.map[ids]]
+        heading = np.exp(1j * state.target.yaw[ids])
+        middle = state.x[ids] + 1j * state.y[ids] + reach * heading
+        charted = maps["nodes"] > 0
+        if charted.any():
+            ahead = self._arena.simulator.worlds.car["node"][ids, state.car] + reach // SPACING
+            count = np.maximum(maps["nodes"], 1)
+            ahead = np.where(maps["closed"], ahead % count, np.minimum(ahead, count - 1))
+            nodes = atlas.nodes[(maps["line"] + ahead.astype(int))[charted]]
+            heading[charted] = nodes["dx"] + 1j * nodes["dy"]
+            middle[charted] = nodes["x"] + 1j * nodes["y"]
+        offset = middle + 1j * heading * lateral - (state.x[ids] + 1j * state.y[ids])
+        left = (offset * np.exp(-1j * state.yaw[ids])).imag
+        return np.arctan2(2 * (state.vehicle.lf + state.vehicle.lr) * left, abs(offset) ** 2)
 
     def _allowed(self, commands: NDArray) -> NDArray:
         decoder = self._decoder
@@ -105,9 +133,8 @@ class FreeMover:
     def retreat(self, ids: NDArray) -> NDArray:
         """Stop, while turning back to the middle of the track."""
         state = self._state
-        reach = 3 * state.vehicle.length
-        bearing = np.arctan2(-state.lateral[ids], 2 * reach)
-        steer = self._steering(bearing - heading_error(self._arena, ids, state.car), reach / 2)
+        reach = np.maximum(self._seconds * state.speed[ids], 2 * state.vehicle.length)
+        steer = self._steering(ids, reach, state.lateral[ids] / 2)
         commands = np.stack([steer, np.zeros(len(ids))], axis=1)
         return _moves(self._arena, ids, self._allowed(commands), 1.0)
 

@@ -30,7 +30,8 @@ ALL_MOVES = 2**20
 class Suspect(NamedTuple):
     """What looks like a failure, for the classifier to judge."""
 
-    script: Script
+    path: Path | None
+    until: int
     step: int
     places: NDArray
     """(cars, 2): where the cars were at that physics step."""
@@ -129,6 +130,9 @@ class Rollouts:
             if not len(ids):
                 break
             self._move(ids, counters[ids] + move, paces[ids])
+            if move == 0:
+                for world in ids[~self._live[ids]].tolist():
+                    lanes[world].tree.condemn(lanes[world].place)
             self._review(ids, growing)
         self._arena.going.fill(True)
         for world, lane in enumerate(lanes):
@@ -212,15 +216,18 @@ class Rollouts:
             self._suspect(world, Kind.WRONG_WAY)
         if growing:
             self._grow(ids, reading)
+            self._live[ids[reading.lost]] = False
 
     def _grow(self, ids: NDArray, reading: gauges.Reading) -> None:
         steps = self._arena.states[0].step.tolist()
         farthest = self._farthest.tolist()
         kept = {}
-        for world, cell, costs in zip(ids.tolist(), reading.cells, reading.costs, strict=True):
+        for row, world in enumerate(ids.tolist()):
             lane = self._lanes[world]
             node = Node(self._paths[world], steps[world], farthest[world])
-            place = lane.tree.offer(node, cell, costs, lane.aim)
+            place = lane.tree.offer(
+                node, reading.cells[row], reading.stretches[row], reading.costs[row], lane.aim
+            )
             if place is not None:
                 kept[lane.shelf + place] = world
         if kept and self.forks:
@@ -249,5 +256,5 @@ class Rollouts:
         lane = self._lanes[world]
         state = self._arena.states[0]
         step = int(state.step[world])
-        script = Script(lane.seed, tapes_of(self._paths[world], self._attackers), step + sequel)
-        lane.suspects[kind] = Suspect(script, step, state.car_states[world, :, :2].copy())
+        places = state.car_states[world, :, :2].copy()
+        lane.suspects[kind] = Suspect(self._paths[world], step + sequel, step, places)

@@ -23,7 +23,7 @@ from f110_sb3.failures.kinds import GRAVEST_FIRST, STALL_SECONDS, Kind
 from f110_sb3.failures.moves import NORMAL_DRIVER, FreeMover, Mover, Moves, Nudger
 from f110_sb3.failures.rollouts import ALL_MOVES, Lane, Rollouts, Suspect
 from f110_sb3.failures.scripts import Script, attackers_of, defenders_of
-from f110_sb3.failures.tree import CAPACITY, Tree
+from f110_sb3.failures.tree import CAPACITY, Tree, tapes_of
 from f110_sb3.scenario.load import variant
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena, sides_of
@@ -37,6 +37,8 @@ _MOST_WORLDS = 512
 _MOVES_IN_A_ROLLOUT = 6
 _FALSE_ALARM_SHARE = 0.2
 """The most of a start's calls that may go on suspects of one kind that prove false."""
+_MOST_IDLE_ROUNDS = 50
+"""In a row without a call, as where the defender is absent."""
 _MOST_STRAY = 0.4
 _SAME_PLACE = 1e-3
 """m."""
@@ -92,6 +94,7 @@ class _Job:
     tree: Tree = field(default_factory=Tree)
     pace: float = 0.0
     rollouts: int = 0
+    idle_rounds: int = 0
     wasted: collections.Counter[Kind] = field(default_factory=collections.Counter)
 
 
@@ -253,14 +256,27 @@ class Search:
             calls = sum(lane.calls for lane in own)
             job.start.calls += calls
             job.start.nearest_wall = min(lane.nearest for lane in own)
-            job.start.finished = not calls or job.start.calls >= self.settings.budget
+            job.idle_rounds = 0 if calls else job.idle_rounds + 1
+            spent = job.start.calls >= self.settings.budget
+            job.start.finished = spent or job.idle_rounds > _MOST_IDLE_ROUNDS
             if trial := self._worth_judging(job, own):
                 trials.append((job, *trial))
-        findings = self.classifier.examine([suspect.script for _, _, suspect in trials])
-        for (job, suspected, suspect), finding in zip(trials, findings, strict=True):
-            self._note(job, suspected, suspect.script, finding)
-        pairs = zip(trials, findings, strict=True)
-        if not all(_repeats(suspect, finding) for (_, _, suspect), finding in pairs):
+        self._judge(trials)
+
+    def _judge(self, trials: list[tuple[_Job, Kind, Suspect]]) -> None:
+        """Play each suspect from its start, so that no case rests on a fork."""
+        scripts = [
+            Script(job.start.seed, tapes_of(suspect.path, self.classifier.attackers), suspect.until)
+            for job, _, suspect in trials
+        ]
+        findings = self.classifier.examine(scripts)
+        all_repeat = True
+        for (job, suspected, suspect), script, finding in zip(
+            trials, scripts, findings, strict=True
+        ):
+            self._note(job, suspected, script, finding)
+            all_repeat &= _repeats(suspect, finding)
+        if not all_repeat:
             self._distrust()
 
     def _worth_judging(self, job: _Job, lanes: list[Lane]) -> tuple[Kind, Suspect] | None:
@@ -269,7 +285,7 @@ class Search:
             suspects = [lane.suspects[kind] for lane in lanes if kind in lane.suspects]
             if suspects and job.wasted[kind] <= _FALSE_ALARM_SHARE * job.start.calls:
                 suspect = min(suspects, key=lambda each: each.step)
-                if self._can_judge() and self._most_calls(suspect.script.until or 0) <= left:
+                if self._can_judge() and self._most_calls(suspect.until) <= left:
                     return kind, suspect
         return None
 

@@ -11,7 +11,10 @@ from f110_sb3.failures.scripts import MOVE, Tape
 
 CAPACITY = 1024
 _WEAR = 2.0
-"""How fast a node loses its appeal by being tried."""
+"""How fast a node, or a stretch of track, loses its appeal by being tried."""
+_DEAD_END_TRIES = 4
+"""A node that leads straight into a crash counts as tried this many times more."""
+_STRETCHES = 256
 _START_HANDICAP = 1.0
 """The start costs this much more than the best node, so new beginnings never die out."""
 
@@ -49,10 +52,16 @@ class Tree:
         self._places: dict[bytes, int] = {}
         self._costs = np.zeros((CAPACITY, len(AIMS)))
         self._tries = np.zeros(CAPACITY)
+        self._stretches = np.zeros(CAPACITY, int)
+        self._visits = np.zeros(_STRETCHES)
 
     def _worn_costs(self, aim: int) -> NDArray:
+        """The last term gives a stretch with few nodes the chances of one with many."""
         count = len(self.nodes)
-        return self._costs[:count, aim] + _WEAR * np.log1p(self._tries[:count])
+        stretches = self._stretches[:count]
+        crowds = np.bincount(stretches, minlength=_STRETCHES)
+        wear = np.log1p(self._tries[:count]) + np.log1p(self._visits[stretches])
+        return self._costs[:count, aim] + _WEAR * wear + np.log(crowds[stretches])
 
     def choose(self, aims: Sequence[int], draws: NDArray) -> list[int]:
         """A node for each of ``aims``. The nearer to that aim and the less tried, the likelier."""
@@ -67,10 +76,16 @@ class Tree:
         for aim, draw in zip(aims, draws.tolist(), strict=True):
             place = int(totals[aim].searchsorted(draw * totals[aim][-1]))
             self._tries[place] += 1
+            self._visits[self._stretches[place]] += 1
             chosen.append(place)
         return chosen
 
-    def offer(self, node: Node, cell: bytes, costs: NDArray, aim: int) -> int | None:
+    def condemn(self, place: int) -> None:
+        """A rollout from this node did not outlast its first move."""
+        if place:
+            self._tries[place] += _DEAD_END_TRIES
+
+    def offer(self, node: Node, cell: bytes, stretch: int, costs: NDArray, aim: int) -> int | None:
         """Returns the node's place, if it is worth keeping."""
         place = self._places.get(cell)
         if place is None:
@@ -78,6 +93,7 @@ class Tree:
             self._cells[place] = cell
             self._places[cell] = place
             self._tries[place] = 0
+            self._stretches[place] = stretch % _STRETCHES
         elif costs[aim] >= self._costs[place, aim]:
             return None
         self.nodes[place] = node
