@@ -71,11 +71,13 @@ def assert_same_run(first, second):
 
 
 def spawn(*arguments):
-    """The command in a process that has its imports done, so that a test can afford dozens."""
+    """The command in a process that has its code loaded, so that a test can afford dozens."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["f110_sb3.commands.train", "torch._dynamo", "pytest"])
+    context.set_forkserver_preload(["warm_server"])
     process = context.Process(target=exit_with, args=arguments)
-    process.start()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        process.start()
     return process
 
 
@@ -170,16 +172,15 @@ def test_a_signal_saves_and_exits_cleanly_and_the_folder_is_locked_until_then(nu
 
 
 def test_dqn_carries_on_with_its_counters_schedules_and_buffer():
-    assert (
-        cli(
-            "train",
-            *tiny("dqn"),
-            *OFTEN,
-            "--out=run",
-            "--set=agents.car_0.params.exploration_fraction=1",
-        )
-        == 0
-    )
+    params = {
+        "learning_rate": "lin_1e-3",
+        "train_freq": 8,
+        "gradient_steps": 1,
+        "exploration_fraction": 1,
+        "exploration_final_eps": 0.05,
+    }
+    pinned = sets({"agents.car_0.params": params})
+    assert cli("train", *tiny("dqn"), *OFTEN, *pinned, *SMALL, "--out=run") == 0
     for later in checkpoints("run")[8:]:
         later.unlink()
     buffer = Checkpoint.read(checkpoints("run")[-1]).state["learner"]["buffer"]
