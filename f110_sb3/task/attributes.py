@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from f110_sb3.errors import warn
-from f110_sb3.task.capturing import Capturing, Tree, per_class
+from f110_sb3.task.capturing import Capturing, Tree
+from f110_sb3.task.introspection import per_class
 from f110_sb3.task.restoring import Restoring
 
 FORMAT = 2

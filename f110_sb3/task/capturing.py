@@ -16,18 +16,24 @@ import math
 import pathlib
 import random
 import re
-import sys
 import threading
 import types
-import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.task.introspection import (
+    Remembered,
+    attributes_of,
+    is_pure_python,
+    is_stray,
+    name_of,
+    per_class,
+)
+
 Tree = Any
-_Fact = TypeVar("_Fact")
 Place = str | tuple["Place", object]
 """A name, or a place and a step from it. It is spelled out only for a warning."""
 
@@ -47,34 +53,8 @@ SHARED_BYTES = 1024
 _DEEPEST = 150
 
 
-class Remembered:
-    """A base for those of our own classes whose instances are part of a controller's memory."""
-
-    __slots__ = ()
-
-
-def per_class(function: Callable[[type], _Fact]) -> Callable[[type], _Fact]:
-    """A cache that does not keep classes alive: each episode may have its own."""
-    known: dict[int, _Fact] = {}
-
-    @functools.wraps(function)
-    def cached(kind: type) -> _Fact:
-        key = id(kind)
-        if key not in known:
-            known[key] = function(kind)
-            weakref.finalize(kind, known.pop, key)
-        return known[key]
-
-    return cached
-
-
 def is_settled(value: object) -> bool:
     return _method_for(type(value)) is Capturing._keep
-
-
-def is_stray(module: types.ModuleType) -> bool:
-    """Whether it was loaded from a file past ``import``, so that no name leads to it."""
-    return "__file__" in vars(module) and sys.modules.get(module.__name__) is not module
 
 
 def spell(place: Place) -> str:
@@ -84,42 +64,6 @@ def spell(place: Place) -> str:
     if isinstance(step, str) and step.isidentifier():
         return f"{spell(parent)}.{step}"
     return f"{spell(parent)}[...]"
-
-
-def name_of(code: Any) -> list[str]:
-    """The module and the name of a class or a function."""
-    return [getattr(code, "__module__", None) or "", getattr(code, "__qualname__", code.__name__)]
-
-
-@per_class
-def slots_of(kind: type) -> list[str]:
-    """The names in the ``__slots__`` of a class and its bases."""
-    return [
-        name
-        for base in kind.__mro__
-        if "__slots__" in vars(base)
-        for name, slot in vars(base).items()
-        if isinstance(slot, types.MemberDescriptorType)
-    ]
-
-
-def attributes_of(value: object) -> dict[str, Any]:
-    try:
-        attributes = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        attributes = {}
-    slots = slots_of(value.__class__)
-    if not slots:
-        return attributes
-    return attributes | {name: getattr(value, name) for name in slots if hasattr(value, name)}
-
-
-def _is_pure_python(kind: type) -> bool:
-    """Whether attributes are all that its instances hold, going by their size."""
-    if kind is types.SimpleNamespace:
-        return True
-    pointers = len(slots_of(kind)) + (kind.__weakrefoffset__ > 0) + (kind.__dictoffset__ > 0)
-    return kind.__basicsize__ <= object.__basicsize__ + pointers * tuple.__itemsize__
 
 
 class Capturing:
@@ -338,10 +282,12 @@ def _method_for(kind: type) -> Callable[[Capturing, Any, Place], Tree]:
         return Capturing._array
     if name_of(kind) == ["torch", "Tensor"]:
         return Capturing._tensor
+    if name_of(kind) == ["torch._C", "Generator"]:
+        return Capturing._lose
     for kinds, method in _METHODS:
         if issubclass(kind, kinds):
             return method
     library = name_of(kind)[0].partition(".")[0]
     if library in _SETTLED_LIBRARIES or kind.__name__ in _SETTLED_NAMES:
         return Capturing._keep
-    return Capturing._object if _is_pure_python(kind) else Capturing._lose
+    return Capturing._object if is_pure_python(kind) else Capturing._lose

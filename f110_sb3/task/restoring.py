@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.task.capturing import CONTAINERS, Tree, attributes_of, name_of, slots_of
+from f110_sb3.task.capturing import CONTAINERS, Tree
+from f110_sb3.task.introspection import attributes_of, name_of, slots_of
 
 _SPELLED = {
     "complex": complex,

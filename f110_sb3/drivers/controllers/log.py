@@ -1,5 +1,6 @@
 """The file that takes what a controller prints."""
 
+import atexit
 import functools
 import io
 import os
@@ -47,7 +48,9 @@ class Log(io.TextIOWrapper):
 
 @functools.cache
 def _opened(path: str, inode: int) -> Log:
-    return Log(path)
+    log = Log(path)
+    atexit.register(log.close)
+    return log
 
 
 def open_log(path: str) -> Log:

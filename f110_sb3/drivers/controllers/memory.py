@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from f110_sb3.drivers.controllers.namespace import Namespace
-from f110_sb3.task.capturing import Capturing, Tree, is_settled, is_stray
+from f110_sb3.task.capturing import Capturing, Tree, is_settled
+from f110_sb3.task.introspection import is_stray
 from f110_sb3.task.restoring import Restoring
 
 _VALUES = (type(None), int, float, complex, str, bytes, range, np.number, np.bool_, enum.Enum)

@@ -13,7 +13,7 @@ from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.ros2.messages import received
 from f110_sb3.drivers.ros2.refusal import NotCovered
 from f110_sb3.drivers.ros2.times import episode_clock
-from f110_sb3.task.capturing import Remembered
+from f110_sb3.task.introspection import Remembered
 
 DRIVE_TYPES = ("ackermann_msgs/msg/AckermannDriveStamped", "ackermann_msgs/msg/AckermannDrive")
 

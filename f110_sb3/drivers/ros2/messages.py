@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from f110_sb3.task.capturing import Remembered
+from f110_sb3.task.introspection import Remembered
 
 _F1TENTH = {
     "ackermann_msgs/msg/AckermannDrive": (

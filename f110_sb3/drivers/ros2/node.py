@@ -17,7 +17,7 @@ from f110_sb3.drivers.ros2.graph import (
 from f110_sb3.drivers.ros2.parameters import Parameter, Parameters
 from f110_sb3.drivers.ros2.refusal import NotCovered
 from f110_sb3.drivers.ros2.times import Clock, episode_clock
-from f110_sb3.task.capturing import Remembered
+from f110_sb3.task.introspection import Remembered
 
 
 class LoggingSeverity(enum.IntEnum):

@@ -7,7 +7,7 @@ from typing import Any
 
 from f110_sb3.drivers.ros2.graph import Launch
 from f110_sb3.drivers.ros2.messages import standard
-from f110_sb3.task.capturing import Remembered
+from f110_sb3.task.introspection import Remembered
 
 
 class ParameterNotDeclaredException(Exception):

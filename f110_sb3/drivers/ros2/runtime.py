@@ -9,7 +9,7 @@ from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.ros2.graph import Graph, Spinning
 from f110_sb3.drivers.ros2.node import Node
 from f110_sb3.drivers.ros2.refusal import NotCovered
-from f110_sb3.task.capturing import Remembered
+from f110_sb3.task.introspection import Remembered
 
 
 def do_nothing(*given: object, **named: object) -> None:

@@ -8,7 +8,7 @@ from f110_sb3.drivers.controllers import clock
 from f110_sb3.drivers.controllers.clock import SECOND
 from f110_sb3.drivers.controllers.running import RUNNING
 from f110_sb3.drivers.ros2.messages import standard
-from f110_sb3.task.capturing import Remembered
+from f110_sb3.task.introspection import Remembered
 
 _TICK = 1000
 """ns that pass with each look at the clock, so that no two looks are at the same time."""
