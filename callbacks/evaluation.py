@@ -103,7 +103,7 @@ class EvaluationCallback(Callback):
         return summarise(self._scenario, first["rows"] + scorer.score(rest)["rows"])
 
     def _is_promising(self, report: Report) -> bool:
-        rate = report.get("strict_success_rate", report["success_rate"])
+        rate: float = report.get("strict_success_rate", report["success_rate"])
         target = self._scenario.training.stop_at_success or 1.0
         return rate >= max(best_rate(self.scores), _PROMISING * target)
 

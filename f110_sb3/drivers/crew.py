@@ -44,7 +44,7 @@ class SavedBatch:
     """All that a batch remembers, as plain data."""
 
     arrays: Snapshot
-    plugins: dict[str, object]
+    plugins: Mapping[str, object]
     """The attributes of each plug-in that does not declare its state."""
     decided: bool = True
     """Whether the compiled drivers had already chosen their next commands."""
@@ -157,7 +157,7 @@ class Crew:
         arena.going.fill(True)
 
     def _users_parts(self) -> dict[str, Part]:
-        parts = {}
+        parts: dict[str, Part] = {}
         for kind, owners in (("reward", self.arena.rewards), ("observation", self.arena.observers)):
             for car, owner in owners.items():
                 parts |= {f"car_{car}/{kind}/{name}": part for name, part in owner.terms.items()}

@@ -32,7 +32,7 @@ def _accumulate(ranges: NDArray, horizon: float, sums: NDArray) -> None:
     total = sums[0] = 0.0
     cap = np.float32(horizon)
     for k in range(len(ranges)):
-        total += min(ranges[k], cap)
+        total += np.float64(min(ranges[k], cap))
         sums[k + 1] = total
 
 

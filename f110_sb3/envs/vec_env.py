@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -59,7 +60,7 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
         self.view = View(self.crew, render_mode)
         self.render_mode = render_mode
         self._central = scenario.training.central_critic
-        space = arena.observers[self.cars[0]].space
+        space: spaces.Box = arena.observers[self.cars[0]].space
         if self._central:
             space = with_state(space, arena.global_space)
         super().__init__(worlds * len(self.cars), space, arena.decoders[self.cars[0]].space)

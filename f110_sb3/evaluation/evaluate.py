@@ -181,7 +181,7 @@ def evaluate(
         played = [Played(trajectory_of(episode), None) for episode in episodes]
     else:
         rows = scorer.play(seeds)
-    report = {"policy": matchup.label} | summarise(scenario, rows)
+    report: Report = {"policy": matchup.label} | summarise(scenario, rows)
     if doubt is not None:
         report["unrepeatable"] = doubt
         warn(f"{doubt}. Strict wins and failures rest on replays, so neither is reported.")

@@ -150,12 +150,14 @@ def case_of(scenario: Scenario, stored: dict[str, Any], script: Script, finding:
 
 
 def judged_case(scenario: Scenario, stored: dict[str, Any], verdict: Verdict) -> Case:
-    escape = verdict.escape and StoredEscape(
-        manoeuvre=verdict.escape.manoeuvre,
-        seconds_before=verdict.escape.seconds_before,
-        car=f"car_{verdict.escape.car}",
-        moves=_moves(verdict.escape.tape, scenario.environment.timestep),
-    )
+    escape = None
+    if verdict.escape is not None:
+        escape = StoredEscape(
+            manoeuvre=verdict.escape.manoeuvre,
+            seconds_before=verdict.escape.seconds_before,
+            car=f"car_{verdict.escape.car}",
+            moves=_moves(verdict.escape.tape, scenario.environment.timestep),
+        )
     judged = StoredVerdict(
         recurrences=verdict.recurrences, noise_trials=NOISE_TRIALS, escape=escape
     )

@@ -57,7 +57,7 @@ def _wrong_way_moment(trajectory: Trajectory, car: int) -> int | None:
 
 def _stall_moment(trajectory: Trajectory, car: int, attackers: list[int]) -> int | None:
     """The first moment with no attacker after which the car, still whole, gains no ground."""
-    lifted = _first(~trajectory.present[:, attackers].any(axis=1))
+    lifted = _first(trajectory.present[:, attackers].sum(axis=1) == 0)
     if lifted is None or not trajectory.present[0, car]:
         return None
     starts = np.arange(max(lifted - 1, 0), len(trajectory.time))

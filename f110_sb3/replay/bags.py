@@ -56,7 +56,7 @@ def _typestore() -> Typestore:
     return store
 
 
-def _make(kind: str, **fields: object) -> Any:
+def _make(kind: str, **fields: Any) -> Any:
     """A message whose other fields are zero or empty. ``kind`` is ``package/Name``."""
     name = kind if "/msg/" in kind else kind.replace("/", "/msg/")
     for key, (node, detail) in _typestore().fielddefs[name][1]:

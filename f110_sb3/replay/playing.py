@@ -84,7 +84,7 @@ def play(
             director.review()
 
     trajectories = recorder.trajectories(count) if recorder else None
-    crashed = arena.simulator.worlds.car["contact"][:, arena.rules.sides == PRINCIPAL].any(axis=1)
+    contacts = arena.simulator.worlds.car["contact"][:, arena.rules.sides == PRINCIPAL]
     return [
         Episode(
             seed=int(seed),
@@ -92,7 +92,7 @@ def play(
             outcome=arena.outcome(world),
             cars=summaries[world],
             error=crew.faults[world],
-            survived=not crashed[world],
+            survived=not contacts[world].any(),
             trajectory=trajectories[world] if trajectories else None,
         )
         for world, seed in enumerate(seeds)

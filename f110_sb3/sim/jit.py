@@ -23,7 +23,12 @@ _entry_points: list[Kernel] = []
 
 def _compile(function: Kernel, **options: Any) -> Any:
     # Reference counting is off: threads would contend for the count of every array that they share.
-    usual = {"nogil": True, "error_model": "numpy", "fastmath": False, "_nrt": False}
+    usual: dict[str, Any] = {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": False,
+        "_nrt": False,
+    }
     compiled = numba.njit(**usual | options)(function)
     compiled._cache = KernelCache(compiled.py_func, sorted(options))
     return compiled

@@ -57,7 +57,7 @@ def _source_hash(file: str) -> str:
 def fingerprint(function: FunctionType) -> str:
     """A hash of a function's code, the constants that it reads and the kernels that it calls."""
     names = function.__code__.co_names
-    ingredients = [function.__module__, function.__qualname__, function.__defaults__]
+    ingredients: list[object] = [function.__module__, function.__qualname__, function.__defaults__]
     ingredients.append(_source_hash(str(Path(__file__).with_name("jit.py"))))
     ingredients += _code_ingredients(function.__code__)
     for name in sorted(function.__globals__.keys() & names):
@@ -69,7 +69,7 @@ def fingerprint(function: FunctionType) -> str:
 
 def layout(kind: Any) -> object:
     """A Numba type with the field names of its named tuples, which its own text leaves out."""
-    if isinstance(kind, numba.types.BaseTuple):
+    if hasattr(kind, "types"):  # a tuple
         return getattr(kind, "fields", ()), [layout(member) for member in kind.types]
     return str(kind)
 

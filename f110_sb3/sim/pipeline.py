@@ -9,7 +9,7 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numba
 import numpy as np
@@ -54,7 +54,7 @@ def _kind(value: object) -> Any:
     if isinstance(value, np.ndarray):
         writable = value.flags.writeable
         assert value.flags.c_contiguous or not writable
-        order = "C" if writable else "A"
+        order: Literal["C", "A"] = "C" if writable else "A"
         return types.Array(numba.from_dtype(value.dtype), value.ndim, order, readonly=not writable)
     if isinstance(value, tuple):
         return types.BaseTuple.from_types([_kind(item) for item in value], type(value))

@@ -19,7 +19,7 @@ import re
 import threading
 import types
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -123,7 +123,7 @@ class Capturing:
         return self._keep(value, place)
 
     def _array(self, value: NDArray, place: Place) -> Tree:
-        base = value.base
+        base = cast(NDArray, value.base)  # it is used only where is_view holds
         is_view = type(base) is np.ndarray and base.flags.forc and not value.dtype.hasobject
         if is_view and base.flags.writeable and not value.flags.writeable:
             return self._keep(value, place)  # a live view of the simulator
@@ -174,7 +174,7 @@ class Capturing:
 
     def _container(self, value: Any, place: Place) -> Tree:
         self.number(value)
-        tree = {"is": "container", "class": name_of(type(value))}
+        tree: Tree = {"is": "container", "class": name_of(type(value))}
         if isinstance(value, dict):
             tree["keys"] = self._take_all(value.keys(), place)
             tree |= self._take_all(value.values(), place)

@@ -54,7 +54,7 @@ class Boxes:
         if crowded >= 0:
             raise UserError(
                 f"environment.obstacles: map '{self._tracks[crowded].name}' has no room for "
-                f"{self._rule.count[0]} boxes, {placing.BOX_SPACING:g} m apart and each with a "
+                f"{self._rule.number[0]} boxes, {placing.BOX_SPACING:g} m apart and each with a "
                 "way past. Lower count, size or gap, or widen ahead."
             )
         return boxes

@@ -42,7 +42,7 @@ class CarRule(NamedTuple):
 class BoxRule(NamedTuple):
     fixed: int
     """The boxes that each world already has."""
-    count: tuple[int, int]
+    number: tuple[int, int]
     size: tuple[float, float]
     ahead: tuple[float, float]
     gap: float
@@ -172,7 +172,7 @@ def _draw_boxes(
     """Returns whether there was room for the least count."""
     m = atlas.maps[index]
     start = atlas.nodes[m.line + nearest_node(atlas.nodes, m, poses[0, 0], poses[0, 1])].s
-    least, most = rule.count
+    least, most = rule.number
     wanted = rule.fixed + least + int((most - least + 1) * uniform(seed, _BOXES, 0))
     placed = rule.fixed
     for attempt in range(_BOX_TRIES * most):

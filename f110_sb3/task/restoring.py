@@ -181,7 +181,7 @@ class Restoring:
         base: Any = next(base for base in CONTAINERS if issubclass(kind, base))
         if issubclass(kind, collections.OrderedDict):
             base = collections.OrderedDict
-        if type(live) is not kind or ("maxlen" in tree and live.maxlen != tree["maxlen"]):
+        if type(live) is not kind or getattr(live, "maxlen", None) != tree.get("maxlen"):
             live = base.__new__(kind)
             if "maxlen" in tree:
                 base.__init__(live, (), tree["maxlen"])

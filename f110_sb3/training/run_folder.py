@@ -97,7 +97,7 @@ def mark_running(folder: Path, run: Run, start: ModelZip | None) -> str:
     """Store the run's scenario and maps, and begin or update its record. Returns the run's id."""
     earlier = stored_scenario(folder) if is_begun(folder) else None
     write_text(folder / _SCENARIO, dump_yaml(store(run.scenario, folder, earlier)))
-    first = {"id": uuid.uuid4().hex[:12], "command": sys.argv}
+    first: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "command": sys.argv}
     if start is not None:
         first["started_from"] = str(start.path.absolute())
     record = first | read_record(folder)
