@@ -5,6 +5,7 @@ import json
 import sys
 import uuid
 from pathlib import Path
+from typing import Any
 
 from f110_sb3.callbacks.base import Status
 from f110_sb3.config import gate
