@@ -25,14 +25,17 @@ def drive(scan, speed):
 
 
 @pytest.fixture
-def brief_clips(monkeypatch):
+def brief(monkeypatch):
     for name in ("_LEAD_IN_SECONDS", "_SEQUEL_SECONDS", "_EPISODE_SECONDS"):
         monkeypatch.setattr(clips, name, 0.1)
     monkeypatch.setattr("f110_sb3.replay.video.HOLD_SECONDS", 0.05)
     monkeypatch.setattr("f110_sb3.auditing.weaknesses._MOST_STARTS", 2)
+    monkeypatch.setattr(variants, "_DEFENDERS", ("pure_pursuit",))
+    monkeypatch.setattr(variants, "_MAPS", ())
+    monkeypatch.setattr(variants, "_WIDTHS", ())
 
 
-def test_the_audit_is_paired_self_contained_discreet_and_escaped(brief_clips, monkeypatch):
+def test_the_audit_is_paired_self_contained_discreet_and_escaped(brief, monkeypatch):
     crawler = write("their files/mine.py", "def crawl(scan, speed):\n    return 0.0, 0.5\n")
     own_map = write_map(ring(), "own")
     home = os.getcwd()
@@ -40,7 +43,7 @@ def test_the_audit_is_paired_self_contained_discreet_and_escaped(brief_clips, mo
     monkeypatch.chdir("elsewhere")
     flags = sets({"experiment.name": "<script>x</script>", "environment.max_steps": 600})
     flags += ["--set=environment.survive_time=1", "--episodes=8"]
-    extras = [f"--defender={crawler}:crawl", f"--map={own_map}"]
+    extras = [f"--defender={crawler}:crawl", f"--map={own_map}", "--seconds=1e4"]
     assert cli("audit", "cut_in", "--out=out", *extras, *flags) == 0
     audit = read_json("out/audit.json")
     page = Path("out/audit.html").read_text()
@@ -79,7 +82,7 @@ def test_the_audit_is_paired_self_contained_discreet_and_escaped(brief_clips, mo
     assert "their files" not in page
 
 
-def test_an_audit_that_is_short_of_time_says_what_it_left_out(brief_clips):
+def test_an_audit_that_is_short_of_time_says_what_it_left_out(brief):
     overrides = {"agents.car_1.algorithm": "pure_pursuit", "environment.max_steps": 300}
     earlier = f110_sb3.falsify(overrides=overrides, episodes=1, budget=500, out="run/search")
     result = f110_sb3.audit("parked", overrides=overrides, episodes=24, seconds=1e-3, out="run")

@@ -95,7 +95,7 @@ def _setting(scenario: Scenario, attacker: int, top_speed: float) -> Report:
     return {
         "max_speed": ours.action.max_speed,
         "decision_rate": ours.action.rate(environment),
-        "starts_ahead": None if placed else ours.spawn.ahead,
+        "starts_ahead": None if placed else list(ours.spawn.ahead or ()),
         "episode_seconds": environment.max_steps * environment.timestep,
         "defender": theirs.algorithm,
         "defender_top_speed": top_speed,
