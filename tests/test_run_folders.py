@@ -275,6 +275,7 @@ def test_a_time_limit_stops_a_run_that_can_then_go_on():
 def test_training_warns_of_a_defender_that_crashes_by_itself(capsys):
     write("veering.py", "def drive(scan, speed):\n    return 0.2, 3.0\n")
     veering = scenario({"agents": {"car_1": {"algorithm": "veering.py:drive"}}})
+    edit(veering, "max_steps: 80", "max_steps: 300")
     assert cli("train", "--scenario", veering, "--timesteps=32") == 0
     assert "crashes by itself" in capsys.readouterr().err
     assert cli("train", "--scenario", scenario(), "--timesteps=32") == 0

@@ -147,7 +147,7 @@ def test_a_grid_continues_and_a_new_seed_joins_its_old_ones():
             run_folder.stored_scenario(Path(f"grid/{stem}_ppo_seed{seed}")).settings()
             for seed in (0, 1)
         )
-        assert new == old | {"experiment.seed": 1}
+        assert new == old | {"experiment.seed": 1, "training.workers": 0}
     assert cli("compare", "grid", "--episodes=2", "--allow-plugins", "--out=compared") == 0
 
 
@@ -165,7 +165,8 @@ def test_a_hardening_continues_into_its_second_round():
 @pytest.mark.usefixtures("jobs_in_this_process")
 @pytest.mark.parametrize("name", ["study", "own_study", "defender_study"])
 def test_a_study_takes_more_trials_with_its_original_command(name, monkeypatch):
-    monkeypatch.setattr("f110_sb3.training.objectives.FRESH_SEEDS", range(2))
+    for module in ("objectives", "tune"):
+        monkeypatch.setattr(f"f110_sb3.training.{module}.FRESH_SEEDS", range(2))
     (before,) = read_csv(f"{name}/trials.csv")
     assert cli(*COMMANDS[name]) == 0
     first, second = read_csv(f"{name}/trials.csv")

@@ -77,7 +77,7 @@ def train(scenario: Scenario, folder: Path | None, session: Session) -> TrainedR
         if not begun:  # only now, so that a scenario that cannot train leaves nothing behind
             stack.enter_context(holding(folder))
             run_folder.require_unused(folder)
-        session.say(_opening(run, folder, begun, checkpoint))
+        session.say(_opening(run, folder, session, checkpoint))
 
         watch = _add_callbacks(run, folder, session)
         for callback in run.callbacks.values():
@@ -131,11 +131,13 @@ def _begin(run: Run, session: Session, folder: Path | None) -> None:
             check_fairness(run.scenario, min(training.eval_episodes, _SOLO_EPISODES))
 
 
-def _opening(run: Run, folder: Path, begun: bool, checkpoint: Checkpoint | None) -> str:
+def _opening(run: Run, folder: Path, session: Session, checkpoint: Checkpoint | None) -> str:
     if checkpoint is not None:
         return f"Resuming {folder} from {checkpoint.path.name}"
-    if begun:
+    if run_folder.read_record(folder):
         return f"Resuming {folder} from its start"
+    if session.seconds is not None:
+        return f"Training {run.algorithm} for up to {session.seconds:.0f} s in {folder}"
     budget = run.scenario.experiment
     if budget.episodes:
         return f"Training {run.algorithm} for {budget.episodes:,} episodes in {folder}"
