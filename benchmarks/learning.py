@@ -1,4 +1,4 @@
-"""Train every algorithm with its shipped settings, and rewrite the tables and curves in the docs.
+"""Train every algorithm with its shipped settings, and rewrite the table and curves in the docs.
 
 A run ends at its first perfect evaluation, or at its budget. Finished runs are kept, so the command
 continues after an interruption.
@@ -6,7 +6,6 @@ continues after an interruption.
 
 import argparse
 import statistics
-import time
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -18,48 +17,28 @@ from f110_sb3.evaluation import figures
 from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.seeds import UNSEEN
-from f110_sb3.training import grid, run_folder
+from f110_sb3.training import grid
 from f110_sb3.training.launcher import Launcher
 from f110_sb3.training.objectives import TARGET
 from f110_sb3.training.result import Evaluations
 from f110_sb3.training.train import train_or_continue
 
 SEEDS = [1, 2, 3]
-"""None of these played a part in choosing the settings."""
+OTHER_SEEDS = {"td3": [4, 5, 6]}
+"""No seed here played a part in choosing that algorithm's settings."""
 EPISODES = range(UNSEEN, UNSEEN + 500)
-MAIN = ["ppo", "td3", "sac", "dqn", "qrdqn", "rainbow", "recurrent_ppo"]
-REWARDS = ["full_rewards", "no_forcing", "simple_rewards"]
-
-
-class Entry(NamedTuple):
-    """One row of a table."""
-
-    scenario: str
-    algorithm: str
-    seeds: list[int]
-
-
-TABLES = {
-    "algorithms": {name: Entry("gaplock", name, SEEDS) for name in MAIN},
-    "others": {name: Entry("gaplock", name, SEEDS[:1]) for name in ("a2c", "ddpg", "tqc")},
-    "ablations": {name: Entry(f"ablation/{name}", "ppo", SEEDS[:1]) for name in REWARDS},
-}
+MAIN = ["ppo", "td3", "dqn", "qrdqn", "rainbow", "sac", "recurrent_ppo"]
 
 
 class Result(NamedTuple):
     strict_wins: float
     curve: Evaluations
-    cpu_seconds: float
 
 
 def train_and_score(scenario: Scenario, folder: Path) -> Result:
-    began = time.process_time()
     run = train_or_continue(scenario, folder)
-    used = time.process_time() - began
-    used = run_folder.read_record(folder).get("cpu_seconds", used)
-    run_folder.update_record(folder, cpu_seconds=used)
     report = score(open_matchup(str(folder)), EPISODES)
-    return Result(report["strict_success_rate"], run.strict_evaluations, used)
+    return Result(report["strict_success_rate"], run.strict_evaluations)
 
 
 def _steps_to_target(curve: Evaluations) -> str:
@@ -69,11 +48,10 @@ def _steps_to_target(curve: Evaluations) -> str:
 def row(label: str, results: list[Result]) -> dict[str, str]:
     rates = [result.strict_wins for result in results]
     return {
-        "Trained with": label,
+        "Algorithm": label,
         "Strict wins, by seed": ", ".join(f"{rate:.1%}" for rate in rates),
         "Median": f"{statistics.median(rates):.1%}",
         "Thousands of steps to 95%": ", ".join(_steps_to_target(one.curve) for one in results),
-        "CPU seconds of the run": ", ".join(f"{one.cpu_seconds:.0f}" for one in results),
     }
 
 
@@ -90,9 +68,10 @@ def plot(results: dict[str, list[Result]], path: Path) -> None:
     figures.save(figure, path)
 
 
-def measure(entry: Entry, out: Path, launcher: Launcher) -> list[Result]:
+def measure(algorithm: str, options: argparse.Namespace, launcher: Launcher) -> list[Result]:
+    seeds = OTHER_SEEDS.get(algorithm, SEEDS)
     stop = {"training.stop_at_success": 1.0}
-    runs = grid.plan([entry.scenario], [entry.algorithm], entry.seeds, stop, out)
+    runs = grid.plan(["gaplock"], [algorithm], seeds, stop, options.out)
     jobs = [(scenario, folder) for folder, scenario in runs.items()]
     return [result for _, result in sorted(launcher.run(train_and_score, jobs))]
 
@@ -101,17 +80,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--algo", nargs="+", default=MAIN, help="the rows of the table")
     options = parser.parse_args()
+    results = {}
     with closing(Launcher(options.workers)) as launcher:
-        for name in options.tables:
-            results = {}
-            for label, entry in TABLES[name].items():
-                results[label] = measure(entry, options.out, launcher)
-                print(*row(label, results[label]).values(), sep=" | ", flush=True)
-            rows = [row(label, found) for label, found in results.items()]
-            publish("learning.md", name, rows)
-            plot(results, DOCS / "images" / f"{name}.png")
+        for algorithm in options.algo:
+            results[algorithm] = measure(algorithm, options, launcher)
+            print(*row(algorithm, results[algorithm]).values(), sep=" | ", flush=True)
+    publish("learning.md", "algorithms", [row(name, found) for name, found in results.items()])
+    plot(results, DOCS / "images" / "algorithms.png")
 
 
 if __name__ == "__main__":
