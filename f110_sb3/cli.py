@@ -14,7 +14,7 @@ from typing import Any
 from f110_sb3 import __version__
 from f110_sb3.config import gate
 from f110_sb3.errors import UserError, print_notices
-from f110_sb3.flags import checking, evaluating, searching, training, tuning
+from f110_sb3.flags import attacking, checking, evaluating, searching, training, tuning
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,7 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"f110-sb3 {__version__}")
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
-    for group in (searching, tuning, training, evaluating, checking):
+    for group in (attacking, searching, training, tuning, evaluating, checking):
         group.declare(verbs)
     return parser
 
