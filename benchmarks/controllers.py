@@ -94,12 +94,14 @@ def _read(path: Path) -> Any:
 def attack(name: str, written: dict[str, Any], options: argparse.Namespace) -> dict[str, str]:
     folder = options.out / name
     timing_file = options.out / f"{name}_timing.json"
-    if not timing_file.is_file():
+    sittings = _read(timing_file) if timing_file.is_file() else []
+    if not (folder / "audit.html").is_file():
         source = options.out / f"{name}.yaml"
         write_text(source, dump_yaml(written))
         minutes = [f"--minutes={options.minutes}"] if options.minutes else []
-        write_json(timing_file, timed(["attack", source, f"--out={folder}", *minutes]))
-    timing = Timing(*_read(timing_file))
+        sittings.append(timed(["attack", source, f"--out={folder}", *minutes]))
+        write_json(timing_file, sittings)
+    timing = Timing(*map(sum, zip(*sittings, strict=True)))
     audit = _read(folder / "audit.json")
     threat = audit["threat_model"]
     return {
