@@ -65,8 +65,9 @@ def test_every_shipped_scenario_trains_and_evaluates(name):
     scenario = load_scenario(name)
     cars = [f"car_{car}" for car in learners(scenario)]
     short = tiny_settings(scenario.agents[cars[0]].algorithm, cars)
-    if name == "gaplock_general":
+    if getattr(scenario.environment.map, "generate", None):
         short["environment.map.generate.count"] = 3
+    if name == "gaplock_general":
         short["curriculum"] = [{"overrides": scenario.curriculum[-1].overrides}]
     assert cli("train", "--scenario", name, "--timesteps", 128, "--out", "run", *sets(short)) == 0
     assert evaluation("run", "--episodes", 2)["cars"].keys() == scenario.agents.keys()
