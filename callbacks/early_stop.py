@@ -1,4 +1,7 @@
-"""Stopping once an evaluation reaches a target: of strict wins, for an attacker."""
+"""Stopping once an evaluation reaches a target: of strict wins, for an attacker.
+
+A defender that crashes by itself can put the target out of reach. Winning all the rest then counts.
+"""
 
 from f110_sb3.callbacks.base import Callback, Stop
 from f110_sb3.callbacks.evaluation import EvaluationCallback
@@ -12,6 +15,7 @@ class EarlyStopCallback(Callback):
 
     def _on_rollout_start(self) -> None:
         for timesteps, rate in self._evaluation.scores[-1:]:
-            if rate >= self._target and timesteps > self.state["stopped_at"]:
+            reached = rate >= self._target or self._evaluation.won_all_it_could
+            if reached and timesteps > self.state["stopped_at"]:
                 self.state["stopped_at"] = timesteps
                 raise Stop("stopped_early")

@@ -41,6 +41,13 @@ def best_rate(history: History) -> float:
     return max((rate for _, rate in history), default=0.0)
 
 
+def _share_of_winnable(report: Report) -> float:
+    """The rate of wins, leaving out the episodes that the defender is known to lose by itself."""
+    rows = [row for row in report["rows"] if not row.get("crashes_alone")]
+    wins: int = sum(row.get("strict", row["is_success"]) for row in rows)
+    return wins / len(rows) if rows else 0.0
+
+
 class EvaluationCallback(Callback):
     """Always on the final task and the same seeds. Equal scores are ranked by return."""
 
@@ -51,6 +58,8 @@ class EvaluationCallback(Callback):
         self._writer = writer
         self._folder = folder
         self._scorer: Scorer | None = None
+        self.won_all_it_could = False
+        """Whether the evaluation just made missed only episodes that the defender loses alone."""
 
     @property
     def history(self) -> History:
@@ -103,13 +112,13 @@ class EvaluationCallback(Callback):
         return summarise(self._scenario, first["rows"] + scorer.score(rest)["rows"])
 
     def _is_promising(self, report: Report) -> bool:
-        rate: float = report.get("strict_success_rate", report["success_rate"])
         target = self._scenario.training.stop_at_success or 1.0
-        return rate >= max(best_rate(self.scores), _PROMISING * target)
+        return _share_of_winnable(report) >= max(best_rate(self.scores), _PROMISING * target)
 
     def _evaluate(self) -> None:
         check_finite(self.model.policy)
         report = self._play()
+        self.won_all_it_could = _share_of_winnable(report) == 1
         self._remember(report)
         self._keep_if_best(report)
         self._log(report)
