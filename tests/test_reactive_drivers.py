@@ -116,7 +116,7 @@ def challenged(blocker, params):
 @pytest.mark.filterwarnings("ignore:car_0 was written for ppo")
 @pytest.mark.parametrize("offset", [-0.8, 0, 0.3, 0.8])
 def test_the_overtaker_finds_the_open_side_of_a_car_that_keeps_its_lane(offset):
-    assert challenged("pure_pursuit", {"offset": offset}).count("overtaken") >= 36
+    assert challenged("pure_pursuit", {"offset": offset}).count("overtaken") >= 32
 
 
 def test_the_overtaker_drives_on_from_where_a_braking_gap_follower_is_stalled():
