@@ -88,7 +88,7 @@ def _policy_cases(
         classifier = Classifier(crew)
         inquiries = [
             verdicts.verdict_on(
-                crew.arena, _script_of(classifier, played), group.kind, simplify=False
+                crew.arena, _script_of(classifier, played), group.kind, simplify_until=0
             )
             for group, played in examples.items()
         ]

@@ -7,6 +7,9 @@ from argparse import Namespace
 from f110_sb3.api.falsify import Falsification, falsify
 from f110_sb3.commands.printing import print_table
 from f110_sb3.config.layers import parse_assignments
+from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.trees import leaves
+from f110_sb3.drivers.table import PROCESS
 from f110_sb3.failures.campaign import REPORT_NAME
 from f110_sb3.failures.report import SearchReport, nearest_miss, verdict_in_words
 from f110_sb3.failures.search import DEFAULT_BUDGET
@@ -31,7 +34,7 @@ def _print_figures(report: SearchReport) -> None:
     print_table(["failure", "starts", "median calls"], rows)
     if alone := [row for row in report["rows"] if row["fails_alone"]]:
         print(
-            f"Not searched: {len(alone)} starts from which the defender fails with no attacker "
+            f"From {len(alone)} of the starts, which were not searched, it fails with no attacker "
             f"(seed {alone[0]['seed']}: {alone[0]['fails_alone']})."
         )
     if miss := nearest_miss(report):
@@ -44,6 +47,15 @@ def _print_weaknesses(result: Falsification) -> None:
         print(f"   {result.folder / weakness['example']}")
         if words := verdict_in_words(weakness):
             print(f"   {words}")
+
+
+def _print_next_steps(result: Falsification, folder: str) -> None:
+    values = (value for _, value in leaves(result.to_dict()["scenario"]["agents"]))
+    has_code = any(is_plugin(value) or value == PROCESS for value in values)
+    permission = " --allow-plugins" if has_code else ""
+    print("A search sees the future: a case shows that a failure exists, not that it is likely.")
+    print(f"Watch a case: f110-sb3 record CASE{permission}")
+    print(f"Test a fix:   f110-sb3 replay {folder}{permission}")
 
 
 def run(options: Namespace) -> None:
@@ -69,12 +81,9 @@ def run(options: Namespace) -> None:
     if not result.finished:
         print(f"The time ran out. To go on, repeat the command with --out {folder}")
     if result.broken:
-        print(
-            "A search sees the future: a case shows that a failure exists, not that it is likely."
-        )
-        print(
-            f"Watch a case with `f110-sb3 record CASE`. Test a fix with `f110-sb3 replay {folder}`."
-        )
+        _print_next_steps(result, folder)
+    elif all(row["fails_alone"] for row in result.rows):
+        print("The defender must first drive by itself. `f110-sb3 check` may say why it does not.")
     else:
         print("No failure was found within this budget. That does not show that there is none.")
     print(f"Wrote {result.folder / REPORT_NAME}")

@@ -203,8 +203,11 @@ class Campaign:
             names = self._next_to_judge(judging)
             if not names:
                 break
+            halfway = (time.monotonic() + deadline) / 2  # the escape matters more than simplicity
             inquiries = [
-                verdicts.verdict_on(classifier.crew.arena, case.script(scenario), case.failure)
+                verdicts.verdict_on(
+                    classifier.crew.arena, case.script(scenario), case.failure, halfway
+                )
                 for case in (self._cases[name] for name in names)
             ]
             for index, verdict in verdicts.answers(classifier, inquiries, deadline):

@@ -126,15 +126,16 @@ def median_calls_for(rows: Sequence[SearchRow], kind: str) -> float | None:
 
 
 def verdict_in_words(weakness: Weakness) -> str:
+    error = f"The error: {weakness['error']}" if weakness["error"] else ""
     if weakness["recurrence"] is None:
-        return weakness["error"] or ""
+        return error
     count = weakness["moves"]
     sentences = [
         f"It takes {count} {'move' if count == 1 else 'moves'}, and recurs in "
         f"{weakness['recurrence']:.0%} of plays with fresh noise."
     ]
-    if weakness["error"]:
-        sentences.append(weakness["error"])
+    if error:
+        sentences.append(error)
     elif weakness["escape"]:
         seconds = weakness["seconds_to_act"]
         sentences.append(f"Last escape: {weakness['escape']}, {seconds:.2f} s before.")
@@ -148,7 +149,7 @@ def nearest_miss(report: SearchReport) -> str | None:
     misses = [
         (row["nearest_miss"], row["seed"])
         for row in report["rows"]
-        if row["nearest_miss"] is not None
+        if row["nearest_miss"] is not None and row["failure"] != Kind.CONTROLLER_ERROR
     ]
     if not misses or (report["broken"] and Kind.WALL not in report["kinds"]):
         return None

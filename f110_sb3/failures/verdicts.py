@@ -5,6 +5,7 @@ scripts of many cases share one batch.
 """
 
 import dataclasses
+import math
 import time
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ Inquiry = Generator[list[Script], list[Finding], _Answer]
 
 NOISE_TRIALS = 20
 _MOST_SIMPLIFYING_CALLS = 20_000
+_CALLS_AT_ONCE = 2_000
 _MANOEUVRES = {
     "brake": (True, 0),
     "steer left": (False, 1),
@@ -32,7 +34,7 @@ _MANOEUVRES = {
     "brake and steer right": (True, -1),
 }
 """Whether each brakes, and which way it steers."""
-_NUDGE_SECONDS = 0.5
+_BRIEF_SECONDS = 0.5
 """How long a manoeuvre lasts, where the controller has to drive on from it."""
 _MOMENTS_AT_ONCE = 4
 
@@ -84,25 +86,35 @@ def _simpler(script: Script, car: int, span: int, merging: bool) -> Iterator[Scr
         yield dataclasses.replace(script, tapes={**script.tapes, car: shorter})
 
 
-def _simplest(arena: Arena, script: Script, finding: Finding) -> Inquiry[tuple[Script, Finding]]:
+def _can_merge(arena: Arena, car: int, tape: Tape) -> bool:
+    """The mean of two nudges, or of two commands from a table, is not an allowed move."""
+    return arena.decoders[car].table is None and not np.isnan(tape["speed"]).any()
+
+
+def _simplest(
+    arena: Arena, script: Script, finding: Finding, deadline: float
+) -> Inquiry[tuple[Script, Finding]]:
     """Drop runs of moves, shorter and shorter, and then merge neighbours, while it still fails."""
     calls = 0
+    at_once = max(_CALLS_AT_ONCE // max(finding.calls, 1), 2)
     for car in script.tapes:
-        # The mean of two nudges, or of two commands from a table, is not an allowed move.
-        merging = (
-            arena.decoders[car].table is None and not np.isnan(script.tapes[car]["speed"]).any()
-        )
+        merging = _can_merge(arena, car, script.tapes[car])
         span = max(len(script.tapes[car]) // 2, 1)
-        while span and calls < _MOST_SIMPLIFYING_CALLS:
-            tried = list(_simpler(script, car, span, merging))
+        untried = list(_simpler(script, car, span, merging))
+        while span and calls < _MOST_SIMPLIFYING_CALLS and time.monotonic() < deadline:
+            tried = untried[:at_once]
+            del untried[:at_once]
             findings = yield tried
             calls += sum(each.calls for each in findings)
             kinds = [each.kind for each in findings]
             if finding.kind in kinds:
                 script = tried[kinds.index(finding.kind)]
                 finding = findings[kinds.index(finding.kind)]
+            elif untried:
+                continue
             else:
                 span //= 2
+            untried = list(_simpler(script, car, max(span, 1), merging))
     if finding.failure and finding.failure.kind in CRASHES:
         crash = int(finding.trajectory.steps[finding.failure.moment])
         script = dataclasses.replace(script, until=crash + arena.steps_in(SEQUEL_SECONDS))
@@ -134,7 +146,7 @@ def _manoeuvre(arena: Arena, finding: Finding, moment: int, name: str) -> Escape
     if finding.failure.kind in CRASHES:
         moves.append((int(trajectory.steps[finding.failure.moment]), steer, 0.0, 1.0))
     else:
-        moves.append((step + arena.steps_in(_NUDGE_SECONDS), OWN, OWN, 1.0))
+        moves.append((step + arena.steps_in(_BRIEF_SECONDS), OWN, OWN, 1.0))
     before = trajectory.time[finding.failure.moment] - trajectory.time[moment]
     return Escape(name, car, tape_of(moves), round(float(before), 3))
 
@@ -172,21 +184,20 @@ def _last_escape(arena: Arena, script: Script, finding: Finding) -> Inquiry[Esca
 
 
 def verdict_on(
-    arena: Arena, script: Script, kind: Kind, simplify: bool = True
+    arena: Arena, script: Script, kind: Kind, simplify_until: float = math.inf
 ) -> Inquiry[Verdict | None]:
-    """None if the script does not fail in this way."""
+    """None if the script does not fail in this way. ``simplify_until`` is a ``time.monotonic``."""
     (finding,) = yield [script]
     if finding.kind is not kind:
         return None
-    if simplify:
-        script, finding = yield from _simplest(arena, script, finding)
+    script, finding = yield from _simplest(arena, script, finding, simplify_until)
     escape = yield from _last_escape(arena, script, finding)
     noisy = yield [dataclasses.replace(script, noise=1 + trial) for trial in range(NOISE_TRIALS)]
     return Verdict(script, finding, escape, sum(each.kind is kind for each in noisy))
 
 
 def answers(
-    classifier: Classifier, inquiries: Sequence[Inquiry[_Answer]], deadline: float = np.inf
+    classifier: Classifier, inquiries: Sequence[Inquiry[_Answer]], deadline: float = math.inf
 ) -> Iterator[tuple[int, _Answer]]:
     """Each inquiry's index and answer as it comes, until ``time.monotonic`` passes the deadline."""
     replies: dict[int, list[Finding] | None] = dict.fromkeys(range(len(inquiries)))
