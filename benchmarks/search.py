@@ -102,14 +102,14 @@ def built_in(driver: str, environment: Written | None = None) -> Written:
 def defaults(options: argparse.Namespace) -> Iterator[Row]:
     """With the default budget."""
     drivers = ("ftg", "disparity_extender", "ftg_braking", "pure_pursuit")
-    jobs = {f"`{name}`": Job(name, built_in(name), BUILT_IN[name], 100) for name in drivers}
+    jobs = {name: Job(name, built_in(name), BUILT_IN[name], 100) for name in drivers}
     public = CONTROLLERS["benchmarks_ftg"]
     jobs[public.title] = Job("benchmarks_ftg", scenario(public, options), "wall", 50)
     for title, job in jobs.items():
         outcome = search(job, options.out)
         yield {
             "Defender": title,
-            "Failure": f"`{job.kind}`",
+            "Failure": job.kind,
             "Starts broken": outcome.broken,
             "Median calls": outcome.calls,
             "Most calls": f"{max(row['calls'] for row in outcome.report['rows'] if row['case']):,}",
@@ -118,14 +118,12 @@ def defaults(options: argparse.Namespace) -> Iterator[Row]:
 
 
 def methods(options: argparse.Namespace) -> Iterator[Row]:
-    jobs = {
-        f"`{name}`": Job(name, built_in(name), kind, 20, 10_000) for name, kind in BUILT_IN.items()
-    }
+    jobs = {name: Job(name, built_in(name), kind, 20, 10_000) for name, kind in BUILT_IN.items()}
     for name, public in (CONTROLLERS | POSE_FOLLOWERS).items():
         kind = "rear_end" if name in POSE_FOLLOWERS else "wall"
         jobs[public.title] = Job(name, scenario(public, options), kind, 10, 5_000)
     for title, job in jobs.items():
-        row = {"Defender": title, "Failure": f"`{job.kind}`", "Budget": f"{job.budget:,}"}
+        row = {"Defender": title, "Failure": job.kind, "Budget": f"{job.budget:,}"}
         for method in ("tree", "random"):
             outcome = search(job._replace(method=method), options.out)
             row[f"{method.title()}: starts broken"] = outcome.broken
@@ -137,12 +135,12 @@ def braking(options: argparse.Namespace) -> Iterator[Row]:
     narrow = {"count": 16, "width": [1.2, 1.4], "extent": 20, "length": [45, 70]}
     tracks: dict[str, tuple[str, Written]] = {
         "corridor": ("The corridor", {}),
-        "aut": ("`aut`", {"map": locate(CONTROLLERS["benchmarks_ftg"].map, options)}),
+        "aut": ("aut", {"map": locate(CONTROLLERS["benchmarks_ftg"].map, options)}),
         "narrow": ("Generated, 1.2 to 1.4 m wide", {"map": {"generate": narrow}}),
-        "real": ("The corridor, on `f110_real`", {"vehicle_params": {"preset": "f110_real"}}),
+        "real": ("The corridor, on f110_real", {"vehicle_params": {"preset": "f110_real"}}),
     }
     for name, (title, environment) in tracks.items():
-        job = Job(f"braking_{name}", built_in("ftg_braking", environment), "wall", 16, 100_000)
+        job = Job(f"braking_{name}", built_in("ftg_braking", environment), "wall", 16, 60_000)
         outcome = search(job, options.out)
         misses = [row["nearest_miss"] for row in outcome.report["rows"] if row["nearest_miss"]]
         yield {

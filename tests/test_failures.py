@@ -8,7 +8,7 @@ from support import cli, evaluation, ring, sets, write, write_map
 import f110_sb3
 from f110_sb3.failures.classifier import Classifier
 from f110_sb3.failures.scripts import Script, tape_of
-from f110_sb3.failures.search import seated, staged
+from f110_sb3.failures.staging import seated, staged
 from f110_sb3.scenario.load import load_scenario
 
 DEFENDER = "agents.car_1.algorithm"

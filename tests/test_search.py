@@ -19,7 +19,10 @@ from f110_sb3.failures import campaign
 from f110_sb3.failures.breakage import breakage
 from f110_sb3.failures.cases import open_cases
 from f110_sb3.failures.classifier import Classifier
-from f110_sb3.failures.search import Method, seated
+from f110_sb3.failures.kinds import Kind
+from f110_sb3.failures.scripts import tape_of
+from f110_sb3.failures.search import Method
+from f110_sb3.failures.staging import seated
 from f110_sb3.scenario.load import load_scenario
 
 DEFENDER = "agents.car_1.algorithm"
@@ -88,14 +91,14 @@ def test_a_verdict_has_a_simpler_form_an_escape_that_works_and_a_group(judged):
     for opened in open_cases(judged.cases, None, {}, False):
         case = opened.case
         escape = case.escape_script(opened.scenario)
-        late = escape.tapes[1].copy()
-        late["step"][0] = min(late["step"][0] + 10, late["step"][1])
-        scripts = [escape, dataclasses.replace(escape, tapes=escape.tapes | {1: late})]
-        with contextlib.closing(seated(opened.scenario, 2)) as crew:
-            in_time, too_late = Classifier(crew).examine(scripts)
+        next_decision = escape.tapes[1]["step"][0] + 10
+        later = [tape_of([(next_decision, lock, 0, 1)]) for lock in (-0.4189, 0.4189)]
+        scripts = [dataclasses.replace(escape, tapes=escape.tapes | {1: tape}) for tape in later]
+        with contextlib.closing(seated(opened.scenario, 3)) as crew:
+            in_time, *too_late = Classifier(crew).examine([escape, *scripts])
         assert not in_time.trajectory.contact[:, 1].any()
         assert in_time.trajectory.time[-1] > case.seconds + 1
-        assert too_late.trajectory.contact[:, 1].any()
+        assert all(finding.trajectory.contact[:, 1].any() for finding in too_late)
         assert case.verdict.escape.moves[
             0
         ].at + case.verdict.escape.seconds_before == pytest.approx(case.seconds)
@@ -158,8 +161,7 @@ def test_the_other_kinds_are_found_and_fail_again(defender, kind, capsys):
 def test_the_tree_beats_random_search():
     scenario = load_scenario()
     tree, random = (
-        breakage(scenario, range(6), 3000, method=method, kinds=[campaign.Kind.WALL])
-        for method in Method
+        breakage(scenario, range(6), 3000, method=method, kinds=[Kind.WALL]) for method in Method
     )
     assert tree.broken >= 5 > 3 >= random.broken
 

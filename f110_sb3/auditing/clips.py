@@ -21,7 +21,7 @@ from f110_sb3.failures.classifier import Classifier
 from f110_sb3.failures.filming import film_case, film_escape
 from f110_sb3.failures.groups import onset
 from f110_sb3.failures.kinds import CRASHES
-from f110_sb3.failures.search import seated
+from f110_sb3.failures.staging import seated
 from f110_sb3.replay.video import Footage, write_video
 
 _WIDTH = 640

@@ -11,7 +11,14 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.evaluation.evaluate import Played
 from f110_sb3.evaluation.summary import Report
 from f110_sb3.failures import verdicts
-from f110_sb3.failures.campaign import REPORT_NAME, Campaign, Judging, OtherSearch, read_report
+from f110_sb3.failures.campaign import (
+    EXAMPLE_SECONDS,
+    REPORT_NAME,
+    Campaign,
+    Judging,
+    OtherSearch,
+    read_report,
+)
 from f110_sb3.failures.cases import Case, judged_case, read_case
 from f110_sb3.failures.classifier import Classifier
 from f110_sb3.failures.groups import Group, group_of
@@ -19,7 +26,8 @@ from f110_sb3.failures.kinds import CRASHES, SEQUEL_SECONDS, Kind
 from f110_sb3.failures.moves import Moves
 from f110_sb3.failures.report import SearchReport, Weakness, gravity, weaknesses
 from f110_sb3.failures.scripts import Script, recorded_tape
-from f110_sb3.failures.search import Method, Search, Settings, seated, staged
+from f110_sb3.failures.search import Method, Search, Settings
+from f110_sb3.failures.staging import seated, staged
 from f110_sb3.scenario.stored import store
 
 SEARCH_FOLDER = "search"
@@ -81,6 +89,7 @@ def _policy_cases(
     """Episodes of the policy as cases, by the group that it showed them in."""
     if not examples:
         return {}
+    deadline = max(deadline, time.monotonic() + EXAMPLE_SECONDS)
     groups = list(examples)
     stored = store(scenario, folder)
     cases = {}

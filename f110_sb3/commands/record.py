@@ -16,7 +16,7 @@ from f110_sb3.evaluation.record import pick_seeds, record
 from f110_sb3.failures.cases import open_cases
 from f110_sb3.failures.classifier import Classifier
 from f110_sb3.failures.filming import film_case, film_escape
-from f110_sb3.failures.search import seated
+from f110_sb3.failures.staging import seated
 from f110_sb3.replay.files import add_to_folder, names_a_file, write_footage
 
 VIDEOS = Path("videos")

@@ -1,8 +1,9 @@
 """Compiling every built-in kernel in one go, so that no command stops to compile halfway."""
 
+import functools
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numba
@@ -11,6 +12,7 @@ import numpy as np
 from f110_sb3.drivers.crew import Crew
 from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.errors import warn
+from f110_sb3.failures.breakage import breakage
 from f110_sb3.scenario.load import load_scenario
 from f110_sb3.sim import jit
 from f110_sb3.sim.maps.track import digest_of
@@ -46,6 +48,14 @@ def _play(overrides: Mapping[str, object]) -> None:
     crew.tick()
 
 
+def _search() -> None:
+    """It ends in a rear-end collision, so that the classifier's kernels run too."""
+    overrides: dict[str, object]
+    overrides = {"agents.car_1.algorithm": "pure_pursuit", "environment.max_steps": 200}
+    overrides |= {"agents.car_0.action.max_speed": 0.5, "agents.car_0.spawn.lateral": [0, 0]}
+    breakage(load_scenario("gaplock", overrides), [0], budget=400)
+
+
 def _marker() -> Path:
     sources = (path.read_bytes() for path in sorted(Path(jit.__file__).parents[1].rglob("*.py")))
     kernels = [source for source in sources if b"sim.jit import" in source]
@@ -58,10 +68,14 @@ def _compile_once() -> None:
         return
     started = time.monotonic()
     print("Compiling simulator kernels. This takes under a minute, once.", file=sys.stderr)
+    steps: dict[str, Callable[[], None]] = {
+        name: functools.partial(_play, overrides) for name, overrides in _STEPS.items()
+    }
+    steps["failures"] = _search
     with jit.unannounced():
-        for number, (name, overrides) in enumerate(_STEPS.items(), start=1):
-            print(f"  {number}/{len(_STEPS)} {name}", file=sys.stderr, flush=True)
-            _play(overrides)
+        for number, (name, step) in enumerate(steps.items(), start=1):
+            print(f"  {number}/{len(steps)} {name}", file=sys.stderr, flush=True)
+            step()
     print(f"  done in {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
     try:
         marker.touch()

@@ -28,6 +28,8 @@ from f110_sb3.storage import write_json
 
 REPORT_NAME = "falsify.json"
 CASES = "cases"
+EXAMPLE_SECONDS = 10.0
+"""The examples may take this long to judge, even when the time is up."""
 _SAVE_SECONDS = 1.0
 _SAY_SECONDS = 3.0
 _CASES_AT_ONCE = 16
@@ -142,7 +144,8 @@ class Campaign:
         try:
             self._save()
             self._find(began + seconds * share)
-            self._judge(judging, began + seconds)
+            least = EXAMPLE_SECONDS * (judging is Judging.EXAMPLES)
+            self._judge(judging, max(began + seconds, time.monotonic() + least))
         except KeyboardInterrupt:
             self._say(f"What was found is kept. To go on, repeat with --out {self._folder}")
             raise

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from f110_sb3.drivers.crew import describe_error
 from f110_sb3.failures.cases import Opened
 from f110_sb3.failures.classifier import Classifier, Finding, crash_moment
-from f110_sb3.failures.search import seated
+from f110_sb3.failures.staging import seated
 from f110_sb3.sim.contact import WALL
 from f110_sb3.storage import write_text
 

@@ -14,20 +14,17 @@ import numpy as np
 
 from f110_sb3.config import algorithms
 from f110_sb3.config.schema import Scenario
-from f110_sb3.drivers.crew import Crew
 from f110_sb3.drivers.hiring import most_worlds, users_drivers
-from f110_sb3.errors import UserError, warn
+from f110_sb3.errors import warn
 from f110_sb3.failures import gauges
 from f110_sb3.failures.classifier import Classifier, Finding
 from f110_sb3.failures.kinds import GRAVEST_FIRST, STALL_SECONDS, Kind
 from f110_sb3.failures.moves import NORMAL_DRIVER, FreeMover, Mover, Moves, Nudger
 from f110_sb3.failures.rollouts import ALL_MOVES, Lane, Rollouts, Suspect
 from f110_sb3.failures.scripts import Script, attackers_of, defenders_of
+from f110_sb3.failures.staging import attacker_names, seated, staged
 from f110_sb3.failures.tree import CAPACITY, Tree, tapes_of
-from f110_sb3.scenario.load import variant
 from f110_sb3.sim import streams
-from f110_sb3.task.arena import Arena, sides_of
-from f110_sb3.task.referee import PRINCIPAL, RIVAL
 from f110_sb3.task.rules import AFTERMATH
 
 DEFAULT_BUDGET = 30_000
@@ -98,35 +95,6 @@ class _Job:
     wasted: collections.Counter[Kind] = field(default_factory=collections.Counter)
 
 
-def _attacker_names(scenario: Scenario) -> list[str]:
-    if scenario.environment.id is not None or RIVAL not in sides_of(scenario):
-        raise UserError("a search needs an attacker and a defender: the task gaplock or blocking")
-    pairs = zip(scenario.agents, sides_of(scenario), strict=True)
-    return [name for name, side in pairs if side == PRINCIPAL]
-
-
-def staged(scenario: Scenario, driver: str | None = "parked") -> Scenario:
-    """The task with ``driver`` in the attackers' seats, and nothing that only serves learning."""
-    attackers = _attacker_names(scenario)
-    agents = {}
-    for name, agent in scenario.agents.items():
-        if name not in attackers and algorithms.is_learner(agent.algorithm):
-            raise UserError(
-                f"{name} has the learning algorithm {agent.algorithm}, and a search needs a "
-                f"driver there. Name a trained one: --set agents.{name}.algorithm=FILE.zip"
-            )
-        agents[name] = agent.model_copy(update={"reward": {}, "observation": {"lidar": {}}})
-    training = scenario.training.model_copy(update={"wrappers": [], "central_critic": False})
-    bare = scenario.model_copy(update={"agents": agents, "training": training})
-    return variant(bare, {f"agents.{name}.algorithm": driver for name in attackers if driver})
-
-
-def seated(scenario: Scenario, worlds: int) -> Crew:
-    """A batch of a ``staged`` scenario."""
-    arena = Arena(scenario, worlds, watched=[], held_out=True)
-    return Crew(arena, dict.fromkeys(range(len(arena.states))))
-
-
 class Search:
     """Holds a batch, and any controllers' processes, until it is closed."""
 
@@ -134,7 +102,7 @@ class Search:
         """``starts`` is how many will be searched, which only sizes the batch."""
         self.settings = settings
         self._grows_trees = settings.method is Method.TREE
-        drivers = [scenario.agents[name].algorithm for name in _attacker_names(scenario)]
+        drivers = [scenario.agents[name].algorithm for name in attacker_names(scenario)]
         unscripted = any(map(algorithms.is_learner, drivers))
         if settings.moves is Moves.FREE:
             self.scenario = staged(scenario)
