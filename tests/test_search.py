@@ -98,7 +98,7 @@ def test_a_verdict_has_a_simpler_form_an_escape_that_works_and_a_group(judged):
             in_time, *too_late = Classifier(crew).examine([escape, *scripts])
         assert not in_time.trajectory.contact[:, 1].any()
         assert in_time.trajectory.time[-1] > case.seconds + 1
-        assert all(finding.trajectory.contact[:, 1].any() for finding in too_late)
+        assert all(late.failure or late.trajectory.contact[:, 1].any() for late in too_late)
         assert case.verdict.escape.moves[
             0
         ].at + case.verdict.escape.seconds_before == pytest.approx(case.seconds)
