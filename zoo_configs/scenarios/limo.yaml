@@ -1,5 +1,5 @@
 # Two AgileX LIMOs, which are half the size and top out at 1 m/s, on tracks narrowed to match.
-# In the 2.5 m reference corridor, PPO finds no attack on so slow a defender.
+# So slow and agile a defender is hard to crash: these settings find no attack on it.
 includes: [steady_ppo.yaml]
 experiment:
   name: limo
