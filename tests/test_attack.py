@@ -124,6 +124,15 @@ def test_the_same_attack_finds_its_folder_and_another_gets_its_own():
         AttackFolder.for_request(other, folder.path)
 
 
+def test_controllers_and_cars_that_only_look_alike_do_not_share_a_folder():
+    first = AttackRequest(str(write("ours/mine.py", CENTRING)), None, {})
+    AttackFolder.for_request(first, None).begin(first, first.resolve())
+    namesake = AttackRequest(str(write("theirs/mine.py", CENTRING)), None, {})
+    smaller = AttackRequest(first.controller, None, {"environment.vehicle_params": "limo"})
+    folders = [AttackFolder.for_request(one, None).path.name for one in (first, namesake, smaller)]
+    assert folders == ["attack_mine", "attack_mine-2", "attack_mine-2"]
+
+
 def test_a_slower_controller_gets_a_smaller_audit_and_the_steps_fit_the_minutes():
     timetable = Timetable(600)
     assert [timetable.audit_episodes(cost) for cost in (0.01, 0.25, 2.0)] == [200, 200, 56]

@@ -76,3 +76,19 @@ def test_a_screened_evaluation_goes_on_only_while_it_may_be_the_best(monkeypatch
     expected = [0, 0.5, 0.75, 0.5, 1]
     assert played == [0, 0, 0, 2, 0, 0, 2]
     assert [rate for _, rate in read_json("run/run.json")["strict_evaluations"]] == expected
+
+
+def test_training_stops_once_only_the_defenders_own_crashes_are_left(monkeypatch):
+    real = Scorer.judged
+
+    def judged(self, seeds, detail=None):
+        rows, episodes = real(self, seeds, detail)
+        for row in rows:
+            alone = row["seed"] == SELECTION
+            row |= {"is_success": True, "crashes_alone": alone, "strict": not alone}
+        return rows, episodes
+
+    monkeypatch.setattr(Scorer, "judged", judged)
+    settings = {"eval_every": 64, "eval_screen": 2, "stop_at_success": 0.9}
+    assert cli("train", *tiny("ppo", 320), *sets({"training": settings}), "--out=run") == 0
+    assert read_json("run/run.json")["strict_evaluations"] == [[64, 0.75]]

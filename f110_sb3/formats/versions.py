@@ -23,3 +23,5 @@ SEARCH = Format("format")
 """A search's ``falsify.json``."""
 STUDY = Format("format")
 """The ``f110_sb3`` attribute of an Optuna study."""
+ATTACK = Format("format")
+"""An attack's ``attack.json``."""

@@ -13,7 +13,7 @@ from f110_sb3.config.paths import slug
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.errors import UserError
-from f110_sb3.formats.chain import Format
+from f110_sb3.formats.versions import ATTACK
 from f110_sb3.models.params import check_params
 from f110_sb3.scenario.kept_maps import is_kept_maps
 from f110_sb3.scenario.load import load_scenario
@@ -23,7 +23,6 @@ from f110_sb3.training import run_folder
 from f110_sb3.training.attacking.request import AttackRequest
 from f110_sb3.training.folders import LOCK, holding
 
-ATTACK = Format("format")
 RECORD = "attack.json"
 SCENARIO = "scenario.yaml"
 EARLIER = "earlier"
@@ -36,19 +35,15 @@ class _Record(BaseModel):
     """A digest of the scenario and of the code that the folder's run trains on."""
 
 
-def _comparable(written: dict[str, Any]) -> dict[str, Any]:
-    """Files go by their names, so that a project can move."""
-
-    def short(value: Any) -> Any:
-        if isinstance(value, list):
-            return [short(item) for item in value]
-        if isinstance(value, str) and Path(value).is_absolute():
-            return "/".join(
-                Path(value).parts[-2:] if value.endswith(".zip") else Path(value).parts[-1:]
-            )
-        return value
-
-    return {key: short(value) for key, value in written.items() if value is not None}
+def _placeless(value: Any) -> Any:
+    """A file goes by its name alone, so that a project can move. Digests tell contents apart."""
+    if isinstance(value, list):
+        return [_placeless(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _placeless(item) for key, item in value.items()}
+    if isinstance(value, str) and Path(value).is_absolute():
+        return Path(value).name
+    return value
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class AttackFolder:
     @classmethod
     def for_request(cls, request: AttackRequest, out: Path | None) -> "AttackFolder":
         """With no ``out``, the first folder of this name that is free or holds the same attack."""
-        asked = _comparable(request.written())
+        asked = request.written()
         if out is not None:
             cls(out)._require_usable(asked)
             return cls(out)
@@ -78,7 +73,7 @@ class AttackFolder:
         return all(path.name == RECORD for path in run_folder.contents(self.path))
 
     def _is_free_or_for(self, asked: dict[str, Any]) -> bool:
-        return self._read().asked == asked if self.is_begun else self._is_empty()
+        return self._asked_before() == asked if self.is_begun else self._is_empty()
 
     def _require_usable(self, asked: dict[str, Any]) -> None:
         if not self.is_begun:
@@ -87,7 +82,7 @@ class AttackFolder:
                     f"{self.path} is not empty, and is no attack. Choose another --out."
                 )
             return
-        before = self._read().asked
+        before = self._asked_before()
         for key, value in asked.items():
             if before.get(key) != value:
                 raise UserError(
@@ -95,6 +90,11 @@ class AttackFolder:
                     f"{value}. Choose another --out, or edit {self.path / SCENARIO} and repeat "
                     "the original command."
                 )
+
+    def _asked_before(self) -> dict[str, Any]:
+        """With the user's files where they are today."""
+        names = run_folder.stored_scenario(self.path).whereabouts.names
+        return dict(origin.renamed(self._read().asked, names))
 
     def _read(self) -> _Record:
         path = self.path / RECORD
@@ -108,7 +108,7 @@ class AttackFolder:
 
     def begin(self, request: AttackRequest, scenario: Scenario) -> None:
         with holding(self.path):
-            asked = _comparable(request.written())
+            asked = request.written()
             self._write(_Record(asked=asked, task=""))
             write_text(self.path / SCENARIO, dump_yaml(store(scenario, self.path)))
 
@@ -123,7 +123,7 @@ class AttackFolder:
         settings = run_folder.stored_scenario(self.path).settings()
         fixed = {
             key: value
-            for key, value in _comparable(settings).items()
+            for key, value in _placeless(settings).items()
             if not key.startswith(run_folder.MAY_CHANGE)
         }
         code = sorted(origin_of(scenario).files.values())
@@ -132,12 +132,11 @@ class AttackFolder:
     def adopt(self, scenario: Scenario) -> Path | None:
         """Make this the task of the folder's run. Returns where the run of another task went."""
         with holding(self.path):
-            record = self._read()
             task = self._task(scenario)
-            if record.task == task:
-                return None
-            moved = self._set_aside()
-            self._write(record.model_copy(update={"task": task}))
+            moved = None
+            if self._read().task != task:
+                moved = self._set_aside()
+            self._write(_Record(asked=self._asked_before(), task=task))
             return moved
 
     def _set_aside(self) -> Path | None:

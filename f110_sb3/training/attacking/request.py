@@ -48,7 +48,10 @@ class AttackRequest:
     def written(self) -> dict[str, Any]:
         """All that the user chose, by dotted key."""
         draft, _ = self._draft()
-        return flatten(_merged(_users_layers(draft))) | {"--scenario": self._built_in_scenario()}
+        written = flatten(_merged(_users_layers(draft)))
+        written["presets"] = [layer.source for layer in _users_presets(draft)]
+        written["--scenario"] = self._built_in_scenario()
+        return {key: value for key, value in written.items() if value not in (None, {}, [])}
 
     def resolve(self, sizing: Mapping[str, Any] | None = None) -> Scenario:
         """``sizing`` has dotted keys, which hold wherever the user chose no value."""
@@ -122,16 +125,22 @@ def _add_yaml(draft: Draft, path: Path, car: str) -> None:
         raise UserError(f"{path} names no controller. Add a line: algorithm: file.py:Name")
 
 
-def _users_layers(draft: Draft) -> list[Layer]:
-    """Those that the user wrote, and the learners that their presets name."""
-    layers = []
+def _users_presets(draft: Draft) -> list[Layer]:
+    """The layers of the presets that the user named. Each lies just below the layer that does."""
+    presets = []
     theirs = False
-    for layer in reversed(draft.layers):  # a preset lies just below the layer that names it
+    for layer in reversed(draft.layers):
         if not layer.source.startswith("preset "):
             theirs = not layer.shipped
-        if not layer.shipped or (theirs and layer.source.endswith("_gaplock")):
-            layers.append(layer)
-    return layers[::-1]
+        elif theirs:
+            presets.append(layer)
+    return presets
+
+
+def _users_layers(draft: Draft) -> list[Layer]:
+    """Those that the user wrote, and the learners that their presets name."""
+    learners = [layer for layer in _users_presets(draft) if layer.source.endswith("_gaplock")]
+    return [layer for layer in draft.layers if not layer.shipped or layer in learners]
 
 
 def _merged(layers: list[Layer]) -> dict[str, Any]:

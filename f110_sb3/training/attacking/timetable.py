@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.evaluation.solo import SoloTrial
+from f110_sb3.host import usable_cores
 
 AUDIT_EPISODES = 200
 _FEWEST_EPISODES = 20
@@ -19,6 +20,8 @@ _LONGEST_EXTRAS = 60.0
 _PAGE_SECONDS = 20.0
 _OWN_CALL_SECONDS = 50e-6
 """What the simulator adds to each call of a controller."""
+_WORKER_GAIN = 1.5
+"""A cautious figure for two workers or more."""
 _PLAYS = 1.6
 """A strict win is played for about 0.6 of an episode's length, and again in full alone."""
 
@@ -59,7 +62,11 @@ class Timetable:
 
 
 def episode_seconds(scenario: Scenario, solo: SoloTrial) -> float:
-    """The real time that an episode of full length takes, if no worker shares the calls."""
+    """The real time that an episode of full length takes in a batch."""
     environment = scenario.environment
     calls = environment.max_steps * environment.timestep * solo.rate
-    return calls * ((solo.call_seconds or 0.0) + _OWN_CALL_SECONDS)
+    seconds = calls * ((solo.call_seconds or 0.0) + _OWN_CALL_SECONDS)
+    has_workers = scenario.training.workers not in (0, 1) and usable_cores() > 1
+    if has_workers and solo.call_seconds is not None:
+        return seconds / _WORKER_GAIN
+    return seconds
