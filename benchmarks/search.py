@@ -140,11 +140,13 @@ def braking(options: argparse.Namespace) -> Iterator[Row]:
         "real": ("The corridor, on f110_real", {"vehicle_params": {"preset": "f110_real"}}),
     }
     for name, (title, environment) in tracks.items():
-        job = Job(f"braking_{name}", built_in("ftg_braking", environment), "wall", 16, 60_000)
+        written = built_in("ftg_braking", environment)
+        job = Job(f"braking_{name}_{options.depth}", written, "wall", 16, options.depth)
         outcome = search(job, options.out)
         misses = [row["nearest_miss"] for row in outcome.report["rows"] if row["nearest_miss"]]
         yield {
             "Track": title,
+            "Budget": f"{job.budget:,}",
             "Starts broken": outcome.broken,
             "Calls in all": f"{sum(row['spent'] for row in outcome.report['rows']):,}",
             "Nearest miss": f"{min(misses):.3f} m" if misses else "",
@@ -159,6 +161,7 @@ def main() -> None:
     parser.add_argument("checkouts", metavar="CHECKOUTS", type=Path)
     parser.add_argument("--racetracks", type=Path, help="f1tenth_racetracks, if it is elsewhere")
     parser.add_argument("--out", type=Path, default=Path("runs/search"))
+    parser.add_argument("--depth", type=int, default=15_000, help="budget against ftg_braking")
     parser.add_argument("--only", nargs="+", choices=TABLES, help="tables to measure")
     options = parser.parse_args()
     for name in options.only or TABLES:
