@@ -170,7 +170,8 @@ def test_a_ros_node_forks_exactly():
     assert crew.forkable
 
 
-def test_the_hosts_generators_folder_and_modules_are_left_alone():
+def test_the_hosts_generators_folder_and_modules_are_left_alone(monkeypatch):
+    monkeypatch.delitem(sys.modules, "mine", raising=False)  # other tests import one so named
     controller("""
     import os, random, sys
     random.seed(1); np.random.seed(1); np.seterr(all="raise"); os.chdir("/"); sys.path.append("/x")

@@ -121,7 +121,7 @@ class ModuleMemory:
         if id(item) in self._namespace.project.borrowed:
             return True
         if isinstance(item, types.FunctionType):
-            own = item.__builtins__ is self._namespace.project.builtins
+            own = getattr(item, "__builtins__", None) is self._namespace.project.builtins
             return not own or item.__code__.co_freevars in ((), ("__class__",))
         if isinstance(item, types.MethodType):
             return type(item.__self__).__module__ not in self._namespace.modules
