@@ -124,7 +124,8 @@ def test_a_timed_study_reports_seconds_in_any_folder(in_process, capsys):
     assert Path(folder, "study.db").is_file()
     rows = read_csv(f"{folder}/trials.csv")
     (best,) = (row for row in rows if row["fresh_cpu_seconds"])
-    assert float(best["cpu_seconds"]) == min(float(row["cpu_seconds"]) for row in rows) > 0
+    timed = [float(row["cpu_seconds"]) for row in rows if row["state"] == "complete"]
+    assert float(best["cpu_seconds"]) == min(timed) > 0
     assert cli(*tuning(), f"--out={folder}") == 2
     assert "began with objective time" in capsys.readouterr().err
 
