@@ -13,7 +13,7 @@ from f110_sb3.auditing.trials import ScaledScorer
 from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.scenario.load import load_scenario, variant
-from f110_sb3.sim.maps.load import load_track
+from f110_sb3.sim.maps.load import load_track, load_tracks
 
 GAPS = """
 import numpy as np
@@ -115,6 +115,11 @@ def test_every_variant_of_a_shipped_scenario_is_valid(name):
     curves = variants.robustness(scenario, 0.9)
     for curve in curves.values():
         variant(scenario, curve.points[-1].overrides)
+    swaps = variants.defenders(scenario, []).values()
+    drivers = [variant(scenario, swap).agents["car_1"].algorithm for swap in swaps]
+    assert drivers == ["ftg", "disparity_extender", "pure_pursuit", "ftg_braking"]
+    moved = [variant(scenario, one).environment for one in variants.maps(scenario, []).values()]
+    assert [len(load_tracks(environment, True)) for environment in moved[1:]] == [1, 1, 4, 4]
     real = variant(scenario, curves["real_car"].points[-1].overrides)
     assert (real.vehicle("car_1").tyre, real.vehicle("car_0").a_max) == ("pacejka", 3)
 
