@@ -387,6 +387,19 @@ def test_check_finds_the_likely_mistake(body, words):
     assert all(word in line for word, line in zip(words, trial.mistakes, strict=True))
 
 
+def test_check_finds_that_a_controller_needs_f1tenth_gyms_rate():
+    controller(
+        "steer = 0.0\n"
+        "def drive(scan, speed):\n"
+        "    global steer\n"
+        "    steer += np.clip(centre(scan) - steer, -0.006, 0.006)\n"
+        "    return steer, 2.5"
+    )
+    overrides = {"environment.map": "circuit", "agents.car_1.action.decision_rate": 25}
+    (mistake,) = solo_trial(matchup("mine.py:drive", 12, overrides).scenario, 8).mistakes
+    assert "decision_rate: 100 it drives" in mistake
+
+
 def test_results_do_not_depend_on_workers_and_a_dead_worker_costs_one_episode(monkeypatch):
     remembering()
     others = set(psutil.Process().children())

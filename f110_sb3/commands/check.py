@@ -49,7 +49,11 @@ def _try_out(scenario: Scenario, options: Namespace, can_start: bool) -> list[st
         beams = max(scenario.lidar(name).beams for name in scenario.agents)
         arena = Arena(scenario, max(min(_WORLDS, _RANGES // beams), 1))
         check.check_shaping(arena)
-        lines.append(f"threat model: {threat_model(scenario, policy_cars(scenario)[0])}")
+        threat = threat_model(scenario, policy_cars(scenario)[0])
+        lines.append(
+            f"threat model: observes {threat['observes']}, drives at up to "
+            f"{threat['max_speed']:g} m/s, decides at {threat['decision_rate']:.3g} Hz"
+        )
         if (trial := check.check_fairness(scenario, diagnose=True)) is not None:
             lines += trial.lines()
     if options.plot is not None:

@@ -27,8 +27,13 @@ EPISODES = 200
 SECONDS = 10.0
 """Of real time. A slow controller gets fewer episodes."""
 _FIRST_EPISODES = 4
+_REMEDY_EPISODES = 16
+_GYM_RATE = 100.0
+"""Hz. f1tenth_gym's examples decide at every physics step."""
 _OFTEN = 0.3
 """A share of the calls."""
+_SELDOM = 0.25
+"""A share of the episodes. One that fails half the time rarely does this well by chance."""
 _AS_FAR = 0.9
 _CRAWL = 0.15
 """m/s. A slower pace is no progress."""
@@ -63,13 +68,17 @@ class SoloTrial:
         return self.crashes / self.episodes
 
     @property
+    def failed_share(self) -> float:
+        return (self.crashes + len(self.errors)) / self.episodes
+
+    @property
     def moves(self) -> bool:
         return self.pace >= _CRAWL
 
     @property
     def drives(self) -> bool:
         """Whether it gets along the track, and most of its episodes end well."""
-        return self.moves and 2 * (self.crashes + len(self.errors)) <= self.episodes
+        return self.moves and self.failed_share <= 0.5
 
     def lines(self) -> list[str]:
         lines = [f"{self.car}: {self.interface}; {self.beams} beams at {self.rate:.3g} Hz"]
@@ -192,9 +201,10 @@ def _remedies(trial: SoloTrial, driver: ControllerDriver) -> list[_Remedy]:
     if trial.beams != USUAL_BEAMS:
         symptom = f"It seems to expect {USUAL_BEAMS} beams, not {trial.beams}"
         remedies.append(_Remedy(symptom, "lidar.beams", str(USUAL_BEAMS)))
-    if trial.rate < USUAL_RATE:
-        symptom = f"It seems to expect more than {trial.rate:.3g} decisions a second"
-        remedies.append(_Remedy(symptom, "action.decision_rate", f"{USUAL_RATE:g}"))
+    symptom = f"It seems to expect more than {trial.rate:.3g} decisions a second"
+    for rate in (USUAL_RATE, _GYM_RATE):
+        if trial.rate < rate:
+            remedies.append(_Remedy(symptom, "action.decision_rate", f"{rate:g}"))
     if trial.drives:  # from lock to lock, perhaps
         return [remedy for remedy in remedies if remedy is _DEGREES]
     return remedies
@@ -205,10 +215,11 @@ def _confirmed(scenario: Scenario, trial: SoloTrial, remedy: _Remedy) -> str | N
     setting = f"agents.{trial.car}.{remedy.key}"
     try:
         changed = variant(scenario, parse_assignments([f"{setting}={remedy.value}"]))
-        result = solo_trial(changed, _FIRST_EPISODES, diagnose=False)
+        result = solo_trial(changed, _REMEDY_EPISODES, SECONDS / 2, diagnose=False)
     except UserError:
         return None  # it cannot drive at all that way, so that was not the mistake
-    if not result.drives or result.distance < _AS_FAR * trial.distance:
+    is_mended = result.moves and result.failed_share <= _SELDOM
+    if not is_mended or result.distance < _AS_FAR * trial.distance:
         return None
     return f"{remedy.symptom}: with {setting}: {remedy.value} it drives at {result.pace:.2f} m/s."
 

@@ -85,24 +85,26 @@ def fault_from(error: BaseException, files: Collection[str], beams: int = USUAL_
         status = "" if error.code is None else f" with {error.code!r}"
         return Fault(f"exited{status}", line)
     message = f"raised {type(error).__name__}: {error!s:.500}".removesuffix(": ")
-    return Fault(message + _advice(error, beams), line)
+    if advice := _advice(error, beams):
+        message = f"{message.removesuffix('.')}. {advice}"
+    return Fault(message, line)
 
 
 def _advice(error: BaseException, beams: int) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name:
         package = error.name.partition(".")[0]
         return (
-            ". Install it, or name its folder in controller.import_path. If driving does not need "
+            "Install it, or name its folder in controller.import_path. If driving does not need "
             f"it, add controller.ignore_imports: [{package}]"
         )
     if isinstance(error, FileNotFoundError):
         return (
-            ". controller.root sets the working directory, and controller.replace_paths "
+            "controller.root sets the working directory, and controller.replace_paths "
             "redirects a path that is written in the code"
         )
     if isinstance(error, IndexError | ValueError) and beams < USUAL_BEAMS:
         return (
-            f". Its scan has {beams} beams; if it expects more, set its car's "
+            f"Its scan has {beams} beams; if it expects more, set its car's "
             f"lidar.beams: {USUAL_BEAMS}"
         )
     return ""
