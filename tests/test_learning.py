@@ -57,6 +57,11 @@ def test_torchs_compiler_is_imported_only_when_something_is_compiled():
     subprocess.run([sys.executable, "-c", DEFERRED], check=True)
 
 
+def test_training_does_not_wait_for_matplotlib_to_load():
+    code = "import sys, f110_sb3.commands.train; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_a_screened_evaluation_goes_on_only_while_it_may_be_the_best(monkeypatch):
     wins = iter([0, 1, 2, 1, 1, 2, 2])
     played = []

@@ -14,6 +14,7 @@ from f110_sb3.evaluation import check
 from f110_sb3.evaluation.episodes import seat
 from f110_sb3.evaluation.evaluate import threat_model
 from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.track_plots import plot_tracks
 from f110_sb3.models.params import check_params
 from f110_sb3.models.rehearsal import rehearse
 from f110_sb3.models.shared_settings import borrowed_torch
@@ -57,7 +58,7 @@ def _try_out(scenario: Scenario, options: Namespace, can_start: bool) -> list[st
         if (trial := check.check_fairness(scenario, diagnose=True)) is not None:
             lines += trial.lines()
     if options.plot is not None:
-        check.plot_tracks(load_tracks(scenario.environment), arena, options.plot)
+        plot_tracks(load_tracks(scenario.environment), arena, options.plot)
     return lines
 
 
