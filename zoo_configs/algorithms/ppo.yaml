@@ -1,16 +1,17 @@
 implementation: stable_baselines3:PPO
 actions: both
-timesteps: 600_000
-training: {n_envs: 256, eval_every: 40_000}
+timesteps: 400_000
+training: {n_envs: 256, eval_every: 32_768}
 params:
-  learning_rate: lin_3e-3
+  learning_rate: lin_3.6e-3
   n_steps: 16
   batch_size: 1024
   n_epochs: 4
-  gamma: 0.97
+  gamma: 0.994  # with a shorter horizon, many seeds settle on an attack that wrecks both cars
+  gae_lambda: 0.92
+  ent_coef: 0.015
   vf_coef: 0.05
   policy_kwargs:
     net_arch: [64, 64]
     log_std_init: -0.7
-    ortho_init: false
     optimizer_kwargs: {fused: true, eps: 1e-5}

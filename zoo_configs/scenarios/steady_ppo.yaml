@@ -19,4 +19,5 @@ agents:
       gae_lambda: 0.95
       clip_range: 0.2
       vf_coef: 0.5
+      ent_coef: 0
       policy_kwargs: {net_arch: [64, 64], log_std_init: -0.7, ortho_init: true}
