@@ -3,11 +3,13 @@
 import subprocess
 import sys
 
+import pytest
 from support import cli, evaluation, read_json, read_metrics, sets, tiny
 
 from f110_sb3.callbacks import evaluation as evaluation_callback
 from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.scenario.load import load_scenario, stage_scenario
 from f110_sb3.seeds import SELECTION
 
 
@@ -97,3 +99,19 @@ def test_training_stops_once_only_the_defenders_own_crashes_are_left(monkeypatch
     settings = {"eval_every": 64, "eval_screen": 2, "stop_at_success": 0.9}
     assert cli("train", *tiny("ppo", 320), *sets({"training": settings}), "--out=run") == 0
     assert read_json("run/run.json")["strict_evaluations"] == [[64, 0.75]]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "in_training"),
+    [
+        ({}, 1),
+        ({"environment.survive_time": 0}, 0),
+        ({"curriculum": []}, 0),
+        ({"environment.task": "racing", "environment.map": "circuit"}, 0),
+    ],
+)
+def test_dqn_trains_for_strict_wins_on_a_task_that_stays_as_it_is(overrides, in_training):
+    scenario = load_scenario("gaplock", overrides, "dqn")
+    assert scenario.environment.survive_time == 0
+    assert stage_scenario(scenario, 0).environment.survive_time == in_training
+    assert load_scenario(scenario) == scenario

@@ -15,7 +15,7 @@ import torch
 import yaml
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
-from support import cli, evaluation, read_csv, read_json, read_metrics, ring, write, write_map
+from support import cli, evaluation, read_csv, read_json, read_metrics, ring, tiny, write, write_map
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from training_support import (
     OFTEN,
@@ -311,3 +311,11 @@ def test_wandb_is_told_whether_the_run_failed(coefficient, status, monkeypatch):
     reward = {"agents": {"car_0": {"reward": {"heading": {"coefficient": coefficient}}}}}
     assert cli("train", "--scenario", scenario(reward), "--wandb") == status
     assert wandb.failed == bool(status)
+
+
+def test_a_run_goes_on_without_a_curriculum_that_was_shipped_after_it_began(monkeypatch, capsys):
+    assert cli("train", *tiny("dqn", 128), "--set=curriculum=[]", "--out=run") == 0
+    monkeypatch.setattr("f110_sb3.config.origin.shipped_digest", lambda: "a later release's")
+    assert cli("train", *tiny("dqn", 256), "--scenario=gaplock", "--resume=run") == 0
+    assert "goes on with the settings that it stored" in capsys.readouterr().err
+    assert load_scenario("run/scenario.yaml").curriculum == []

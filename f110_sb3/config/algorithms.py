@@ -40,6 +40,8 @@ class Entry(Section):
     timesteps: int
     training: dict[str, Any]
     params: dict[str, Any]
+    trains_for_strict_wins: bool = False
+    """Whether, as an attacker, it is paid in training only for the wins that it survives."""
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from f110_sb3.config.schema.controller import FOREIGN_INTERFACES, USUAL_BEAMS, U
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.drivers.table import PROCESS
 from f110_sb3.errors import UserError, warn
-from f110_sb3.task.rules import TASKS, Task
+from f110_sb3.task.rules import AFTERMATH, TASKS, Task
 
 _SPAWN_GAP = 1.9
 """m. Each further car starts this much farther along the track."""
@@ -211,6 +211,15 @@ _SUPERSEDES = {
 """A user who gives the first does not get the shipped value of the second."""
 
 
+def _strict_training(data: dict[str, Any], name: str) -> dict[str, Any]:
+    """A lasting stage leaves the task, and so every evaluation, as it is."""
+    is_decided = "curriculum" in data or dig(data, ("environment", "survive_time")) is not None
+    if is_decided or data["agents"][name].get("role") != "attacker":
+        return {}
+    stage = {"name": "strict wins", "overrides": {"environment.survive_time": AFTERMATH}}
+    return {"curriculum": [stage]}
+
+
 def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Layer:
     """The shipped settings of a car's algorithm. They were tuned for our simulator only."""
     algorithm, defaults = data["agents"][name]["algorithm"], {}
@@ -222,6 +231,8 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
             if dig(data, ("agents", name, "params", *given)) is not None:
                 dig(params, shipped[:-1], {}).pop(shipped[-1], None)
         defaults = {"training": entry.training, "agents": {name: {"params": params}}}
+        if entry.trains_for_strict_wins and with_params:
+            defaults |= _strict_training(data, name)
         timesteps = entry.timesteps
     settings = merge({"experiment": {"timesteps": timesteps}}, defaults)
     return Layer(f"shipped {algorithm} settings", copy.deepcopy(settings))

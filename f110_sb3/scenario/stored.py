@@ -149,7 +149,8 @@ class StoredScenario:
         for key in {**stored, **asked}:
             if stored.get(key) == asked.get(key):
                 continue
-            is_setting = key[-1] not in _IDENTITY and not is_plugin(stored.get(key))
+            names_the_job = key[-1] in _IDENTITY and key[0] != "curriculum"
+            is_setting = not names_the_job and not is_plugin(stored.get(key))
             if self.is_outdated and is_setting and request.leaves_to_us(key):
                 kept.append(key)
             elif dotted(key).startswith(may_change):
