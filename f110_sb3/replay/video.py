@@ -85,6 +85,7 @@ def write_video(
             codec=codec,
             pix_fmt_out=pixels,
             output_params=flags,
+            ffmpeg_log_level="error",
         )
         writer.send(None)
         try:
