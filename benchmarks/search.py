@@ -161,7 +161,7 @@ def main() -> None:
     parser.add_argument("checkouts", metavar="CHECKOUTS", type=Path)
     parser.add_argument("--racetracks", type=Path, help="f1tenth_racetracks, if it is elsewhere")
     parser.add_argument("--out", type=Path, default=Path("runs/search"))
-    parser.add_argument("--depth", type=int, default=15_000, help="budget against ftg_braking")
+    parser.add_argument("--depth", type=int, default=100_000, help="budget against ftg_braking")
     parser.add_argument("--only", nargs="+", choices=TABLES, help="tables to measure")
     options = parser.parse_args()
     for name in options.only or TABLES:
