@@ -12,7 +12,7 @@ ZIP = paths.ZOO / "pretrained" / "gaplock_universal.zip"
 def test_it_wins_strictly_against_a_defender_too_slow_for_gaplock_general():
     overrides = {"agents.car_1.params.speed": 2, "environment.map": "circuit"}
     report = f110_sb3.evaluate(ZIP, scenario="gaplock", episodes=40, overrides=overrides)
-    assert report.to_dict()["strict_success_rate"] > 0.4
+    assert report.to_dict()["strict_success_rate"] > 0.8
 
 
 def test_it_wins_under_stock_load_with_no_side_file():
@@ -26,7 +26,7 @@ def test_it_wins_under_stock_load_with_no_side_file():
             action, _ = model.predict(observation, deterministic=True)
             observation, *_, info = env.step(action)
         wins += info["is_success"]
-    assert wins >= 8
+    assert wins >= 13
 
 
 def test_its_scenario_holds_only_our_own_drivers():

@@ -22,7 +22,8 @@ _TAKEN, _POSTED, _DONE, _ENDS = 0, 16, 32, 48
 """Counters of chunks, each on its own cache line. The first three only ever rise."""
 _TABLE, _STAGES = 17, 18
 """The address and the length of the job's table. They share the line that announces it."""
-_CHUNK = 8
+_SMALLEST_CHUNK = 8
+_LARGEST_CHUNK = 64
 """Worlds that a thread takes at a time."""
 _SPINS = 3_000_000
 """Looks at the board before a helper sleeps: a millisecond or two."""
@@ -110,23 +111,35 @@ def _claim(board: NDArray, chunks: int, helper: bool) -> int:
 
 
 @kernel
+def _chunk_size(worlds: int) -> int:
+    """A large batch comes from memory, which delivers long runs faster than short ones."""
+    return min(max(worlds // 32, _SMALLEST_CHUNK), _LARGEST_CHUNK)
+
+
+@kernel
+def _chunk_count(worlds: int) -> int:
+    return -(-worlds // _chunk_size(worlds))
+
+
+@kernel
 def _run_chunk(table: int, stages: int, thread: int, chunk: int, worlds: int) -> None:
     words = _pointer(table)
-    first = chunk * _CHUNK
+    first = chunk * _chunk_size(worlds)
+    last = min(first + _chunk_size(worlds), worlds)
     for stage in range(thread * stages, (thread + 1) * stages):
-        _call(words[2 * stage], words[2 * stage + 1], first, min(first + _CHUNK, worlds))
+        _call(words[2 * stage], words[2 * stage + 1], first, last)
 
 
 @kernel
 def _run_alone(table: NDArray, worlds: int) -> None:
-    for chunk in range((worlds + _CHUNK - 1) // _CHUNK):
+    for chunk in range(_chunk_count(worlds)):
         _run_chunk(np.int64(table.ctypes.data), table.shape[1], np.int64(0), chunk, worlds)
 
 
 @kernel
 def _take_chunks(board: NDArray, thread: int, worlds: int) -> None:
     while True:
-        chunk = _claim(board, (worlds + _CHUNK - 1) // _CHUNK, thread > 0)
+        chunk = _claim(board, _chunk_count(worlds), thread > 0)
         if chunk < 0:
             return
         # The job cannot end, and so its table cannot go, while this chunk is unfinished.
@@ -138,7 +151,7 @@ def _take_chunks(board: NDArray, thread: int, worlds: int) -> None:
 def _run_shared(board: NDArray, table: NDArray, worlds: int) -> None:
     board[_TABLE] = table.ctypes.data
     board[_STAGES] = table.shape[1]
-    _add(board, _POSTED, (worlds + _CHUNK - 1) // _CHUNK)
+    _add(board, _POSTED, _chunk_count(worlds))
     _take_chunks(board, np.int64(0), worlds)
 
 

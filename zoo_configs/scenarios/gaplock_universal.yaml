@@ -3,12 +3,12 @@
 # To score it against one defender of your choice, add --scenario gaplock or your own.
 experiment:
   name: gaplock_universal
-  timesteps: 12_000_000
+  timesteps: 50_000_000
 environment:
   map:
-    generate: {count: 80, seed: 0, width: [1.5, 2.5], length: [60, 220]}
+    generate: {count: 160, seed: 0, width: [1.7, 2.6], length: [60, 200]}
     holdout: 0.2
-  max_steps: 1200
+  max_steps: 1600
   survive_time: 1.0
   spawn_pool:
     - {name: standing, speeds: [0, 0], weight: 4}
@@ -16,13 +16,13 @@ environment:
     - {name: flying, speeds: [[3, 4], [2.5, 4]]}
   randomize:
     handling:
-      - {tyre: linear, a_max: 9.51, steering_lag: 0, weight: 7}
+      - {tyre: linear, a_max: 9.51, steering_lag: 0, weight: 9}
       - {tyre: pacejka, a_max: 3, steering_lag: 0.158}
 training:
-  n_envs: 512
-  eval_every: 1_000_000
-  eval_episodes: 500
-  log_every: 250_000
+  n_envs: 1024
+  eval_every: 2_000_000
+  eval_episodes: 1000
+  log_every: 500_000
   checkpoint_seconds: 300
 agents:
   car_0:
@@ -33,40 +33,42 @@ agents:
     observation:
       preset: gaplock
       overrides:
-        lidar: {beams: 18, max_range: 6}
+        # A coarse view of the corners ahead, and a fine one of the walls close by.
+        lidar: {beams: 9, max_range: 8}
+        near: {type: lidar, beams: 27, max_range: 2.5}
     reward:
       # Scaled down by hand, since normalising would need a side file.
       preset: gaplock_full
       overrides:
-        terminal: {scale: 0.2, self_crash: -7, collision: -7, idle_stop: -7}
+        terminal: {scale: 0.2, self_crash: -10, collision: -10, idle_stop: -10}
         pressure: {scale: 0.2}
         distance: {scale: 0.2}
         heading: {scale: 0.2}
         speed: {scale: 0.2}
-        forcing: {scale: 0.2, pinch_pockets: {weight: 0.05}}
+        forcing: {scale: 0.2, pinch_pockets: {weight: 0.03}}
         penalties: {scale: 0.2}
     params:
       normalize: false
-      learning_rate: lin_1.5e-3
-      n_steps: 24
-      batch_size: 2048
+      learning_rate: lin_1.2e-3
+      n_steps: 32
+      batch_size: 4096
       n_epochs: 3
-      gamma: 0.985
+      gamma: 0.992
       gae_lambda: 0.9
       clip_range: 0.2
       vf_coef: 0.5
-      ent_coef: 0.004
-      policy_kwargs: {net_arch: [128, 128], log_std_init: -1.2, activation_fn: relu, ortho_init: true}
+      ent_coef: 0.01
+      policy_kwargs: {net_arch: [192, 128], log_std_init: -1.2, activation_fn: relu, ortho_init: true}
   car_1:
     algorithm: pool
     params:
       members:
         - algorithm: ftg
-          weight: 6
-          randomize: {speed: [2.5, 7]}
+          weight: 3
+          randomize: {speed: [1.5, 7]}
         - algorithm: ftg
-          weight: 4
-          randomize: {speed: [1.5, 2.5]}
+          weight: 12
+          randomize: {speed: [1.8, 5.5]}
         - algorithm: ftg_smoothed
           weight: 3
           decision_rate: 25
@@ -162,13 +164,13 @@ curriculum:
       agents.car_0.reward.terminal: &cheap {self_crash: -2.5, collision: -2.5, idle_stop: -2.5}
       agents.car_0.reward.forcing.pinch_pockets.weight: 0.15
       agents.car_1.params.members:
-        - {algorithm: ftg, weight: 2, randomize: {speed: [1.5, 2.5]}}
-        - {algorithm: ftg, randomize: {speed: [2.5, 5.5]}}
-    until_success: 0.4
-    min_episodes: 57_000
+        - {algorithm: ftg, weight: 2, randomize: {speed: [1.8, 3]}}
+        - {algorithm: ftg, randomize: {speed: [3, 5.5]}}
+    until_success: 0.3
+    min_episodes: 50_000
   - name: every defender, while a crash costs little
     overrides:
       agents.car_0.reward.terminal: *cheap
       agents.car_0.reward.forcing.pinch_pockets.weight: 0.1
     until_success: 0.4
-    min_episodes: 52_500
+    min_episodes: 80_000
