@@ -82,6 +82,7 @@ def rollout(worlds, threads, rows=5):
 def test_one_seed_gives_one_result_whatever_the_batch_or_threads():
     assert np.array_equal(rollout(5, 1), rollout(70, 1)[:, :5])
     assert np.array_equal(rollout(70, 1, 70), rollout(70, 3, 70))
+    assert np.array_equal(rollout(700, 2, 300), rollout(300, 1, 300))  # in chunks of 21 and of 9
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
