@@ -1,6 +1,7 @@
 """`attack`: from a controller to a report."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,9 @@ from support import cli, read_json, sets, write
 
 import f110_sb3
 from f110_sb3.api import attack as attack_module
+from f110_sb3.evaluation.solo import solo_trial
 from f110_sb3.scenario.load import load_scenario
-from f110_sb3.training.attacking import sizing
+from f110_sb3.training.attacking import head_start, sizing
 from f110_sb3.training.attacking.folder import AttackFolder
 from f110_sb3.training.attacking.request import AttackRequest
 from f110_sb3.training.attacking.timetable import Timetable
@@ -172,3 +174,38 @@ def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsy
     write("mine.py", CENTRING.replace("0.3 *", "0.25 *"))
     again()
     assert Path("a/earlier/2/best_model.zip").is_file()
+
+
+@pytest.mark.parametrize(
+    ("call_seconds", "minutes", "scenario", "overrides", "expected"),
+    [
+        (0.02, 10, None, {}, True),
+        (0.02, 10, "race", {}, True),
+        (0.001, 0.1, None, {}, False),
+        (0.02, 120, None, {}, False),
+        (0.02, 10, "limo", {}, False),
+        (0.02, 10, None, {"agents.car_0.action.max_speed": 3}, False),
+        (0.02, 10, None, {"agents.car_0.reward.preset": "gaplock_simple"}, False),
+        (0.02, 10, None, {"environment.vehicle_params": "f110_real"}, True),
+        (0.02, 10, "lidar_only", {}, False),
+    ],
+)
+def test_only_a_slow_controller_meets_the_shipped_attacker(
+    call_seconds, minutes, scenario, overrides, expected
+):
+    request = AttackRequest("ftg", scenario, overrides)
+    unsized = request.resolve()
+    solo = replace(solo_trial(unsized, 1), call_seconds=call_seconds, pace=3.0, rate=25.0)
+    task = attack_module._sized(request, unsized, solo, Timetable(60 * minutes))
+    assert (head_start.weights_for(task) is not None) == expected
+
+
+def test_an_attack_that_starts_from_the_shipped_attacker_wins_at_once(monkeypatch):
+    monkeypatch.setattr(head_start, "_STEPS_TO_LEARN", 1e9)
+    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: None)
+    overrides = {"training.eval_episodes": 10}
+    attack = f110_sb3.attack("ftg", map="circuit", minutes=0.01, overrides=overrides, out="a")
+    assert "up to 8 m/s and decides 10 times" in attack.threat_model
+    assert attack.run.timesteps < 1000
+    assert attack.run.best_rate >= 0.7
+    assert load_scenario("a/scenario.yaml").training.eval_episodes == 10

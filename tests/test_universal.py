@@ -17,7 +17,10 @@ def test_it_wins_strictly_against_a_defender_too_slow_for_gaplock_general():
 
 def test_it_wins_under_stock_load_with_no_side_file():
     model = PPO.load(ZIP)
-    overrides = {"environment.map": "circuit", "agents.car_1.params.members": [{"algorithm": "ftg"}]}
+    overrides = {
+        "environment.map": "circuit",
+        "agents.car_1.params.members": [{"algorithm": "ftg"}],
+    }
     env = gymnasium.make("F110Gaplock-v0", scenario="gaplock_universal", overrides=overrides)
     wins = 0
     for seed in range(20):

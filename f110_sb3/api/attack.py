@@ -17,7 +17,7 @@ from f110_sb3.evaluation.solo import SoloTrial, solo_trial
 from f110_sb3.models.shared_settings import borrowed_torch
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.training import run_folder
-from f110_sb3.training.attacking import sizing
+from f110_sb3.training.attacking import head_start, sizing
 from f110_sb3.training.attacking.folder import SCENARIO, AttackFolder
 from f110_sb3.training.attacking.request import AttackRequest
 from f110_sb3.training.attacking.timetable import Timetable, episode_seconds
@@ -69,6 +69,16 @@ def _drive_alone(scenario: Scenario, timetable: Timetable, say: Say) -> SoloTria
     return solo
 
 
+def _sized(
+    request: AttackRequest, unsized: Scenario, solo: SoloTrial, timetable: Timetable
+) -> Scenario:
+    sizes = sizing.sized(unsized, solo.car, solo.pace)
+    scenario = request.resolve(sizes)
+    if head_start.pays(request, scenario, solo, timetable):
+        return head_start.seated(request).resolve(sizes)
+    return scenario
+
+
 def _search(scenario: Scenario, folder: Path, timetable: Timetable, say: Say) -> None:
     say(f"Searching for a first failure, for up to {timetable.search:.0f} s")
     found = falsify(
@@ -98,6 +108,13 @@ def _earlier_model(scenario: Scenario, earlier: Path | None, say: Say) -> ModelZ
             say(f"Training starts afresh: {error}")
             return None
     say("Training starts from the earlier attacker")
+    return archive
+
+
+def _shipped_model(scenario: Scenario, folder: Path, say: Say) -> ModelZip | None:
+    archive = head_start.weights_for(scenario)
+    if archive is not None and not run_folder.read_record(folder):
+        say("The controller is too slow to learn against afresh, so gaplock_universal begins")
     return archive
 
 
@@ -141,7 +158,7 @@ def attack(
     else:
         unsized = request.resolve()
         solo = _drive_alone(unsized, timetable, say)
-        folder.begin(request, request.resolve(sizing.sized(unsized, solo.car, solo.pace)))
+        folder.begin(request, _sized(request, unsized, solo, timetable))
     task = folder.scenario()
     threat_model = sizing.threat_model(task)
     say(f"Threat model, which {folder.path / SCENARIO} lets you edit\n  {threat_model}")
@@ -153,7 +170,7 @@ def attack(
         _search(task, folder.path / _SEARCH_FOLDER, timetable, say)
 
     episode = episode_seconds(task, solo)
-    start = _earlier_model(task, earlier, say)
+    start = _earlier_model(task, earlier, say) or _shipped_model(task, folder.path, say)
     seconds = timetable.training(episode, task.training.eval_episodes)
     run = train(task, folder.path, Session(start, seconds, quiet=quiet))
 
