@@ -114,7 +114,7 @@ def _earlier_model(scenario: Scenario, earlier: Path | None, say: Say) -> ModelZ
 def _shipped_model(scenario: Scenario, folder: Path, say: Say) -> ModelZip | None:
     archive = head_start.weights_for(scenario)
     if archive is not None and not run_folder.read_record(folder):
-        say("The controller is too slow to learn against afresh, so gaplock_universal begins")
+        say("Training starts from gaplock_universal, as there is no time to learn afresh")
     return archive
 
 
