@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import cli, read_json, sets, write
@@ -174,6 +175,21 @@ def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsy
     write("mine.py", CENTRING.replace("0.3 *", "0.25 *"))
     again()
     assert Path("a/earlier/2/best_model.zip").is_file()
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.95])
+def test_the_last_lines_name_the_weaknesses_and_say_what_to_try_after_no_win(
+    rate, monkeypatch, capsys
+):
+    figures = {"episodes": 20, "success_rate": rate, "strict_success_interval": [0, 1]}
+    audit = SimpleNamespace(
+        weaknesses=["Runs into the other car"], strict_success_rate=rate, to_dict=lambda: figures
+    )
+    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: audit)
+    assert cli("attack", "ftg", "--minutes=0.01", "--out=a", *sets(TINY)) == 0
+    last_lines = capsys.readouterr().out.split("\n\n")[-1]
+    assert last_lines.startswith("Weakness 1: Runs into the other car\nThe attacker wins")
+    assert ("--scenario race" in last_lines) == (rate == 0)
 
 
 @pytest.mark.parametrize(

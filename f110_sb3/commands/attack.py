@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from f110_sb3.api.attack import Attack, attack
+from f110_sb3.commands.printing import print_weaknesses
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.evaluation.intervals import span
 from f110_sb3.training.result import Interrupted
@@ -15,6 +16,7 @@ def _print_result(result: Attack) -> None:
     episodes = f"of {report['episodes']} unseen episodes"
     strict = result.strict_success_rate
     print()
+    print_weaknesses(result.audit.weaknesses)
     if strict is None:
         print(f"The attacker wins {report['success_rate']:.1%} {episodes}.")
         print("The controller does not repeat, so no win can be shown to be strict.")
@@ -27,6 +29,8 @@ def _print_result(result: Attack) -> None:
     )
     if (strict or 0.0) < _GOOD_ENOUGH:
         print("A low rate does not show that the controller is safe. Run this again to train on.")
+    if report["success_rate"] == 0:
+        print("With no win to learn from, bends may help: try your own --map, or --scenario race.")
 
 
 def run(options: Namespace) -> None:

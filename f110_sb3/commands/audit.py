@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from f110_sb3.api.audit import DEFAULT_SECONDS, audit
 from f110_sb3.commands.common import policy_arguments, policy_name
+from f110_sb3.commands.printing import print_weaknesses
 from f110_sb3.evaluation.intervals import span
 
 
@@ -21,8 +22,7 @@ def run(options: Namespace) -> None:
         say=functools.partial(print, flush=True),
     )
     report = result.to_dict()
-    for number, weakness in enumerate(result.weaknesses, 1):
-        print(f"Weakness {number}: {weakness}")
+    print_weaknesses(result.weaknesses)
     for name in ("success", "strict_success", "failure"):
         if f"{name}_rate" in report:
             print(f"{name}_rate {report[f'{name}_rate']:.1%} ({span(report[f'{name}_interval'])})")

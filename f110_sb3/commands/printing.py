@@ -1,4 +1,4 @@
-"""Tables on the terminal. Importing this loads no learning library."""
+"""Tables and lists on the terminal. Importing this loads no learning library."""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,3 +17,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_row(*(Text(str(cell)) for cell in row))
     console = Console()
     (console if console.is_terminal else Console(width=200)).print(table)
+
+
+def print_weaknesses(weaknesses: Iterable[str]) -> None:
+    for number, weakness in enumerate(weaknesses, 1):
+        print(f"Weakness {number}: {weakness}")
