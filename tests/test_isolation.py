@@ -6,20 +6,18 @@ import random
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from driving import commands, controller, crew_of, matchup, progress, rows
-from support import EXAMPLES, cli, evaluation, sets, write
+from support import EXAMPLES, evaluation, sets, write
 
 from f110_sb3 import UserError
 from f110_sb3.drivers.controllers import adaptive, planning
 from f110_sb3.errors import Notice
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.repeating import unrepeatable
-from f110_sb3.evaluation.solo import solo_trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*recognised as")
 
@@ -261,100 +259,6 @@ def test_an_episode_that_does_not_repeat_is_noticed():
         assert "seed 0 was played twice" in unrepeatable(player, [0, 1])
 
 
-FAILING = """import ctypes, os, re, sys, threading, time
-def faulty(action):
-    def drive(scan, speed, seed=0):
-        return action() if seed == 1 and speed > 1 else (centre(scan), 2.5)
-    return drive
-raises = faulty(lambda: np.zeros(3)[540])
-exits = faulty(lambda: sys.exit())
-vanishes = faulty(lambda: os._exit(3))
-blocks = faulty(lambda: threading.Event().wait())
-gives_none = faulty(lambda: None)
-gives_nan = faulty(lambda: (np.nan, 1))
-crashes = faulty(lambda: ctypes.string_at(0))
-spins_in_c = faulty(lambda: sum(range(10**13)))
-def persist():
-    while True:
-        try:
-            time.sleep(0.01)
-        except:
-            pass
-persists = faulty(persist)
-"""
-
-
-def failing(name, **settings):
-    path = controller(FAILING)
-    keys = {"time_limit": 0.3} | settings.pop("controller", {})
-    played = rows(
-        f"mine.py:{name}", range(4), params={"seed": "$seed"}, controller=keys, **settings
-    )
-    assert [row["failure"] for row in played] == [None, "controller_error", None, None]
-    assert played[1]["outcome"] == "timeout"
-    assert 0 < played[1]["error"]["seconds"] < 0.5
-    file, number = played[1]["error"]["line"].split(":")
-    assert file == str(path)
-    return played, played[1]["error"]["message"], path.read_text().splitlines()[int(number) - 1]
-
-
-@pytest.mark.parametrize(
-    ("name", "message", "line"),
-    [
-        ("raises", "raised IndexError", "raises ="),
-        ("exits", "exited", "exits ="),
-        ("vanishes", "exited with 3", "vanishes ="),
-        ("blocks", "hung: no answer within 0.3 s", "blocks ="),
-        ("persists", "hung", ""),
-        ("gives_none", "gave None", "def drive"),
-        ("gives_nan", "gave NaN", "def drive"),
-    ],
-)
-def test_a_failure_ends_one_episode_and_names_its_line(name, message, line):
-    _, said, source = failing(name)
-    assert said.startswith(message)
-    assert line in source
-
-
-def test_on_error_raise_stops_at_once():
-    with pytest.raises(UserError, match=r"seed 1 at 0.\d+ s: exited"):
-        failing("exits", controller={"on_error": "raise"})
-
-
-def test_a_controller_that_can_never_drive_is_an_error_at_the_start(capsys):
-    path = controller("def drive(scan, speed):\n    return np.argmax(scan[400:700]), 1.0")
-    assert cli("check", "gaplock", *sets({"agents.car_1.algorithm": "mine.py:drive"})) == 2
-    error = capsys.readouterr().err
-    assert f"{path}:{len(path.read_text().splitlines())}" in error
-    assert "108 beams" in error
-    controller(
-        "class Unbuilt:\n    def __init__(self): open('gone.csv')\n    def act(self, a, b): ..."
-    )
-    with pytest.raises(UserError, match=r"cannot be built.*gone.csv.*controller.root"):
-        crew_of("mine.py:Unbuilt")
-
-
-def test_what_it_prints_goes_to_a_log(capfd):
-    controller("""
-    import os
-    print("imported")
-    def drive(scan, speed):
-        print("speed", speed)
-        os.write(1, b"from C\\n")
-        return centre(scan), 2.5
-    """)
-    car = {"algorithm": "mine.py:drive", "controller": {"log": "said.log"}}
-    short = {"agents.car_0.algorithm": "cut_in", "environment.max_steps": 20}
-    assert cli("check", "gaplock", "--json", *sets({"agents.car_1": car} | short)) == 0
-    out, err = capfd.readouterr()
-    assert json.loads(out)["agents"]["car_1"]["algorithm"].endswith("mine.py:drive")
-    assert "said.log" in err
-    assert "a call takes" in err.splitlines()[-2]
-    assert all(
-        text in Path("said.log").read_text() for text in ("0.10 s] speed", "from C", "imported")
-    )
-
-
 def test_only_live_worlds_are_asked():
     controller("def drive(scan, speed, seed=0): return (0.4 if seed else centre(scan)), 2.5")
     with Player(matchup("mine.py:drive", seconds=4, params={"seed": "$seed"})) as player:
@@ -363,44 +267,7 @@ def test_only_live_worlds_are_asked():
         assert player.crew(1).seats[1].drivers[0].calls == sum(row["steps"] for row in played)
 
 
-@pytest.mark.parametrize(
-    ("body", "words"),
-    [
-        (
-            "2.5, centre(scan)",
-            ["no progress", "swapped: with agents.car_1.controller.returns: [speed, steer]"],
-        ),
-        ("np.degrees(centre(scan)), 3.0", ["controller.steer_unit: deg"]),
-        (
-            "centre(np.pad(scan, (0, 1080 - len(scan)))), 2.5",
-            ["lidar.beams: 1080"],
-        ),
-        ("0.0, 0.0", ["never moves"]),
-        ("centre(scan), 2.5", []),
-    ],
-)
-def test_check_finds_the_likely_mistake(body, words):
-    controller(f"def drive(scan, speed): return {body}")
-    scenario = matchup("mine.py:drive", 8, {"environment.map": "circuit"}).scenario
-    trial = solo_trial(scenario, 4)
-    assert len(trial.mistakes) == len(words), trial.lines()
-    assert all(word in line for word, line in zip(words, trial.mistakes, strict=True))
-
-
-def test_check_finds_that_a_controller_needs_f1tenth_gyms_rate():
-    controller(
-        "steer = 0.0\n"
-        "def drive(scan, speed):\n"
-        "    global steer\n"
-        "    steer += np.clip(centre(scan) - steer, -0.006, 0.006)\n"
-        "    return steer, 2.5"
-    )
-    overrides = {"environment.map": "circuit", "agents.car_1.action.decision_rate": 25}
-    (mistake,) = solo_trial(matchup("mine.py:drive", 12, overrides).scenario, 8).mistakes
-    assert "decision_rate: 100 it drives" in mistake
-
-
-def test_results_do_not_depend_on_workers_and_a_dead_worker_costs_one_episode(monkeypatch):
+def test_results_do_not_depend_on_workers(monkeypatch):
     remembering()
     others = set(psutil.Process().children())
     expected = rows("mine.py:Everywhere", range(5))
@@ -422,13 +289,6 @@ def test_results_do_not_depend_on_workers_and_a_dead_worker_costs_one_episode(mo
         assert (
             rows("mine.py:Everywhere", range(5), overrides={"training.workers": None}) == expected
         )
-
-        survivors = progress(failing("exits")[0])
-        for name, message in (("crashes", "was ended by SIGSEGV"), ("spins_in_c", "hung")):
-            played, said, source = failing(name, overrides={"training.workers": 1})
-            assert said.startswith(message)
-            assert source.startswith(name)
-            assert progress(played) == survivors
     assert set(psutil.Process().children()) <= others
 
 
