@@ -30,7 +30,7 @@ def _print_result(result: Attack) -> None:
     if (strict or 0.0) < _GOOD_ENOUGH:
         print("A low rate does not show that the controller is safe. Run this again to train on.")
     if report["success_rate"] == 0:
-        print("With no win to learn from, bends may help: try your own --map, or --scenario race.")
+        print("With no win to learn from, bends may help: try a tighter --map, or --scenario race.")
 
 
 def run(options: Namespace) -> None:
