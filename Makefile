@@ -19,7 +19,7 @@ INSTALL_TORCH_cuda := $(PIP) "torch===$(TORCH_VERSION)"
 INSTALL_TORCH_ := $(BIN)/python -m pip show --quiet torch 2>/dev/null || $(INSTALL_TORCH_cpu)
 
 .DEFAULT_GOAL := help
-.PHONY: help install attack falsify train eval video tune audit test lint format bench reference
+.PHONY: help install attack falsify train eval video tune audit test test-quick lint format bench reference
 
 $(VENV)/.torch-$(TORCH):
 	$(if $(INSTALL_TORCH_$(TORCH)),,$(error TORCH is cpu or cuda))
@@ -39,7 +39,7 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	touch $@
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 
 install: $(VENV)/.installed ## set up .venv: TORCH=cuda for a GPU
 
@@ -67,6 +67,9 @@ audit: install ## write the evidence report on POLICY
 
 test: $(VENV)/.installed-dev ## run the tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+test-quick: $(VENV)/.installed-dev ## run the tests that are not marked slow, in about a minute
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
 lint: $(VENV)/.installed-dev ## ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 import f110_sb3
-from f110_sb3.drivers.crew import Crew
+from f110_sb3.engine.batch import Batch
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
 from f110_sb3.evaluation.episodes import seat
 from f110_sb3.evaluation.matchup import Matchup
-from f110_sb3.scenario.load import load_scenario
 
 ROUNDS = 5
 CONTROLLERS = """
@@ -70,12 +70,12 @@ def _settings(algorithm: str, workers: int) -> dict[str, object]:
     return {"agents.car_1": car, "training.workers": workers}
 
 
-def _crew(algorithm: str, worlds: int) -> Crew:
+def _batch(algorithm: str, worlds: int) -> Batch:
     settings = _settings(algorithm, 0) | {"agents.car_0.algorithm": "pure_pursuit"}
-    crew = seat(Matchup("benchmark", load_scenario("gaplock", settings), [0]), worlds)
-    crew.reset(np.arange(worlds), np.arange(worlds))
-    crew.tick()
-    return crew
+    batch = seat(Matchup("benchmark", load_scenario("gaplock", settings), [0]), worlds)
+    batch.reset(np.arange(worlds), np.arange(worlds))
+    batch.tick()
+    return batch
 
 
 def _microseconds(work: Callable[[], object], repeats: int) -> float:
@@ -91,7 +91,7 @@ def _microseconds(work: Callable[[], object], repeats: int) -> float:
 
 def overhead(algorithm: str, worlds: int) -> float:
     """All that a call of an idle controller costs, from the batch's arrays and back."""
-    driver = _crew(algorithm, worlds).seats[1].drivers[0]
+    driver = _batch(algorithm, worlds).pools[1].drivers[0]
     asked = np.ones(worlds, bool)
     commands = np.zeros((worlds, 2))
     return _microseconds(lambda: driver.act(asked, commands), 1024 // worlds) / worlds
@@ -99,16 +99,16 @@ def overhead(algorithm: str, worlds: int) -> float:
 
 def forking(algorithm: str) -> tuple[float, float, float]:
     """A fork of one world into 256, a step of that batch, and the step that follows a fork."""
-    crew = _crew(algorithm, 256)
+    batch = _batch(algorithm, 256)
     everyone = np.arange(256)
-    step = _microseconds(crew.tick, 1)
+    step = _microseconds(batch.tick, 1)
     forks = []
     steps_after = []
     for _ in range(ROUNDS):
         began = time.process_time()
-        crew.fork(0, everyone)
+        batch.fork(0, everyone)
         forked = time.process_time()
-        crew.tick()
+        batch.tick()
         forks.append(forked - began)
         steps_after.append(time.process_time() - forked)
     return 1e6 * statistics.median(forks), step, 1e6 * statistics.median(steps_after)

@@ -15,7 +15,7 @@ from timing import Timing, timed
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.evaluation.intervals import span
 from f110_sb3.evaluation.tables import markdown
-from f110_sb3.storage import write_json, write_text
+from f110_sb3.store.files import write_json, write_text
 
 RACETRACKS = "f1tenth_racetracks"
 SPIELBERG = f"{RACETRACKS}/Spielberg/Spielberg_map.yaml"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from f110_sb3.evaluation.tables import markdown
-from f110_sb3.storage import write_text
+from f110_sb3.store.files import write_text
 
 DOCS = Path(__file__).parent.parent / "docs"
 

@@ -16,7 +16,7 @@ from timing import Timing, timed
 
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.evaluation.tables import markdown
-from f110_sb3.storage import write_json, write_text
+from f110_sb3.store.files import write_json, write_text
 
 Row = dict[str, str]
 Written = dict[str, Any]

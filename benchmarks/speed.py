@@ -18,13 +18,13 @@ from matplotlib.figure import Figure
 from peer import peer_timer
 
 import f110_sb3
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.envs.choice import policy_spaces
 from f110_sb3.envs.vec_env import BatchVecEnv
 from f110_sb3.errors import Notice
 from f110_sb3.models.build import build_model
 from f110_sb3.models.params import check_params
 from f110_sb3.models.shared_settings import borrowed_torch
-from f110_sb3.scenario.load import load_scenario
 from f110_sb3.tracking.stream import Stream
 from f110_sb3.training.run import shared_learner
 
@@ -162,7 +162,7 @@ def forks(track: Path, options: argparse.Namespace) -> None:
         stepped, forked = (f110_sb3.make_vec_env("gaplock", 256, 0, overrides) for _ in range(2))
         stepped.reset()
         forked.reset()
-        fork = functools.partial(forked.crew.fork, 0, np.arange(256))
+        fork = functools.partial(forked.batch.fork, 0, np.arange(256))
         timers = {
             "step": _timer(stepped.step, 1, (256, 2)),
             "fork": _timer(lambda _, fork=fork: fork(), 1, ()),

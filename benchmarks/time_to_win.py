@@ -18,8 +18,8 @@ from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.evaluation.tables import markdown
 from f110_sb3.seeds import UNSEEN
-from f110_sb3.storage import cache_dir
-from f110_sb3.training.objectives import TARGET
+from f110_sb3.store.files import cache_dir
+from f110_sb3.tuning.objectives import TARGET
 
 HERE = Path(__file__).parent.parent
 SEEDS = [11, 12, 13, 14, 15]

@@ -1,7 +1,7 @@
 """Counting the training episodes that a controller's failure cut short."""
 
 from f110_sb3.callbacks.base import Callback
-from f110_sb3.drivers.crew import describe_error
+from f110_sb3.engine.batch import describe_error
 from f110_sb3.errors import warn
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from f110_sb3.callbacks.base import Callback
 from f110_sb3.callbacks.outcomes import WINDOW, OutcomeCallback
 from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.scenario.load import stage_scenario
 from f110_sb3.envs.choice import TrainingEnv
 from f110_sb3.models.internals import restart_episodes
-from f110_sb3.scenario.load import stage_scenario
 
 
 def fresh_seed(scenario: Scenario, timesteps: int) -> int:

@@ -9,6 +9,7 @@ import torch
 
 from f110_sb3.callbacks.base import Callback
 from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.scenario.load import learners
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.evaluation.matchup import Matchup
@@ -16,7 +17,6 @@ from f110_sb3.evaluation.record import film, write_video
 from f110_sb3.evaluation.summary import Report, summarise
 from f110_sb3.models.manifest import Selection, ZipWriter
 from f110_sb3.models.policy import Policy
-from f110_sb3.scenario.load import learners
 from f110_sb3.seeds import SELECTION
 from f110_sb3.tracking.stream import Stream
 

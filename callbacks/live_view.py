@@ -3,7 +3,7 @@
 import time
 
 from f110_sb3.callbacks.base import Callback
-from f110_sb3.replay.window import Window
+from f110_sb3.render.window import Window
 
 _SHARE = 0.5
 """At most this share of the time goes to drawing."""

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from f110_sb3 import __version__
-from f110_sb3.config import gate
+from f110_sb3.config import trust
 from f110_sb3.errors import UserError, print_notices
 from f110_sb3.flags import attacking, checking, evaluating, searching, training, tuning
 
@@ -54,7 +54,7 @@ def _preload(module: str) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     options: Any = _parser().parse_args(_as_set(sys.argv[1:] if arguments is None else arguments))
     try:
-        with warnings.catch_warnings(), gate.command(vars(options)):
+        with warnings.catch_warnings(), trust.command(vars(options)):
             print_notices()
             command = f"f110_sb3.commands.{options.verb}"
             if arguments is None:  # the process is ours, and so is its collector

@@ -5,9 +5,9 @@ import textwrap
 import numpy as np
 from support import write
 
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.evaluation.episodes import Player, seat
 from f110_sb3.evaluation.matchup import Matchup
-from f110_sb3.scenario.load import load_scenario
 
 CENTRE = """
 import numpy as np
@@ -45,16 +45,16 @@ def progress(played):
 
 
 def crew_of(algorithm, worlds=1, **settings):
-    crew = seat(matchup(algorithm, **{"seconds": 20} | settings), worlds)
-    crew.reset(np.arange(worlds), np.arange(worlds))
-    return crew
+    batch = seat(matchup(algorithm, **{"seconds": 20} | settings), worlds)
+    batch.reset(np.arange(worlds), np.arange(worlds))
+    return batch
 
 
-def commands(crew, ticks=1):
+def commands(batch, ticks=1):
     """(ticks, worlds, 2): what car_1 asks for over the next ticks."""
     asked = []
     for _ in range(ticks):
-        crew.drive()
-        asked.append(crew.arena.wanted[1].copy())
-        crew.advance()
+        batch.drive()
+        asked.append(batch.arena.commands[1].copy())
+        batch.advance()
     return np.array(asked)

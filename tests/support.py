@@ -13,7 +13,7 @@ from PIL import Image
 
 import f110_sb3
 from f110_sb3.cli import main
-from f110_sb3.envs.batch import Command
+from f110_sb3.envs.driven import Command
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"

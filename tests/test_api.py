@@ -13,7 +13,7 @@ from support import cli, evaluation, read_json
 
 import f110_sb3
 from f110_sb3 import UserError
-from f110_sb3.envs.batch import Command
+from f110_sb3.envs.driven import Command
 from f110_sb3.errors import Notice
 
 

@@ -10,12 +10,12 @@ from support import cli, read_json, sets, write
 
 import f110_sb3
 from f110_sb3.api import attack as attack_module
+from f110_sb3.attacking import sizing, warm_start
+from f110_sb3.attacking.folder import AttackFolder
+from f110_sb3.attacking.request import AttackRequest
+from f110_sb3.attacking.time_budget import TimeBudget
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.evaluation.solo import solo_trial
-from f110_sb3.scenario.load import load_scenario
-from f110_sb3.training.attacking import head_start, sizing
-from f110_sb3.training.attacking.folder import AttackFolder
-from f110_sb3.training.attacking.request import AttackRequest
-from f110_sb3.training.attacking.timetable import Timetable
 
 pytestmark = pytest.mark.filterwarnings("ignore::f110_sb3.errors.Notice")
 
@@ -137,11 +137,11 @@ def test_controllers_and_cars_that_only_look_alike_do_not_share_a_folder():
 
 
 def test_a_slower_controller_gets_a_smaller_audit_and_the_steps_fit_the_minutes():
-    timetable = Timetable(600)
-    assert [timetable.audit_episodes(cost) for cost in (0.01, 0.25, 2.0)] == [200, 200, 56]
+    budget = TimeBudget(600)
+    assert [budget.audit_episodes(cost) for cost in (0.01, 0.25, 2.0)] == [200, 200, 56]
     for cost in (0.01, 0.25, 2.0):
-        training = timetable.training(cost, 20)
-        assert 0 < training < 600 - 20 * cost - timetable.audit(cost)
+        training = budget.training(cost, 20)
+        assert 0 < training < 600 - 20 * cost - budget.audit(cost)
 
 
 def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsys):
@@ -212,12 +212,12 @@ def test_only_a_slow_controller_meets_the_shipped_attacker(
     request = AttackRequest("ftg", scenario, overrides)
     unsized = request.resolve()
     solo = replace(solo_trial(unsized, 1), call_seconds=call_seconds, pace=3.0, rate=25.0)
-    task = attack_module._sized(request, unsized, solo, Timetable(60 * minutes))
-    assert (head_start.weights_for(task) is not None) == expected
+    task = attack_module._sized(request, unsized, solo, TimeBudget(60 * minutes))
+    assert (warm_start.weights_for(task) is not None) == expected
 
 
 def test_an_attack_that_starts_from_the_shipped_attacker_wins_at_once(monkeypatch):
-    monkeypatch.setattr(head_start, "_STEPS_TO_LEARN", 1e9)
+    monkeypatch.setattr(warm_start, "_STEPS_TO_LEARN", 1e9)
     monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: None)
     overrides = {"training.eval_episodes": 10}
     attack = f110_sb3.attack("ftg", map="circuit", minutes=0.01, overrides=overrides, out="a")

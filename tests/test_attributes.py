@@ -10,8 +10,8 @@ import warnings
 import numpy as np
 import pytest
 
+from f110_sb3.controllers.state.attributes import capture, restore
 from f110_sb3.errors import Notice
-from f110_sb3.task.attributes import capture, restore
 
 Pair = collections.namedtuple("Pair", "left right")
 

@@ -11,8 +11,8 @@ import f110_sb3
 from f110_sb3.auditing import clips, plots, variants
 from f110_sb3.auditing.trials import ScaledScorer
 from f110_sb3.config.schema.environment import MapOptions
+from f110_sb3.engine.scenario.load import load_scenario, variant
 from f110_sb3.evaluation.matchup import open_matchup
-from f110_sb3.scenario.load import load_scenario, variant
 from f110_sb3.sim.maps.load import load_track, load_tracks
 
 GAPS = """
@@ -28,7 +28,7 @@ def drive(scan, speed):
 def brief(monkeypatch):
     for name in ("_LEAD_IN_SECONDS", "_SEQUEL_SECONDS", "_EPISODE_SECONDS"):
         monkeypatch.setattr(clips, name, 0.1)
-    monkeypatch.setattr("f110_sb3.replay.video.HOLD_SECONDS", 0.05)
+    monkeypatch.setattr("f110_sb3.render.video.HOLD_SECONDS", 0.05)
     monkeypatch.setattr("f110_sb3.auditing.weaknesses._MOST_STARTS", 2)
     monkeypatch.setattr(variants, "_DEFENDERS", ("pure_pursuit",))
     monkeypatch.setattr(variants, "_MAPS", ())

@@ -9,7 +9,7 @@ from support import cli, read_csv, room, write, write_map
 
 import f110_sb3
 from f110_sb3.config.trees import merge
-from f110_sb3.scenario.load import load_scenario, stage_scenario
+from f110_sb3.engine.scenario.load import load_scenario, stage_scenario
 
 GAP_FOLLOWER = """
 from pathlib import Path

@@ -16,10 +16,10 @@ def batch(overrides, worlds=8):
 
 def commands(env):
     """What car_1's driver asks for in the present state."""
-    seat = env.crew.seats[1]
+    seat = env.batch.pools[1]
     env.arena.pipeline(seat.compiled_steps(np.ones(env.arena.n, bool))).run(shared=False)
-    env.crew.drive()
-    return env.arena.wanted[1].copy()
+    env.batch.drive()
+    return env.arena.commands[1].copy()
 
 
 def ftg_by_the_book(scan, angles):

@@ -13,8 +13,8 @@ from support import drive, room, world, write_map
 
 import f110_sb3
 from f110_sb3 import UserError
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.envs.choice import TrainingEnv
-from f110_sb3.scenario.load import load_scenario
 
 VARIED = {
     "environment.map": ["circuit", "line_map"],

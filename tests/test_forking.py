@@ -74,12 +74,12 @@ def play(env, steps):
 def assert_forks_continue_as_their_sources(env):
     worlds = np.arange(env.num_envs)
     play(env, 5)
-    before = env.crew.snapshot(worlds)
+    before = env.batch.snapshot(worlds)
     expected = play(env, 25)
     assert expected[:, :, -15].any(), "some episodes end, and the next ones follow"
     for source in worlds:
-        env.crew.restore(worlds, before)
-        env.crew.fork(source, worlds)
+        env.batch.restore(worlds, before)
+        env.batch.fork(source, worlds)
         assert np.array_equal(play(env, 25), expected[:, [source] * len(worlds)])
 
 
@@ -99,11 +99,11 @@ def test_every_built_in_driver_is_forked_with_its_memory():
     members = [member | {"lidar": {"beams": 100 + k}} for k, member in enumerate(EVERY_DRIVER)]
     env = batch({"algorithm": "pool", "params": {"members": members}}, 128)
     play(env, 5)
-    assert set(env.crew.seats[1].chosen) == set(range(len(members)))
+    assert set(env.batch.pools[1].chosen) == set(range(len(members)))
     worlds = np.arange(128)
-    before = env.crew.snapshot(worlds)
+    before = env.batch.snapshot(worlds)
     expected = play(env, 10)
-    env.crew.restore(worlds[::-1], before)
+    env.batch.restore(worlds[::-1], before)
     assert np.array_equal(play(env, 10), expected[:, ::-1])
 
 
@@ -115,7 +115,7 @@ def test_a_zip_is_forked_with_its_lstm(trained):
 def test_fresh_noise_changes_the_scans_and_nothing_else():
     env = batch("pure_pursuit", **{"agents.car_0.action.noise": 0})
     play(env, 3)
-    env.crew.fork(0, np.arange(1, 4), fresh_noise=True)
+    env.batch.fork(0, np.arange(1, 4), fresh_noise=True)
     play(env, 2)
     worlds = env.arena.simulator.worlds
     assert np.array_equal(worlds.state, worlds.state[[0] * 4])
@@ -129,17 +129,17 @@ def test_a_plug_in_that_declares_nothing_is_copied_whole_but_not_forked():
     twin = copy.deepcopy(env)
     assert np.array_equal(play(twin, 6), play(env, 6))
     with pytest.raises(UserError, match=r"Undeclared.*state_arrays"):
-        env.crew.fork(0, np.array([1]))
+        env.batch.fork(0, np.array([1]))
 
 
 def test_declared_state_needs_a_row_for_each_world():
     with pytest.raises(UserError, match=r"Misdeclared.*'calls'"):
-        batch("mine.py:Misdeclared").crew.save()
+        batch("mine.py:Misdeclared").batch.save()
 
 
 def test_saved_state_that_is_missing_unknown_or_misshapen_is_refused():
-    crew = batch("ftg").crew
-    saved = crew.save()
+    played = batch("ftg").batch
+    saved = played.save()
     rest = {name: array for name, array in saved.arrays.items() if name != "arena/history"}
     for arrays, complaint in (
         (rest, "lacks arena/history"),
@@ -147,7 +147,7 @@ def test_saved_state_that_is_missing_unknown_or_misshapen_is_refused():
         (rest | {"arena/history": np.zeros((4, 2))}, "history is float64 of shape"),
     ):
         with pytest.raises(UserError, match=complaint):
-            crew.load(dataclasses.replace(saved, arrays=arrays))
+            played.load(dataclasses.replace(saved, arrays=arrays))
 
 
 @pytest.mark.parametrize("name", ["plain", "Smoothing"])

@@ -6,8 +6,8 @@ import pytest
 from support import cli, read_csv, sets, write
 
 from f110_sb3 import host
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.envs.shared import SharedVecEnv
-from f110_sb3.scenario.load import load_scenario
 
 GB = 10**9
 

@@ -7,10 +7,10 @@ from driving import commands, controller, crew_of, matchup, progress, rows
 from support import EXAMPLES, room, write, write_map
 
 from f110_sb3 import UserError
-from f110_sb3.config import gate
-from f110_sb3.drivers.controllers.inspection import controller_in
+from f110_sb3.config import trust
+from f110_sb3.controllers.loading.inspection import controller_in
+from f110_sb3.engine.scenario.load import load_scenario, variant
 from f110_sb3.errors import Notice
-from f110_sb3.scenario.load import load_scenario, variant
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*recognised as")
 LIKE_A_REAL_CAR = {"lidar": {"beams": 1080, "range": 30}, "action": {"decision_rate": 25}}
@@ -213,13 +213,13 @@ def test_a_project_is_built_as_its_own_programs_build_it():
         "ignore_imports": ["plotting"],
         "replace_paths": {"/ws/src": "params"},
     }
-    crew = crew_of(
+    batch = crew_of(
         "team/stack/plan/planner.py:Planner",
         params={"gain": 0.5, "path": "$map_path"},
         controller=keys,
         overrides={"environment.map": "circuit"},
     )
-    assert commands(crew)[0, 0] == pytest.approx([0.25, 1.5])
+    assert commands(batch)[0, 0] == pytest.approx([0.25, 1.5])
 
 
 @pytest.mark.parametrize(
@@ -261,7 +261,7 @@ def test_nothing_runs_behind_a_closed_gate():
     write("marks.py", "open('ran', 'w').close()\ndef drive(scan, speed): return 0.0, 1.0")
     node = f"{EXAMPLES}/gap_node.py:GapNode"
     stacked = {"algorithm": node, "controller": {"nodes": [{"algorithm": "marks.py:drive"}]}}
-    with gate.command(node), gate.reading("theirs.zip"):
+    with trust.command(node), trust.reading("theirs.zip"):
         for car in ({"algorithm": "marks.py:drive"}, stacked, program("touch", "ran")):
             with pytest.raises(UserError, match=r"theirs.zip names code to run: .*(marks|touch)"):
                 rows(**car)
@@ -308,13 +308,13 @@ def test_each_episode_has_its_own_program_and_a_failure_ends_only_that():
         "",
     ]
     assert played[1]["error"]["seconds"] == 0.08
-    crew = crew_of(**settings)
+    batch = crew_of(**settings)
     with pytest.warns(Notice, match="said.log"):
-        assert sorted(set(commands(crew, 3)[:, 0, 1]))[:2] == [0.1, 0.2]
-    assert not crew.forkable
+        assert sorted(set(commands(batch, 3)[:, 0, 1]))[:2] == [0.1, 0.2]
+    assert not batch.forkable
     with pytest.warns(Notice, match="starts afresh"):
-        crew.load(crew.save())
-        assert 0.1 in commands(crew, 2)
-    crew.close()
+        batch.load(batch.save())
+        assert 0.1 in commands(batch, 2)
+    batch.close()
     with pytest.raises(UserError, match="cannot start 'no-such-program'"):
         rows(**program("no-such-program"))

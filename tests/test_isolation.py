@@ -14,7 +14,8 @@ from driving import commands, controller, crew_of, matchup, progress, rows
 from support import EXAMPLES, evaluation, sets, write
 
 from f110_sb3 import UserError
-from f110_sb3.drivers.controllers import adaptive, planning
+from f110_sb3.controllers import planning
+from f110_sb3.controllers.runners import adaptive
 from f110_sb3.errors import Notice
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.repeating import unrepeatable
@@ -138,18 +139,18 @@ def test_an_episode_depends_on_its_seed_alone(variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_fork_and_a_resume_continue_exactly(variant):
     remembering(**variant)
-    crew = crew_of("mine.py:Everywhere", 3)
-    commands(crew, 5)
-    saved = crew.save()
+    batch = crew_of("mine.py:Everywhere", 3)
+    commands(batch, 5)
+    saved = batch.save()
     json.dumps(
         saved.arrays["car_1/driver_0/controller"].tolist(),
         allow_nan=False,
         default=np.ndarray.tolist,
     )
-    start = crew.snapshot(np.array([0]))
-    expected = commands(crew, 4)
-    crew.restore(np.arange(3), start)
-    assert (commands(crew, 4) == expected[:, :1]).all()
+    start = batch.snapshot(np.array([0]))
+    expected = commands(batch, 4)
+    batch.restore(np.arange(3), start)
+    assert (commands(batch, 4) == expected[:, :1]).all()
     fresh = crew_of("mine.py:Everywhere", 3)
     fresh.load(saved)
     assert (commands(fresh, 4) == expected).all()
@@ -157,15 +158,15 @@ def test_a_fork_and_a_resume_continue_exactly(variant):
 
 def test_a_ros_node_forks_exactly():
     stack = {"nodes": [{"algorithm": f"{EXAMPLES}/brake_node.py:BrakeNode"}]}
-    crew = crew_of(
+    batch = crew_of(
         f"{EXAMPLES}/gap_node.py:GapNode", 2, randomize={"speed": [1, 3]}, controller=stack
     )
-    before = commands(crew, 3)
-    crew.fork(0, np.array([1]))
-    after = commands(crew, 5)
+    before = commands(batch, 3)
+    batch.fork(0, np.array([1]))
+    after = commands(batch, 5)
     assert before[-1, 0, 1] != before[-1, 1, 1]
     assert (after[:, 0] == after[:, 1]).all()
-    assert crew.forkable
+    assert batch.forkable
 
 
 def test_the_hosts_generators_folder_and_modules_are_left_alone(monkeypatch):
@@ -198,11 +199,11 @@ def test_two_projects_may_use_the_same_names():
             f"{folder}/driver.py",
             "import settings\ndef drive(scan, speed): return 0.0, settings.SPEED",
         )
-    crew = crew_of(
+    batch = crew_of(
         "slow/driver.py:drive", overrides={"agents.car_0.algorithm": "fast/driver.py:drive"}
     )
-    crew.drive()
-    assert crew.arena.wanted[:, 0, 1].tolist() == [3, 1]
+    batch.drive()
+    assert batch.arena.commands[:, 0, 1].tolist() == [3, 1]
 
 
 def test_numba_functions_are_compiled_once_and_draw_from_the_episode():
@@ -236,16 +237,16 @@ def test_what_cannot_be_saved_is_named_unless_hooks_save_it():
         def set_state(self, state):
             self.calls, self.steps = state, None
     """)
-    crew = crew_of("mine.py:Lazy", 2)
-    commands(crew, 2)
+    batch = crew_of("mine.py:Lazy", 2)
+    commands(batch, 2)
     with pytest.warns(Notice, match=r"self.steps \(a generator\)"), pytest.raises(UserError):
-        crew.fork(0, np.array([1]))
-    crew = crew_of("mine.py:Hooked", 2)
-    commands(crew, 2)
-    start = crew.snapshot(np.array([0]))
-    commands(crew, 3)
-    crew.restore(np.array([1]), start)
-    assert commands(crew)[0, :, 1].tolist() == [0.5, 0.2]
+        batch.fork(0, np.array([1]))
+    batch = crew_of("mine.py:Hooked", 2)
+    commands(batch, 2)
+    start = batch.snapshot(np.array([0]))
+    commands(batch, 3)
+    batch.restore(np.array([1]), start)
+    assert commands(batch)[0, :, 1].tolist() == [0.5, 0.2]
 
 
 def test_an_episode_that_does_not_repeat_is_noticed():
@@ -264,7 +265,7 @@ def test_only_live_worlds_are_asked():
     with Player(matchup("mine.py:drive", seconds=4, params={"seed": "$seed"})) as player:
         played = player.play(range(5))
         assert played[0]["steps"] > 2 * played[1]["steps"]
-        assert player.crew(1).seats[1].drivers[0].calls == sum(row["steps"] for row in played)
+        assert player.batch(1).pools[1].drivers[0].calls == sum(row["steps"] for row in played)
 
 
 def test_results_do_not_depend_on_workers(monkeypatch):
@@ -276,12 +277,12 @@ def test_results_do_not_depend_on_workers(monkeypatch):
         for child in set(psutil.Process().children()) - others:
             assert "torch" not in "".join(part.path for part in child.memory_maps())
 
-        crew = crew_of("mine.py:Everywhere", 3, overrides={"training.workers": 2})
-        commands(crew, 3)
-        crew.fork(0, np.array([1, 2]))
-        asked = commands(crew, 3)
+        batch = crew_of("mine.py:Everywhere", 3, overrides={"training.workers": 2})
+        commands(batch, 3)
+        batch.fork(0, np.array([1, 2]))
+        asked = commands(batch, 3)
         assert (asked == asked[:, :1]).all()
-        crew.close()
+        batch.close()
 
         monkeypatch.setattr(planning, "usable_cores", lambda: 2)
         for name in ("_SLOW_CALL", "_SLOW_BATCH", "_PATIENCE"):

@@ -7,9 +7,9 @@ import pytest
 from support import cli, evaluation, read_json, read_metrics, sets, tiny
 
 from f110_sb3.callbacks import evaluation as evaluation_callback
+from f110_sb3.engine.scenario.load import load_scenario, stage_scenario
 from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.load import load_scenario, stage_scenario
 from f110_sb3.seeds import SELECTION
 
 

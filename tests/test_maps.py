@@ -14,10 +14,10 @@ from support import SHARED, cli, drive, needs_shared, outcome, ring, room, world
 import f110_sb3
 from f110_sb3 import UserError, limits
 from f110_sb3.config.schema.environment import Generate, MapOptions
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import open_matchup
-from f110_sb3.scenario.load import load_scenario
 from f110_sb3.sim.maps import load
 from f110_sb3.sim.maps.centerline_file import read_points
 from f110_sb3.sim.maps.generate import generate_track

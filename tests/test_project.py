@@ -17,7 +17,7 @@ from support import EXAMPLES, ROOT, SHARED, cli, evaluation, read_csv, read_json
 
 import f110_sb3
 from f110_sb3.config import paths
-from f110_sb3.scenario.load import load_scenario
+from f110_sb3.engine.scenario.load import load_scenario
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

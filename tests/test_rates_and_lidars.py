@@ -6,9 +6,9 @@ import pytest
 from support import cli, room, world, write, write_map
 
 import f110_sb3
+from f110_sb3.engine.recording import Detail
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import open_matchup
-from f110_sb3.replay.recording import Detail
 
 SHORT = {"environment.max_steps": 100}
 
@@ -56,7 +56,7 @@ def test_worlds_whose_defenders_differ_in_rate_keep_step_with_single_ones():
     batch = f110_sb3.make_vec_env(n_envs=8, overrides=overrides)
     seeds = batch.seed(0)
     batch.reset()
-    assert set(batch.crew.seats[1].chosen) == {0, 1, 2}
+    assert set(batch.batch.pools[1].chosen) == {0, 1, 2}
     together = [batch.step(np.zeros((8, 2)))[0] for _ in range(7)][-1]
     single = gymnasium.make("F110Gaplock-v0", overrides=overrides)
     for seed, expected in zip(seeds, together, strict=True):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from f110_sb3.drivers.crew import Crew
+from f110_sb3.engine.batch import Batch
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
-from f110_sb3.scenario.load import load_scenario
 from f110_sb3.task.arena import Arena
 
 VARIANTS = ["ftg_farthest", "ftg_smoothed", "ftg_ranged", "wall_follower"]
@@ -16,16 +16,16 @@ def alone(driver, params=None, overrides=None, worlds=1):
         "car_1": {"algorithm": driver, "params": params or {}},
     }
     scenario = load_scenario("gaplock", {"agents": agents} | (overrides or {}))
-    crew = Crew(Arena(scenario, worlds, []), {0: None, 1: None})
-    crew.reset(np.arange(worlds), np.arange(worlds))
-    return crew
+    batch = Batch(Arena(scenario, worlds, []), {0: None, 1: None})
+    batch.reset(np.arange(worlds), np.arange(worlds))
+    return batch
 
 
-def play(crew, ticks=10_000):
+def play(batch, ticks=10_000):
     for _ in range(ticks):
-        if crew.arena.moving.any():
-            crew.tick()
-    return crew.arena.states[1]
+        if batch.arena.active.any():
+            batch.tick()
+    return batch.arena.states[1]
 
 
 def first_command(driver, params, pose, **environment):
@@ -36,9 +36,9 @@ def first_command(driver, params, pose, **environment):
 @pytest.mark.parametrize("driver", VARIANTS)
 def test_a_variant_laps_the_circuit_alone(driver):
     overrides = {"environment": {"map": "circuit", "max_steps": 9000}}
-    crew = alone(driver, overrides=overrides, worlds=8)
-    play(crew)
-    assert {crew.arena.outcome(world) for world in range(8)} == {"target_finish"}
+    batch = alone(driver, overrides=overrides, worlds=8)
+    play(batch)
+    assert {batch.arena.outcome(world) for world in range(8)} == {"target_finish"}
 
 
 @pytest.mark.parametrize("driver", VARIANTS)
@@ -71,8 +71,8 @@ def test_smoothing_steadies_the_steering_under_noise():
             "lidar_beams": 540,
             "spawn_points": [[9, 0, 0], [5, 0, 0]],
         }
-        crew = alone("ftg_smoothed", {"smoothing": smoothing}, {"environment": environment}, 50)
-        return play(crew, 1).command[:, 0].std()
+        batch = alone("ftg_smoothed", {"smoothing": smoothing}, {"environment": environment}, 50)
+        return play(batch, 1).command[:, 0].std()
 
     assert jitter(0.2) < jitter(0) / 2
 
@@ -91,11 +91,11 @@ def test_the_wall_follower_settles_at_its_distance(side, y):
 
 
 def test_the_wall_followers_memory_goes_with_a_fork_and_ends_with_its_episode():
-    crew = alone("wall_follower", {"ki": 0.5, "kd": 0.1}, worlds=3)
-    early = play(crew, 8).command[0].copy()
-    crew.fork(0, np.array([1]))
-    crew.reset(np.array([2]), np.array([0]))
-    state = play(crew, 8)
+    batch = alone("wall_follower", {"ki": 0.5, "kd": 0.1}, worlds=3)
+    early = play(batch, 8).command[0].copy()
+    batch.fork(0, np.array([1]))
+    batch.reset(np.array([2]), np.array([0]))
+    state = play(batch, 8)
     assert (state.car_states[0] == state.car_states[1]).all()
     assert (state.command[2] == early).all()
 
@@ -107,10 +107,10 @@ def test_the_wall_follower_needs_to_see_sideways():
 
 def challenged(blocker, params):
     scenario = load_scenario("blocking", {"agents.car_0": {"algorithm": blocker, "params": params}})
-    crew = Crew(Arena(scenario, 40, []), {0: None, 1: None})
-    crew.reset(np.arange(40), np.arange(40))
-    play(crew)
-    return [crew.arena.outcome(world) for world in range(40)]
+    batch = Batch(Arena(scenario, 40, []), {0: None, 1: None})
+    batch.reset(np.arange(40), np.arange(40))
+    play(batch)
+    return [batch.arena.outcome(world) for world in range(40)]
 
 
 @pytest.mark.filterwarnings("ignore:car_0 was written for ppo")

@@ -15,9 +15,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from training_support import OFTEN, assert_same_weights, checkpoints, rewind
 
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.storage import PARTIAL
+from f110_sb3.store.files import PARTIAL
+from f110_sb3.store.folders import new_folder
 from f110_sb3.training.checkpoints import Checkpoint
-from f110_sb3.training.folders import new_folder
 
 LATE_STATE = """
 import collections

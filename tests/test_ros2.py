@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from support import EXAMPLES, write
 
 from f110_sb3 import UserError
-from f110_sb3.drivers.ros2 import rotations
+from f110_sb3.controllers.ros import rotations
 from f110_sb3.evaluation.solo import solo_trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(recognised as|prints goes to)")

@@ -28,9 +28,9 @@ from training_support import (
 import f110_sb3
 from f110_sb3 import seeds
 from f110_sb3.config.trees import merge
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
-from f110_sb3.scenario.load import load_scenario
-from f110_sb3.storage import cache_dir
+from f110_sb3.store.files import cache_dir
 from f110_sb3.training import checkpoints as checkpoint_files
 from f110_sb3.training.train import Session, train
 

@@ -11,9 +11,9 @@ from support import cli, ring, write, write_map
 from f110_sb3 import UserError
 from f110_sb3.config.layers import flatten, parse_assignments
 from f110_sb3.config.yaml_io import dump_yaml, parse_yaml
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
 from f110_sb3.models.params import check_params
-from f110_sb3.scenario.load import load_scenario
 
 PLAIN = """\
 experiment:

@@ -14,16 +14,16 @@ import pytest
 from support import cli, read_json, room, sets, write, write_map
 
 import f110_sb3
-from f110_sb3.drivers.controllers.driver import ControllerDriver
-from f110_sb3.failures import campaign
-from f110_sb3.failures.breakage import breakage
-from f110_sb3.failures.cases import open_cases
-from f110_sb3.failures.classifier import Classifier
-from f110_sb3.failures.kinds import Kind
-from f110_sb3.failures.scripts import tape_of
-from f110_sb3.failures.search import Method
-from f110_sb3.failures.staging import seated
-from f110_sb3.scenario.load import load_scenario
+from f110_sb3.analysis.cases import open_cases
+from f110_sb3.analysis.staging import seated
+from f110_sb3.controllers.driver import ControllerDriver
+from f110_sb3.engine.scenario.load import load_scenario
+from f110_sb3.monitors.episode_specs import tape_of
+from f110_sb3.monitors.kinds import Kind
+from f110_sb3.monitors.monitor import Monitor
+from f110_sb3.search import campaign
+from f110_sb3.search.breakage import breakage
+from f110_sb3.search.search import Method
 
 DEFENDER = "agents.car_1.algorithm"
 EASY = {DEFENDER: "disparity_extender"}
@@ -94,8 +94,8 @@ def test_a_verdict_has_a_simpler_form_an_escape_that_works_and_a_group(judged):
         next_decision = escape.tapes[1]["step"][0] + 10
         later = [tape_of([(next_decision, lock, 0, 1)]) for lock in (-0.4189, 0.4189)]
         scripts = [dataclasses.replace(escape, tapes=escape.tapes | {1: tape}) for tape in later]
-        with contextlib.closing(seated(opened.scenario, 3)) as crew:
-            in_time, *too_late = Classifier(crew).examine([escape, *scripts])
+        with contextlib.closing(seated(opened.scenario, 3)) as batch:
+            in_time, *too_late = Monitor(batch).examine([escape, *scripts])
         assert not in_time.trajectory.contact[:, 1].any()
         assert in_time.trajectory.time[-1] > case.seconds + 1
         assert all(late.failure or late.trajectory.contact[:, 1].any() for late in too_late)

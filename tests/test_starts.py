@@ -5,8 +5,8 @@ from support import drive, outcome, room, world, write_map
 
 import f110_sb3
 from f110_sb3.config.schema.environment import Generate
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
-from f110_sb3.scenario.load import load_scenario
 from f110_sb3.sim.maps.generate import generate_track
 from f110_sb3.task.arena import Arena
 

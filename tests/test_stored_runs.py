@@ -14,11 +14,11 @@ import pytest
 from support import ROOT, cli, evaluation, read_csv, read_json
 from training_support import jobs_in_this_process  # noqa: F401
 
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
-from f110_sb3.formats.versions import CHECKPOINT
 from f110_sb3.models.shared_settings import borrowed_torch
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.load import load_scenario
+from f110_sb3.store.versions import CHECKPOINT
 from f110_sb3.training import batch_state, run_folder
 from f110_sb3.training.checkpoints import Checkpoint, latest_checkpoint, list_checkpoints
 from f110_sb3.training.run import Run

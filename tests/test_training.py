@@ -24,9 +24,9 @@ from support import (
 
 import f110_sb3
 from f110_sb3.config import algorithms, paths
+from f110_sb3.engine.scenario.load import learners, load_scenario
 from f110_sb3.models.params import check_params
 from f110_sb3.models.rainbow import Rainbow
-from f110_sb3.scenario.load import learners, load_scenario
 from f110_sb3.training.train import Run
 
 STOCK = {name.lower(): getattr(sb3, name) for name in ("PPO", "TD3", "SAC", "DQN", "A2C", "DDPG")}
@@ -242,9 +242,9 @@ def test_supersuit_wrappers_apply_in_training_and_evaluation(capsys):
 
 
 def test_a_defender_can_learn_against_a_zip(trained):
-    seats = {"agents.car_0.algorithm": trained() / "model.zip", "agents.car_1.algorithm": "ppo"}
+    pools = {"agents.car_0.algorithm": trained() / "model.zip", "agents.car_1.algorithm": "ppo"}
     assert (
-        cli("train", "--timesteps=256", "--out=run", *sets(seats | tiny_settings("ppo", ["car_1"])))
+        cli("train", "--timesteps=256", "--out=run", *sets(pools | tiny_settings("ppo", ["car_1"])))
         == 0
     )
     report = evaluation("run", "--episodes", 6)

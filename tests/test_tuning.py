@@ -13,12 +13,12 @@ from optuna.trial import TrialState
 from support import COMMAND, cli, read_csv, read_json, sets, tiny_settings, write
 
 from f110_sb3.config import algorithms, paths
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
-from f110_sb3.scenario.load import load_scenario
-from f110_sb3.training import database, launcher, objectives, tune
-from f110_sb3.training.objectives import DefenderObjective, LearnerObjective, Measure, Score
-from f110_sb3.training.search_space import load_space
-from f110_sb3.training.study import Study
+from f110_sb3.tuning import database, launcher, objectives, tune
+from f110_sb3.tuning.objectives import DefenderObjective, LearnerObjective, Measure, Score
+from f110_sb3.tuning.search_space import load_space
+from f110_sb3.tuning.study import Study
 
 POSTGRES, DASK = os.getenv("F110_TEST_POSTGRES"), os.getenv("F110_TEST_DASK")
 SHORT = sets(tiny_settings("ppo"))

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 import f110_sb3
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
-from f110_sb3.scenario.load import load_scenario
 from f110_sb3.sim import dynamics, trigonometry, tyres
 from f110_sb3.sim.dynamics import SLIP, SPEED, STEER, YAW, YAW_RATE
 from f110_sb3.task.arena import Arena

@@ -4,7 +4,7 @@ from stable_baselines3 import PPO
 import f110_sb3
 from f110_sb3.config import paths
 from f110_sb3.drivers.table import DRIVERS
-from f110_sb3.scenario.load import load_scenario
+from f110_sb3.engine.scenario.load import load_scenario
 
 ZIP = paths.ZOO / "pretrained" / "gaplock_universal.zip"
 

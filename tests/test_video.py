@@ -9,9 +9,9 @@ from support import cli, drive, read_json, sets, tiny, write_map
 
 import f110_sb3
 from f110_sb3.config import algorithms
-from f110_sb3.replay import painter
-from f110_sb3.replay.scene import Scene
-from f110_sb3.task.referee import PRINCIPAL
+from f110_sb3.render import painter
+from f110_sb3.render.scene import Scene
+from f110_sb3.task.referee import EGO
 
 BRIEF = "--set=environment.max_steps=30"
 
@@ -30,14 +30,14 @@ def test_up_is_up_and_the_drawn_car_touches_the_drawn_wall():
     )
     env.reset(options={"poses": [[3, 1, np.pi / 2], [1, 1, np.pi]]})
     assert drive(env, [(0, 0.5), (0, 0)])[4]["car_0"]["outcome"] == "self_crash"
-    frame, camera = env.render(), painter.Painter(env.arena.scenario).camera(Scene.of(env.crew))
+    frame, camera = env.render(), painter.Painter(env.arena.scenario).camera(Scene.of(env.batch))
     (x, y), (_, wall), above, below, upright = (
         camera(np.array([[3, 1.6], [3, 2], [3, 3], [4.5, 1], [1.7, 3.8]])) / 2
     ).astype(int)
     assert wall < y
     assert tuple(frame[above[1], above[0]]) == painter.OUTSIDE
     assert tuple(frame[below[1], below[0]]) == tuple(frame[upright[1], upright[0]]) == painter.ROAD
-    assert tuple(frame[y, x]) == painter.COLOURS[PRINCIPAL]
+    assert tuple(frame[y, x]) == painter.COLOURS[EGO]
     assert frame[wall:y, x, 0].min() > 200, "no road shows between the car and the wall"
 
 

@@ -34,4 +34,4 @@ def jobs_in_this_process(monkeypatch):
     def run(self, function, jobs):
         return ((index, function(*job)) for index, job in enumerate(jobs))
 
-    monkeypatch.setattr("f110_sb3.training.launcher.Launcher.run", run)
+    monkeypatch.setattr("f110_sb3.tuning.launcher.Launcher.run", run)

@@ -10,17 +10,17 @@ from pathlib import Path
 from f110_sb3.api.arguments import Overrides, PathLike
 from f110_sb3.api.audit import Audit, audit
 from f110_sb3.api.falsify import falsify
-from f110_sb3.config import gate
+from f110_sb3.attacking import sizing, warm_start
+from f110_sb3.attacking.folder import SCENARIO, AttackFolder
+from f110_sb3.attacking.request import AttackRequest
+from f110_sb3.attacking.time_budget import TimeBudget, episode_seconds
+from f110_sb3.config import trust
 from f110_sb3.config.schema import Scenario
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.solo import SoloTrial, solo_trial
 from f110_sb3.models.shared_settings import borrowed_torch
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.training import run_folder
-from f110_sb3.training.attacking import head_start, sizing
-from f110_sb3.training.attacking.folder import SCENARIO, AttackFolder
-from f110_sb3.training.attacking.request import AttackRequest
-from f110_sb3.training.attacking.timetable import Timetable, episode_seconds
 from f110_sb3.training.result import TrainedRun
 from f110_sb3.training.run import Run
 from f110_sb3.training.train import Session, train
@@ -51,9 +51,9 @@ class Attack:
         return self.audit.strict_success_rate
 
 
-def _drive_alone(scenario: Scenario, timetable: Timetable, say: Say) -> SoloTrial:
+def _drive_alone(scenario: Scenario, budget: TimeBudget, say: Say) -> SoloTrial:
     say("Driving the controller alone")
-    solo = solo_trial(scenario, seconds=timetable.solo)
+    solo = solo_trial(scenario, seconds=budget.solo)
     if not solo.drives:
         found = "\n  ".join(solo.lines())
         raise UserError(
@@ -70,23 +70,23 @@ def _drive_alone(scenario: Scenario, timetable: Timetable, say: Say) -> SoloTria
 
 
 def _sized(
-    request: AttackRequest, unsized: Scenario, solo: SoloTrial, timetable: Timetable
+    request: AttackRequest, unsized: Scenario, solo: SoloTrial, budget: TimeBudget
 ) -> Scenario:
     sizes = sizing.sized(unsized, solo.car, solo.pace)
     scenario = request.resolve(sizes)
-    if head_start.pays(request, scenario, solo, timetable):
-        return head_start.seated(request).resolve(sizes)
+    if warm_start.pays(request, scenario, solo, budget):
+        return warm_start.seated(request).resolve(sizes)
     return scenario
 
 
-def _search(scenario: Scenario, folder: Path, timetable: Timetable, say: Say) -> None:
-    say(f"Searching for a first failure, for up to {timetable.search:.0f} s")
+def _search(scenario: Scenario, folder: Path, budget: TimeBudget, say: Say) -> None:
+    say(f"Searching for a first failure, for up to {budget.search:.0f} s")
     found = falsify(
         scenario,
         episodes=_SEARCH_STARTS,
         budget=_SEARCH_CALLS,
         verdicts=False,
-        seconds=timetable.search,
+        seconds=budget.search,
         out=folder,
         say=lambda line: say(f"  {line}"),
     )
@@ -112,13 +112,13 @@ def _earlier_model(scenario: Scenario, earlier: Path | None, say: Say) -> ModelZ
 
 
 def _shipped_model(scenario: Scenario, folder: Path, say: Say) -> ModelZip | None:
-    archive = head_start.weights_for(scenario)
+    archive = warm_start.weights_for(scenario)
     if archive is not None and not run_folder.read_record(folder):
         say("Training starts from gaplock_universal, as there is no time to learn afresh")
     return archive
 
 
-@gate.command()
+@trust.command()
 def attack(
     controller: PathLike,
     *,
@@ -140,7 +140,7 @@ def attack(
         or not 0 < minutes < math.inf
     ):
         raise UserError(f"minutes must be a positive number, not {minutes!r}")
-    timetable = Timetable(60 * minutes)
+    budget = TimeBudget(60 * minutes)
     changes = dict(overrides or {})
     if map is not None:
         changes["environment.map"] = os.fspath(map)
@@ -154,11 +154,11 @@ def attack(
     folder = AttackFolder.for_request(request, None if out is None else Path(out))
     if folder.is_begun:
         say(f"Continuing the attack in {folder.path}")
-        solo = _drive_alone(folder.scenario(), timetable, say)
+        solo = _drive_alone(folder.scenario(), budget, say)
     else:
         unsized = request.resolve()
-        solo = _drive_alone(unsized, timetable, say)
-        folder.begin(request, _sized(request, unsized, solo, timetable))
+        solo = _drive_alone(unsized, budget, say)
+        folder.begin(request, _sized(request, unsized, solo, budget))
     task = folder.scenario()
     threat_model = sizing.threat_model(task)
     say(f"Threat model, which {folder.path / SCENARIO} lets you edit\n  {threat_model}")
@@ -167,20 +167,20 @@ def attack(
         say(f"The scenario or the controller has changed. The earlier results are in {earlier}")
 
     if not run_folder.read_record(folder.path):
-        _search(task, folder.path / _SEARCH_FOLDER, timetable, say)
+        _search(task, folder.path / _SEARCH_FOLDER, budget, say)
 
     episode = episode_seconds(task, solo)
     start = _earlier_model(task, earlier, say) or _shipped_model(task, folder.path, say)
-    seconds = timetable.training(episode, task.training.eval_episodes)
+    seconds = budget.training(episode, task.training.eval_episodes)
     run = train(task, folder.path, Session(start, seconds, quiet=quiet))
 
     say("Auditing the best attacker on unseen episodes")
     report = audit(
         folder.path,
-        episodes=timetable.audit_episodes(episode),
+        episodes=budget.audit_episodes(episode),
         out=folder.path,
-        seconds=timetable.audit(episode),
+        seconds=budget.audit(episode),
         allow_plugins=True,  # the zip is our own, and names the code that the user did
         say=lambda line: say(f"  {line}"),
     )
-    return Attack(folder.path, solo, threat_model, run, report, timetable.spent)
+    return Attack(folder.path, solo, threat_model, run, report, budget.spent)

@@ -15,11 +15,11 @@ from f110_sb3.api.common import matchup_for
 from f110_sb3.api.evaluate import Interval
 from f110_sb3.auditing.measure import check_request, measure
 from f110_sb3.auditing.page import render_page
-from f110_sb3.config import gate
+from f110_sb3.config import trust
 from f110_sb3.evaluation.rows import Row
 from f110_sb3.evaluation.summary import Report
-from f110_sb3.storage import write_json, write_text
-from f110_sb3.training.folders import new_folder
+from f110_sb3.store.files import write_json, write_text
+from f110_sb3.store.folders import new_folder
 
 DEFAULT_SECONDS = 300.0
 _PAGE_SECONDS = 20.0
@@ -71,7 +71,7 @@ def _replay_command(policy: str, overrides: Overrides, flags: dict[str, object])
     return shlex.join(words) + " --seed SEED"
 
 
-@gate.command()
+@trust.command()
 def audit(
     policy: PathLike | None = None,
     *,
@@ -100,7 +100,7 @@ def audit(
     defenders = _names(defender)
     maps = _names(map)
     say = say or (lambda _: None)
-    gate.vouch(defenders)
+    trust.allow(defenders)
     with one_torch_thread():
         matchup = matchup_for(policy, scenario, overrides, algo, allow_plugins, vecnormalize)
         check_request(matchup, chosen[0], defenders, maps)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from gymnasium.vector import AutoresetMode
 from pettingzoo import ParallelEnv
 
-from f110_sb3.envs.batch import world_count
+from f110_sb3.engine.scenario.load import load_scenario
+from f110_sb3.envs.driven import world_count
 from f110_sb3.envs.opponents import OpponentWrapper
 from f110_sb3.envs.parallel import ArenaParallelEnv
 from f110_sb3.envs.vector import ArenaVectorEnv
-from f110_sb3.scenario.load import load_scenario
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv

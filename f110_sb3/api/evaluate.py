@@ -7,12 +7,12 @@ from pathlib import Path
 from f110_sb3 import seeds
 from f110_sb3.api.arguments import Overrides, PathLike, one_torch_thread, seed_range
 from f110_sb3.api.common import matchup_for
-from f110_sb3.config import gate
+from f110_sb3.config import trust
+from f110_sb3.engine.trajectory import Trajectory, require_npz, write_trajectories
 from f110_sb3.evaluation import evaluate as scoring
 from f110_sb3.evaluation.rows import Row
 from f110_sb3.evaluation.summary import CarFigures, Report
-from f110_sb3.replay.trajectory import Trajectory, require_npz, write_trajectories
-from f110_sb3.storage import write_json
+from f110_sb3.store.files import write_json
 
 Interval = tuple[float, float]
 
@@ -85,7 +85,7 @@ def evaluate(
     file = None if isinstance(trajectories, bool | None) else Path(trajectories)
     if file is not None:
         require_npz(file)
-    with gate.command(), one_torch_thread():
+    with trust.command(), one_torch_thread():
         matchup = matchup_for(policy, scenario, overrides, algo, allow_plugins, vecnormalize)
         with scoring.Scorer(matchup) as scorer:
             report, played = scoring.evaluate(scorer, chosen, bool(trajectories))

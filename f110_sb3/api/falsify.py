@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from f110_sb3 import seeds
+from f110_sb3.analysis.cases import Moves, Opened, open_cases
 from f110_sb3.api.arguments import (
     Overrides,
     PathLike,
@@ -18,18 +19,16 @@ from f110_sb3.api.arguments import (
     time_limit,
     whole_number,
 )
-from f110_sb3.config import gate
+from f110_sb3.config import trust
 from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError, suggest
-from f110_sb3.failures.campaign import Campaign, Judging
-from f110_sb3.failures.cases import Opened, open_cases
-from f110_sb3.failures.kinds import GRAVEST_FIRST, Kind
-from f110_sb3.failures.moves import Moves
-from f110_sb3.failures.report import SearchReport, SearchRow, Weakness
-from f110_sb3.failures.scripts import Script
-from f110_sb3.failures.search import DEFAULT_BUDGET, Method, Search, Settings
-from f110_sb3.scenario.load import load_scenario
-from f110_sb3.training.folders import holding, new_folder
+from f110_sb3.monitors.episode_specs import EpisodeSpec
+from f110_sb3.monitors.kinds import GRAVEST_FIRST, Kind
+from f110_sb3.search.campaign import Campaign, Judging
+from f110_sb3.search.report import SearchReport, SearchRow, Weakness
+from f110_sb3.search.search import DEFAULT_BUDGET, Method, Search, Settings
+from f110_sb3.store.folders import holding, new_folder
 
 DEFAULT_STARTS = 20
 _Choice = TypeVar("_Choice", bound=enum.StrEnum)
@@ -77,7 +76,7 @@ def _kinds(given: Sequence[str] | None) -> tuple[Kind, ...]:
     return tuple(kind for kind in GRAVEST_FIRST if kind in wanted)
 
 
-def _guides(cases: list[Opened], moves: Moves) -> dict[int, list[Script]]:
+def _guides(cases: list[Opened], moves: Moves) -> dict[int, list[EpisodeSpec]]:
     guides = collections.defaultdict(list)
     for opened in cases:
         if opened.scenario != cases[0].scenario:
@@ -91,7 +90,7 @@ def _guides(cases: list[Opened], moves: Moves) -> dict[int, list[Script]]:
     return dict(sorted(guides.items()))
 
 
-@gate.command()
+@trust.command()
 def falsify(
     scenario: PathLike | Scenario | None = None,
     *,

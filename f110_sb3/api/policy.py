@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from f110_sb3.api.arguments import Overrides, PathLike, one_torch_thread
 from f110_sb3.api.common import matchup_for
-from f110_sb3.config import gate
+from f110_sb3.config import trust
 from f110_sb3.envs.choice import policy_spaces
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.matchup import Matchup
@@ -74,6 +74,6 @@ def load_policy(
     vecnormalize: PathLike | None = None,
 ) -> LoadedPolicy:
     """Open a zip, a run folder or a shipped attacker, with its normalisation and no unpickling."""
-    with gate.command():
+    with trust.command():
         arguments = (policy, scenario, overrides, algo, allow_plugins, vecnormalize)
         return LoadedPolicy(matchup_for(*arguments, interface_only=True))

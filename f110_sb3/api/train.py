@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from f110_sb3.api.arguments import Overrides, PathLike
-from f110_sb3.config import algorithms, gate
+from f110_sb3.config import algorithms, trust
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.scenario.load import Source, load_request, load_scenario
+from f110_sb3.engine.scenario.stored import OtherSettings, StoredScenario
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.matchup import find_zip, scenario_for
 from f110_sb3.models.params import check_params
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.load import Source, load_request, load_scenario
-from f110_sb3.scenario.stored import OtherSettings, StoredScenario
+from f110_sb3.store.folders import holding
 from f110_sb3.training import run_folder
 from f110_sb3.training import train as training
-from f110_sb3.training.folders import holding
 from f110_sb3.training.result import TrainedRun
 
 
-@gate.command()
+@trust.command()
 def train(
     scenario: PathLike | None = None,
     *,
@@ -56,7 +56,7 @@ def train(
     }
     changes = dict(overrides or {})
     changes |= {key: value for key, value in flags.items() if value is not None}
-    gate.vouch(changes, algo)
+    trust.allow(changes, algo)
 
     start = None
     folder = None if out is None else Path(out)
@@ -87,7 +87,7 @@ def _resumed(
         if source is None:
             stored.refuse_changes(changes, run_folder.MAY_CHANGE)
             _refuse_another_algorithm(stored, algo)
-            gate.announce(folder)
+            trust.announce(folder)
             source = stored.document()
         return run_folder.continued(folder, load_request(source, changes, algo, check_params))
     except OtherSettings as other:

@@ -12,17 +12,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from f110_sb3.analysis.filming import film_case, film_escape
+from f110_sb3.analysis.groups import onset
+from f110_sb3.analysis.staging import seated
 from f110_sb3.auditing.weaknesses import Weaknesses
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.record import footage_of
 from f110_sb3.evaluation.rows import Row
-from f110_sb3.failures.classifier import Classifier
-from f110_sb3.failures.filming import film_case, film_escape
-from f110_sb3.failures.groups import onset
-from f110_sb3.failures.kinds import CRASHES
-from f110_sb3.failures.staging import seated
-from f110_sb3.replay.video import Footage, write_video
+from f110_sb3.monitors.kinds import CRASHES
+from f110_sb3.monitors.monitor import Monitor
+from f110_sb3.render.video import Footage, write_video
 
 _WIDTH = 640
 _LEAD_IN_SECONDS = 2.0
@@ -56,20 +56,20 @@ def _clip(footage: Footage, start: float, end: float) -> Clip:
 def weakness_clips(found: Weaknesses, deadline: float) -> dict[str, list[Clip]]:
     """For each group, as far as the time allows: its example, and then the escape from it."""
     clips: dict[str, list[Clip]] = {}
-    with contextlib.closing(seated(found.scenario, 1)) as crew:
-        classifier = Classifier(crew)
+    with contextlib.closing(seated(found.scenario, 1)) as batch:
+        monitor = Monitor(batch)
         for entry in found.figures["weaknesses"]:
             case = found.examples.get(entry["group"])
             if case is None or (len(clips) >= _GROUPS_ALWAYS_SHOWN and time.monotonic() > deadline):
                 continue
-            footage, finding = film_case(classifier, case)
+            footage, finding = film_case(monitor, case)
             if finding.failure is None:
                 continue
             times = finding.trajectory.time
             end = case.seconds + (_SEQUEL_SECONDS if case.failure in CRASHES else 1.5)
             start = times[onset(finding.trajectory, finding.failure)] - _LEAD_IN_SECONDS
             start = max(start, end - _LONGEST_SECONDS)
-            escape = film_escape(classifier, case)
+            escape = film_escape(monitor, case)
             shown = [footage] if escape is None else [footage, escape[0]]
             clips[entry["group"]] = [_clip(each, start, end) for each in shown]
     return clips

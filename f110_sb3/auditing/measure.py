@@ -9,21 +9,21 @@ from typing import TypedDict
 
 import numpy as np
 
+from f110_sb3.analysis.groups import in_frame_of
 from f110_sb3.auditing import variants
 from f110_sb3.auditing.trials import Trials
 from f110_sb3.auditing.weaknesses import Weaknesses, find_weaknesses
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.environment import MapOptions
+from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.evaluate import Played, Scorer, evaluate, is_attack
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.summary import Report, share_interval
-from f110_sb3.failures.attribution import crashes_alone
-from f110_sb3.failures.classifier import Solo
-from f110_sb3.failures.groups import in_frame_of
 from f110_sb3.models.manifest import versions
-from f110_sb3.replay.trajectory import Trajectory
+from f110_sb3.monitors.monitor import Solo
+from f110_sb3.monitors.strict_win import crashes_alone
 from f110_sb3.sim.maps.load import load_track
 from f110_sb3.sim.maps.track import Track
 
@@ -137,12 +137,12 @@ def measure(
     scenario = matchup.scenario
     say(f"Wins and failures in {len(seeds)} episodes")
     with Scorer(matchup) as scorer:
-        classifier = scorer.classifier(len(seeds))
+        monitor = scorer.monitor(len(seeds))
         began = time.monotonic()
         report, played = evaluate(scorer, seeds, trajectories=True)
-        solos = classifier.alone(seeds)
+        solos = monitor.alone(seeds)
         elapsed = time.monotonic() - began
-        tracks = classifier.crew.arena.simulator.tracks
+        tracks = monitor.batch.arena.simulator.tracks
     top_speed = round(float(np.median([solo.top_speed for solo in solos])), 2)
     won = [trajectory for trajectory, _ in played if trajectory.outcome == "target_crash"]
     report["format"] = AUDIT_FORMAT

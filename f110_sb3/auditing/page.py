@@ -20,7 +20,7 @@ from f110_sb3.config.trees import leaves
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.evaluation.intervals import span
 from f110_sb3.evaluation.matchup import Matchup
-from f110_sb3.failures.report import nearest_miss, verdict_in_words
+from f110_sb3.search.report import nearest_miss, verdict_in_words
 
 _FOLDERS = re.compile(r"""(?<![\w.:/~)-])(?:/|[A-Za-z]:\\)(?:[^\s/\\'"()]+[/\\])+""")
 """What comes before the file's name in an absolute path."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from f110_sb3.auditing import variants
 from f110_sb3.auditing.variants import Overrides
+from f110_sb3.engine.recording import Detail
+from f110_sb3.engine.rollout import Episode
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.evaluation.intervals import paired_difference
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.summary import Report, distinct_episodes
-from f110_sb3.failures.scripts import OWN, Script, perform, tape_of
-from f110_sb3.replay.playing import Episode
-from f110_sb3.replay.recording import Detail
+from f110_sb3.monitors.episode_specs import OWN, EpisodeSpec, rollout, tape_of
 
 FEWEST_EPISODES = 20
 NO_TIME = "the time ran out"
@@ -37,8 +37,8 @@ class ScaledScorer(Scorer):
         without: Iterable[int] = (),
         detail: Detail | None = None,
     ) -> list[Episode]:
-        scripts = [Script(seed, self._tapes, probe=False) for seed in seeds]
-        return perform(self.crew(len(seeds)), scripts, without=list(without))
+        scripts = [EpisodeSpec(seed, self._tapes, probe=False) for seed in seeds]
+        return rollout(self.batch(len(seeds)), scripts, without=list(without))
 
 
 @dataclass

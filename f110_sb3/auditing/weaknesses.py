@@ -7,11 +7,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from f110_sb3.analysis import verdicts
+from f110_sb3.analysis.cases import Case, Moves, judged_case, read_case
+from f110_sb3.analysis.groups import Group, group_of
+from f110_sb3.analysis.staging import seated, staged
 from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.scenario.stored import store
 from f110_sb3.evaluation.evaluate import Played
 from f110_sb3.evaluation.summary import Report
-from f110_sb3.failures import verdicts
-from f110_sb3.failures.campaign import (
+from f110_sb3.monitors.episode_specs import EpisodeSpec, recorded_tape
+from f110_sb3.monitors.kinds import CRASHES, SEQUEL_SECONDS, Kind
+from f110_sb3.monitors.monitor import Monitor
+from f110_sb3.search.campaign import (
     EXAMPLE_SECONDS,
     REPORT_NAME,
     Campaign,
@@ -19,16 +26,8 @@ from f110_sb3.failures.campaign import (
     OtherSearch,
     read_report,
 )
-from f110_sb3.failures.cases import Case, judged_case, read_case
-from f110_sb3.failures.classifier import Classifier
-from f110_sb3.failures.groups import Group, group_of
-from f110_sb3.failures.kinds import CRASHES, SEQUEL_SECONDS, Kind
-from f110_sb3.failures.moves import Moves
-from f110_sb3.failures.report import SearchReport, Weakness, gravity, weaknesses
-from f110_sb3.failures.scripts import Script, recorded_tape
-from f110_sb3.failures.search import Method, Search, Settings
-from f110_sb3.failures.staging import seated, staged
-from f110_sb3.scenario.stored import store
+from f110_sb3.search.report import SearchReport, Weakness, gravity, weaknesses
+from f110_sb3.search.search import Method, Search, Settings
 
 SEARCH_FOLDER = "search"
 _POLICY_FOLDER = "policy"
@@ -73,14 +72,14 @@ def _search(
     raise AssertionError("unreachable")
 
 
-def _script_of(classifier: Classifier, played: Played) -> Script:
+def _script_of(monitor: Monitor, played: Played) -> EpisodeSpec:
     trajectory, failure = played
     assert failure is not None
-    tapes = {car: recorded_tape(trajectory, car) for car in classifier.attackers}
+    tapes = {car: recorded_tape(trajectory, car) for car in monitor.attackers}
     until = int(trajectory.steps[failure.moment])
     if failure.kind in (*CRASHES, Kind.CONTROLLER_ERROR):
-        until += classifier.crew.arena.steps_in(SEQUEL_SECONDS)
-    return Script(trajectory.seed, tapes, until)
+        until += monitor.batch.arena.steps_in(SEQUEL_SECONDS)
+    return EpisodeSpec(trajectory.seed, tapes, until)
 
 
 def _policy_cases(
@@ -93,15 +92,15 @@ def _policy_cases(
     groups = list(examples)
     stored = store(scenario, folder)
     cases = {}
-    with contextlib.closing(seated(scenario, _JUDGING_WORLDS)) as crew:
-        classifier = Classifier(crew)
+    with contextlib.closing(seated(scenario, _JUDGING_WORLDS)) as batch:
+        monitor = Monitor(batch)
         inquiries = [
             verdicts.verdict_on(
-                crew.arena, _script_of(classifier, played), group.kind, simplify_until=0
+                batch.arena, _script_of(monitor, played), group.kind, simplify_until=0
             )
             for group, played in examples.items()
         ]
-        for index, verdict in verdicts.answers(classifier, inquiries, deadline):
+        for index, verdict in verdicts.answers(monitor, inquiries, deadline):
             if verdict is not None:
                 case = judged_case(scenario, stored, verdict)
                 path = folder / f"{case.failure}_{case.seed}.json"

@@ -9,16 +9,16 @@ from f110_sb3.config import paths
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml, read_document
+from f110_sb3.engine.scenario.load import learners, load_scenario, policy_cars
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import check
 from f110_sb3.evaluation.episodes import seat
 from f110_sb3.evaluation.evaluate import threat_model
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.track_plots import plot_tracks
+from f110_sb3.models.dry_run import rehearse
 from f110_sb3.models.params import check_params
-from f110_sb3.models.rehearsal import rehearse
 from f110_sb3.models.shared_settings import borrowed_torch
-from f110_sb3.scenario.load import learners, load_scenario, policy_cars
 from f110_sb3.sim.maps.load import load_tracks
 from f110_sb3.sim.maps.ros import read_map_file
 from f110_sb3.task.arena import Arena

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from f110_sb3.conversion.scenario import convert
 from f110_sb3.errors import UserError
-from f110_sb3.storage import write_text
+from f110_sb3.store.files import write_text
 
 
 def run(options: Namespace) -> None:

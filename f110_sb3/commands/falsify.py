@@ -10,9 +10,9 @@ from f110_sb3.config.layers import parse_assignments
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.trees import leaves
 from f110_sb3.drivers.table import PROCESS
-from f110_sb3.failures.campaign import REPORT_NAME
-from f110_sb3.failures.report import SearchReport, nearest_miss, verdict_in_words
-from f110_sb3.failures.search import DEFAULT_BUDGET
+from f110_sb3.search.campaign import REPORT_NAME
+from f110_sb3.search.report import SearchReport, nearest_miss, verdict_in_words
+from f110_sb3.search.search import DEFAULT_BUDGET
 
 
 def _say(line: str) -> None:

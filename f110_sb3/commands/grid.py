@@ -6,8 +6,8 @@ from pathlib import Path
 
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.errors import UserError
-from f110_sb3.training import grid
-from f110_sb3.training.launcher import Launcher
+from f110_sb3.tuning import grid
+from f110_sb3.tuning.launcher import Launcher
 
 
 def run(options: Namespace) -> None:

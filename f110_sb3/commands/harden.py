@@ -4,18 +4,18 @@ from argparse import Namespace
 from pathlib import Path
 
 from f110_sb3.commands.common import print_rows, seeds_of
-from f110_sb3.config import gate
+from f110_sb3.config import trust
 from f110_sb3.config.layers import parse_assignments
+from f110_sb3.engine.scenario.load import load_request
 from f110_sb3.evaluation import tables
 from f110_sb3.evaluation.matchup import find_zip
 from f110_sb3.models.params import check_params
-from f110_sb3.scenario.load import load_request
-from f110_sb3.storage import write_text
-from f110_sb3.training import harden
-from f110_sb3.training.folders import holding
+from f110_sb3.store.files import write_text
+from f110_sb3.store.folders import holding
+from f110_sb3.tuning import harden
 
 
-@gate.command()
+@trust.command()
 def run(options: Namespace) -> None:
     overrides = parse_assignments(options.set)
     if options.timesteps:

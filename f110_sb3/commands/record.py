@@ -6,18 +6,18 @@ from argparse import Namespace
 from pathlib import Path
 
 from f110_sb3 import seeds
+from f110_sb3.analysis.cases import open_cases
+from f110_sb3.analysis.filming import film_case, film_escape
+from f110_sb3.analysis.staging import seated
 from f110_sb3.api.arguments import one_torch_thread
 from f110_sb3.commands.common import matchup_of
 from f110_sb3.config.layers import parse_assignments
-from f110_sb3.config.paths import slug
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.record import pick_seeds, record
-from f110_sb3.failures.cases import open_cases
-from f110_sb3.failures.classifier import Classifier
-from f110_sb3.failures.filming import film_case, film_escape
-from f110_sb3.failures.staging import seated
-from f110_sb3.replay.files import add_to_folder, names_a_file, write_footage
+from f110_sb3.monitors.monitor import Monitor
+from f110_sb3.render.files import add_to_folder, names_a_file, write_footage
+from f110_sb3.store.files import slug
 
 VIDEOS = Path("videos")
 _NOT_FOR_A_CASE = {
@@ -38,8 +38,8 @@ def _record_case(options: Namespace, file: Path) -> None:
     is_file = names_a_file(out)
     overrides = parse_assignments(options.set)
     (opened,) = open_cases([file], options.scenario, overrides, options.allow_plugins)
-    with one_torch_thread(), contextlib.closing(seated(opened.scenario, 1)) as crew:
-        filmed = (film_escape if options.escape else film_case)(Classifier(crew), opened.case)
+    with one_torch_thread(), contextlib.closing(seated(opened.scenario, 1)) as batch:
+        filmed = (film_escape if options.escape else film_case)(Monitor(batch), opened.case)
     if filmed is None:
         reason = "none was found" if opened.case.verdict else "it was stored without a verdict"
         raise UserError(f"{file} has no escape: {reason}")

@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from f110_sb3.analysis.cases import open_cases
+from f110_sb3.analysis.regression import CAVEAT, replay, write_junit
 from f110_sb3.api.arguments import one_torch_thread
 from f110_sb3.config.layers import parse_assignments
-from f110_sb3.failures.cases import open_cases
-from f110_sb3.failures.regression import CAVEAT, replay, write_junit
 
 
 def run(options: Namespace) -> int:

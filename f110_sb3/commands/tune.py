@@ -9,12 +9,12 @@ from optuna.trial import FrozenTrial
 from f110_sb3.commands.common import print_rows
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.errors import UserError
-from f110_sb3.failures.search import DEFAULT_BUDGET
-from f110_sb3.training import tune
-from f110_sb3.training.launcher import Launcher
-from f110_sb3.training.objectives import Measure
-from f110_sb3.training.study import Study
-from f110_sb3.training.study_folder import Asked, StudyFolder, defender_study, learner_study
+from f110_sb3.search.search import DEFAULT_BUDGET
+from f110_sb3.tuning import tune
+from f110_sb3.tuning.launcher import Launcher
+from f110_sb3.tuning.objectives import Measure
+from f110_sb3.tuning.study import Study
+from f110_sb3.tuning.study_folder import Asked, StudyFolder, defender_study, learner_study
 
 _SHOWN = ("trial", "success_rate", "fresh_success_rate", "cpu_seconds", "fresh_cpu_seconds")
 

@@ -9,14 +9,14 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from f110_sb3.drivers.crew import Crew
 from f110_sb3.drivers.table import DRIVERS
+from f110_sb3.engine.batch import Batch
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import warn
-from f110_sb3.failures.breakage import breakage
-from f110_sb3.scenario.load import load_scenario
+from f110_sb3.search.breakage import breakage
 from f110_sb3.sim import jit
 from f110_sb3.sim.maps.track import digest_of
-from f110_sb3.storage import cache_dir
+from f110_sb3.store.files import cache_dir
 from f110_sb3.task.arena import Arena
 from f110_sb3.task.observation_terms import OBSERVATION_TERMS
 from f110_sb3.task.reward_terms import REWARD_TERMS
@@ -42,10 +42,10 @@ _STEPS: dict[str, dict[str, object]] = {
 def _play(overrides: Mapping[str, object]) -> None:
     scenario = load_scenario("gaplock", _PARKED | dict(overrides))
     arena = Arena(scenario, 2, watched=[0] if overrides else [])
-    crew = Crew(arena, {0: None, 1: None})
-    crew.reset(np.arange(2), np.arange(2))
+    batch = Batch(arena, {0: None, 1: None})
+    batch.reset(np.arange(2), np.arange(2))
     arena.decoders[0].scale(np.zeros((2, 2)))
-    crew.tick()
+    batch.tick()
 
 
 def _search() -> None:

@@ -15,9 +15,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from f110_sb3.config import gate, paths
+from f110_sb3.config import paths, trust
 from f110_sb3.config.fields import NUMERIC, STRICT
 from f110_sb3.errors import UserError, suggest
+from f110_sb3.store.files import slug
 
 _SUPPLIED = ("self", "state", "car")
 """Arguments that the arena passes, so not parameters."""
@@ -74,7 +75,7 @@ def _prefer_neighbours(folder: Path) -> None:
 
 @functools.cache
 def _import_file(path: Path, source: bytes) -> ModuleType:
-    name = f"f110_plugin_{paths.slug(path.stem)}_{hashlib.sha256(source).hexdigest()[:8]}"
+    name = f"f110_plugin_{slug(path.stem)}_{hashlib.sha256(source).hexdigest()[:8]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     assert spec.loader is not None
@@ -94,7 +95,7 @@ def _import_file(path: Path, source: bytes) -> ModuleType:
 def load_object(reference: str) -> Any:
     """The class or function that a scenario names, if the user allows its code to run."""
     if reference not in (ZIP_DRIVER, *STOCK_LEARNERS.values()):
-        gate.require(reference)
+        trust.require(reference)
     return load_shipped(reference)
 
 

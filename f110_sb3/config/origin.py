@@ -21,7 +21,7 @@ from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.problems import dotted
 from f110_sb3.config.trees import leaves
 from f110_sb3.errors import UserError, warn
-from f110_sb3.formats.versions import SCENARIO, ZIP
+from f110_sb3.store.versions import SCENARIO, ZIP
 
 _FREE_TEXT = ("experiment", "wandb")
 _MAP_KEY = re.compile(

@@ -1,7 +1,6 @@
 """Finding the files that a scenario or a command names."""
 
 import os
-import re
 from importlib import resources
 from pathlib import Path
 
@@ -55,8 +54,3 @@ def shipped(shelf: str) -> list[str]:
     """Names of the YAML files under ``zoo_configs/<shelf>``."""
     folder = ZOO / shelf
     return sorted(p.relative_to(folder).with_suffix("").as_posix() for p in folder.rglob("*.yaml"))
-
-
-def slug(text: str) -> str:
-    """User text as one harmless file name."""
-    return re.sub(r"[^\w-]+", "_", text).strip("_-")[:60] or "run"

@@ -7,7 +7,7 @@ from typing import Any
 from f110_sb3.config import algorithms
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.schema.vehicle import Vehicle
-from f110_sb3.conversion.ledger import Section
+from f110_sb3.conversion.key_tracker import Section
 from f110_sb3.conversion.rewards import convert_reward
 from f110_sb3.errors import suggest
 from f110_sb3.models.params import algorithm_class, params_model

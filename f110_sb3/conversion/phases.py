@@ -7,7 +7,7 @@ task is the one evaluated. So that becomes the scenario, and training becomes it
 from dataclasses import dataclass, field
 from typing import Any
 
-from f110_sb3.conversion.ledger import Section
+from f110_sb3.conversion.key_tracker import Section
 
 Start = dict[str, Any]
 """One entry of ``environment.spawn_pool``."""

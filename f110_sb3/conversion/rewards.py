@@ -6,7 +6,7 @@ from typing import Any
 
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.trees import merge
-from f110_sb3.conversion.ledger import Section
+from f110_sb3.conversion.key_tracker import Section
 
 Terms = dict[str, dict[str, Any]]
 

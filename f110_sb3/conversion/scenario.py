@@ -13,7 +13,7 @@ from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.yaml_io import Document, dump_yaml
 from f110_sb3.conversion.cars import FTG_FILE, Setting, convert_car, is_ftg
-from f110_sb3.conversion.ledger import Ledger, Section
+from f110_sb3.conversion.key_tracker import KeyTracker, Section
 from f110_sb3.conversion.phases import (
     Conditions,
     NamedStarts,
@@ -22,9 +22,9 @@ from f110_sb3.conversion.phases import (
     training_phases,
 )
 from f110_sb3.conversion.rewards import is_racing
+from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
 from f110_sb3.models.params import check_params
-from f110_sb3.scenario.load import load_scenario
 
 _ENVIRONMENT_DEFAULTS = {
     "timestep": 0.01,
@@ -85,7 +85,7 @@ class _Checkout:
 
 def convert(source: Path, out: Path, checkout: Path | None = None) -> Conversion:
     """Runs none of the checkout's code, and writes nothing. ``out`` is where the result will go."""
-    ledger = Ledger(source)
+    ledger = KeyTracker(source)
     top = Section(ledger)
     if {"meta", "scenario"} & top.data.keys():
         raise UserError(f"{source}: this is F110_MARL's oldest format, which cannot be converted")

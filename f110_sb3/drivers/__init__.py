@@ -1,1 +1,1 @@
-"""Whoever drives a car: the contract, our own drivers, and other people's controllers."""
+"""The built-in drivers."""

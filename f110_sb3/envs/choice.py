@@ -6,11 +6,11 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.batch import require_alike
+from f110_sb3.engine.scenario.load import policy_cars
+from f110_sb3.envs.driven import require_alike
 from f110_sb3.envs.shared import SharedVecEnv, learners_env
 from f110_sb3.envs.vec_env import ArenaVecEnv
 from f110_sb3.errors import UserError
-from f110_sb3.scenario.load import policy_cars
 from f110_sb3.task.arena import Arena
 from f110_sb3.task.rules import TASKS
 

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from f110_sb3.drivers.crew import Crew, SavedBatch
+from f110_sb3.engine.batch import Batch, SavedBatch
 
 
 class Rebuildable:
@@ -11,7 +11,7 @@ class Rebuildable:
     An ordinary copy would turn the arena's views into separate arrays that never change again.
     """
 
-    crew: Crew
+    batch: Batch
     _arguments: tuple[object, ...]
     """What the constructor was given."""
     _copied: ClassVar[tuple[str, ...]]
@@ -19,9 +19,9 @@ class Rebuildable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         own = {name: getattr(self, name) for name in self._copied}
-        return type(self), self._arguments, (self.crew.save(), own)
+        return type(self), self._arguments, (self.batch.save(), own)
 
     def __setstate__(self, state: tuple[SavedBatch, dict[str, object]]) -> None:
         batch, own = state
-        self.crew.load(batch)
+        self.batch.load(batch)
         vars(self).update(own)

@@ -10,7 +10,7 @@ import pettingzoo
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import aec_to_parallel
 
-from f110_sb3.config import gate
+from f110_sb3.config import trust
 from f110_sb3.config.lookup import blame, is_plugin, load_object
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.errors import UserError
@@ -56,9 +56,9 @@ def _constructor(name: str) -> Callable[..., object]:
     if is_plugin(name):
         return load_object(name)
     if ":" in name:  # Gymnasium imports the module of `module:Name-v0`
-        gate.require(name)
+        trust.require(name)
     elif "." in name:  # a PettingZoo module, such as mpe2.simple_spread_v3
-        gate.require(name)
+        trust.require(name)
         return importlib.import_module(name).parallel_env
     if name in getattr(pettingzoo, "parallel_registry", {}):
         return functools.partial(pettingzoo.make, "parallel", name)
@@ -72,7 +72,7 @@ def foreign_env(environment: Environment, render_mode: str | None = None) -> Par
         kwargs["render_mode"] = render_mode
     with blame(f"environment.id '{name}'"):
         construct = _constructor(name)
-        with gate.following(environment.kwargs):  # they may name a scenario, and it a plug-in
+        with trust.following(environment.kwargs):  # they may name a scenario, and it a plug-in
             env = construct(**kwargs)
         env = aec_to_parallel(env) if isinstance(env, AECEnv) else env
     if isinstance(env, gymnasium.Env):

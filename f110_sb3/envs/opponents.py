@@ -6,11 +6,11 @@ import gymnasium
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.batch import Options
+from f110_sb3.engine.scenario.load import policy_cars
+from f110_sb3.envs.driven import Options
 from f110_sb3.envs.parallel import ArenaParallelEnv
 from f110_sb3.envs.view import render_metadata
 from f110_sb3.errors import UserError
-from f110_sb3.scenario.load import policy_cars
 
 
 def only_learner(scenario: Scenario) -> int:
@@ -59,15 +59,15 @@ class OpponentWrapper(gymnasium.Env[NDArray, Any]):
         return observations[self.agent], infos[self.agent]
 
     def step(self, action: Any) -> tuple[NDArray, float, bool, bool, dict[str, Any]]:
-        batch = self.parallel.batch
-        batch.give(self._car, action, ())
+        driven = self.parallel.driven
+        driven.give(self._car, action, ())
         ended = self.parallel.play()
-        observation = batch.observations[self._car][0].copy()
-        reward = float(batch.rewards[self._car][0])
+        observation = driven.observations[self._car][0].copy()
+        reward = float(driven.rewards[self._car][0])
         if not ended:
             return observation, reward, False, False, {}
-        truncated = batch.arena.is_truncated(0)
-        return observation, reward, not truncated, truncated, batch.last_info(0, self._car)
+        truncated = driven.arena.is_truncated(0)
+        return observation, reward, not truncated, truncated, driven.last_info(0, self._car)
 
     def render(self) -> Any:
         return self.parallel.render()

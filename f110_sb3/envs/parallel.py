@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.batch import DrivenBatch, Options, first_seed
 from f110_sb3.envs.copying import Rebuildable
+from f110_sb3.envs.driven import DrivenBatch, Options, first_seed
 from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError
 
@@ -27,11 +27,11 @@ class ArenaParallelEnv(Rebuildable, ParallelEnv):
         self, scenario: Scenario, render_mode: str | None = None, held_out: bool = False
     ) -> None:
         self._arguments = (scenario, render_mode, held_out)
-        cars, pacer = self._agents_and_pacer(scenario)
-        self.batch = DrivenBatch(scenario, 1, cars, pacer, held_out)
-        self.arena = self.batch.arena
-        self.crew = self.batch.crew
-        self.view = View(self.crew, render_mode)
+        cars, ego = self._agents_and_pacer(scenario)
+        self.driven = DrivenBatch(scenario, 1, cars, ego, held_out)
+        self.arena = self.driven.arena
+        self.batch = self.driven.batch
+        self.view = View(self.batch, render_mode)
         self.render_mode = render_mode
         self.metadata = {"name": "f110_v0"} | render_metadata(scenario)
         self.state_space = self.arena.global_space
@@ -70,20 +70,20 @@ class ArenaParallelEnv(Rebuildable, ParallelEnv):
         """``options`` may hold ``poses``: [x, y, yaw] for each car."""
         follows = seed is None and self._started
         self.agents = []
-        self.batch.reset(_ONLY_WORLD, None if follows else np.array([first_seed(seed)]), options)
+        self.driven.reset(_ONLY_WORLD, None if follows else np.array([first_seed(seed)]), options)
         self.agents = self.possible_agents[:]
         self._started = True
         self.view.show_if_human()
         return self._observe(), {name: {} for name in self.cars}
 
     def _observe(self) -> dict[str, NDArray]:
-        return {name: self.batch.observations[car][0].copy() for name, car in self.cars.items()}
+        return {name: self.driven.observations[car][0].copy() for name, car in self.cars.items()}
 
     def play(self) -> bool:
         """Step on the actions already given to the batch. Returns whether the episode ended."""
         if not self.agents:
             raise UserError("there is no episode to step. Call reset() first.")
-        self.batch.step()
+        self.driven.step()
         self.view.show_if_human()
         if self._ended[0]:
             self.agents = []
@@ -93,16 +93,16 @@ class ArenaParallelEnv(Rebuildable, ParallelEnv):
         if self.agents and actions.keys() != self.cars.keys():
             raise UserError(f"step() needs an action for each of {self.agents}, not {[*actions]}")
         for name in self.agents:
-            self.batch.give(self.cars[name], actions[name], ())
+            self.driven.give(self.cars[name], actions[name], ())
         ended = self.play()
         truncated = ended and self.arena.is_truncated(0)
         cars = self.cars.items()
         return (
             self._observe(),
-            {name: float(self.batch.rewards[car][0]) for name, car in cars},
+            {name: float(self.driven.rewards[car][0]) for name, car in cars},
             dict.fromkeys(self.cars, ended and not truncated),
             dict.fromkeys(self.cars, truncated),
-            {name: self.batch.last_info(0, car) if ended else {} for name, car in cars},
+            {name: self.driven.last_info(0, car) if ended else {} for name, car in cars},
         )
 
     def render(self) -> NDArray | None:
@@ -110,4 +110,4 @@ class ArenaParallelEnv(Rebuildable, ParallelEnv):
 
     def close(self) -> None:
         self.view.close()
-        self.crew.close()
+        self.batch.close()

@@ -15,12 +15,12 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from f110_sb3.config.lookup import blame
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.batch import require_alike, with_state, world_seeds
+from f110_sb3.engine.scenario.load import policy_cars
+from f110_sb3.envs.driven import require_alike, with_state, world_seeds
 from f110_sb3.envs.foreign import foreign_env
 from f110_sb3.envs.opponents import EmbeddedOpponents
 from f110_sb3.envs.vec_env import BatchVecEnv
 from f110_sb3.errors import UserError, suggest
-from f110_sb3.scenario.load import policy_cars
 
 WRAPPERS = [
     name

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.batch import DrivenBatch, require_alike, with_state, world_seeds
+from f110_sb3.engine.scenario.load import policy_cars
 from f110_sb3.envs.copying import Rebuildable
+from f110_sb3.envs.driven import DrivenBatch, require_alike, with_state, world_seeds
 from f110_sb3.envs.view import View, render_metadata
-from f110_sb3.scenario.load import policy_cars
 
 
 class BatchVecEnv(VecEnv):
@@ -53,11 +53,11 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
     ) -> None:
         self._arguments = (scenario, worlds, seed, render_mode)
         self.cars = policy_cars(scenario)
-        self.batch = DrivenBatch(scenario, worlds, self.cars, self.cars[0])
-        self.arena = arena = self.batch.arena
-        self.crew = self.batch.crew
+        self.driven = DrivenBatch(scenario, worlds, self.cars, self.cars[0])
+        self.arena = arena = self.driven.arena
+        self.batch = self.driven.batch
         require_alike(arena, self.cars)
-        self.view = View(self.crew, render_mode)
+        self.view = View(self.batch, render_mode)
         self.render_mode = render_mode
         self._central = scenario.training.central_critic
         space: spaces.Box = arena.observers[self.cars[0]].space
@@ -74,12 +74,12 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
         return np.repeat(self._first_seeds, len(self.cars)).tolist()
 
     def reset(self) -> NDArray:
-        self.batch.reset(np.arange(self.arena.n), self._first_seeds)
+        self.driven.reset(np.arange(self.arena.n), self._first_seeds)
         self._first_seeds = None
         for world, options in enumerate(self._options[:: len(self.cars)]):
             if options:
                 ids = np.array([world])
-                self.batch.reset(ids, self.arena.states[0].seed[ids], options)
+                self.driven.reset(ids, self.arena.states[0].seed[ids], options)
         self._reset_options()
         return self._observe()
 
@@ -91,7 +91,7 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
         return rows.reshape(self.num_envs, *arrays[0].shape[1:])
 
     def _observe(self) -> NDArray:
-        seen = list(self.batch.observations.values())
+        seen = list(self.driven.observations.values())
         if self._central:
             state = self.arena.global_state()
             seen = [np.hstack([own, state]) for own in seen]
@@ -100,22 +100,22 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
     def step_wait(self) -> tuple[NDArray, NDArray, NDArray, list[dict[str, Any]]]:
         count = len(self.cars)
         for k, car in enumerate(self.cars):
-            self.batch.give(car, self._actions[k::count], (self.arena.n,))
-        self.batch.step()
-        rewards = self._rows(list(self.batch.rewards.values()))
+            self.driven.give(car, self._actions[k::count], (self.arena.n,))
+        self.driven.step()
+        rewards = self._rows(list(self.driven.rewards.values()))
         observations = self._observe()
-        ended = ~self.arena.moving
+        ended = ~self.arena.active
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if len(ids := ended.nonzero()[0]):
             for world in ids.tolist():
                 for row, car in enumerate(self.cars, world * count):
                     infos[row] = self._last_info(world, car, observations[row].copy())
-            self.batch.reset(ids, None)
+            self.driven.reset(ids, None)
             observations = self._observe()
         return observations, rewards, ended.repeat(count), infos
 
     def _last_info(self, world: int, car: int, observation: NDArray) -> dict[str, Any]:
-        info = self.batch.last_info(world, car)
+        info = self.driven.last_info(world, car)
         info["episode"] = {"r": sum(info["reward_components"].values()), "l": info["steps"]}
         info["terminal_observation"] = observation
         info["TimeLimit.truncated"] = self.arena.is_truncated(world)
@@ -134,4 +134,4 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
 
     def close(self) -> None:
         self.view.close()
-        self.crew.close()
+        self.batch.close()

@@ -9,8 +9,8 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.batch import DrivenBatch, Options, first_seed, world_seeds
 from f110_sb3.envs.copying import Rebuildable
+from f110_sb3.envs.driven import DrivenBatch, Options, first_seed, world_seeds
 from f110_sb3.envs.opponents import only_learner
 from f110_sb3.envs.view import View, render_metadata
 from f110_sb3.errors import UserError, suggest
@@ -56,10 +56,10 @@ class ArenaVectorEnv(Rebuildable, VectorEnv[NDArray, NDArray, NDArray]):
         self._arguments = (scenario, worlds, render_mode, autoreset_mode)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self._car = only_learner(scenario)
-        self.batch = DrivenBatch(scenario, worlds, [self._car], self._car)
-        self.arena = self.batch.arena
-        self.crew = self.batch.crew
-        self.view = View(self.crew, render_mode)
+        self.driven = DrivenBatch(scenario, worlds, [self._car], self._car)
+        self.arena = self.driven.arena
+        self.batch = self.driven.batch
+        self.view = View(self.batch, render_mode)
         self.render_mode = render_mode
         self.metadata = render_metadata(scenario) | {"autoreset_mode": self.autoreset_mode}
         self.num_envs = worlds
@@ -91,35 +91,35 @@ class ArenaVectorEnv(Rebuildable, VectorEnv[NDArray, NDArray, NDArray]):
         seeds = self._seeds(seed)
         if isinstance(seed, int):
             super().reset(seed=seed)
-        self.batch.reset(ids, None if seeds is None else seeds[ids], options)
+        self.driven.reset(ids, None if seeds is None else seeds[ids], options)
         self._started = True
         self.view.show_if_human()
-        return self.batch.observations[self._car].copy(), {}
+        return self.driven.observations[self._car].copy(), {}
 
     def step(self, actions: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray, Infos]:
-        waiting = (~self.arena.moving).nonzero()[0]
+        waiting = (~self.arena.active).nonzero()[0]
         if not self._started or (len(waiting) and self.autoreset_mode is AutoresetMode.DISABLED):
             raise UserError("some environments have no episode to step. Call reset() first.")
-        self.batch.give(self._car, actions, (self.num_envs,))
-        self.batch.step()
-        observations = self.batch.observations[self._car]
+        self.driven.give(self._car, actions, (self.num_envs,))
+        self.driven.step()
+        observations = self.driven.observations[self._car]
         if len(waiting):
-            self.batch.reset(waiting, None)
-        terminated = ~self.arena.moving
+            self.driven.reset(waiting, None)
+        terminated = ~self.arena.active
         truncated = np.zeros(self.num_envs, bool)
         infos: Infos = {}
         if len(ids := terminated.nonzero()[0]):
-            rows = [self.batch.last_info(world, self._car) for world in ids.tolist()]
+            rows = [self.driven.last_info(world, self._car) for world in ids.tolist()]
             for world in ids.tolist():
                 truncated[world] = self.arena.is_truncated(world)
             terminated ^= truncated
             if self.autoreset_mode is AutoresetMode.SAME_STEP:
                 pairs = zip(observations[ids], rows, strict=True)
                 rows = [{"final_obs": seen, "final_info": row} for seen, row in pairs]
-                self.batch.reset(ids, None)
+                self.driven.reset(ids, None)
             infos = _columns(rows, ids, self.num_envs)
         self.view.show_if_human()
-        rewards = self.batch.rewards[self._car].copy()
+        rewards = self.driven.rewards[self._car].copy()
         return observations.copy(), rewards, terminated, truncated, infos
 
     def render(self) -> tuple[Any, ...] | None:
@@ -129,4 +129,4 @@ class ArenaVectorEnv(Rebuildable, VectorEnv[NDArray, NDArray, NDArray]):
 
     def close_extras(self, **kwargs: object) -> None:
         self.view.close()
-        self.crew.close()
+        self.batch.close()

@@ -6,11 +6,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.drivers.crew import Crew
+from f110_sb3.engine.batch import Batch
 from f110_sb3.errors import UserError, suggest, warn
-from f110_sb3.replay.painter import Painter
-from f110_sb3.replay.scene import Scene, Trail
-from f110_sb3.replay.window import Window
+from f110_sb3.render.painter import Painter
+from f110_sb3.render.scene import Scene, Trail
+from f110_sb3.render.window import Window
 
 RENDER_MODES = ["rgb_array", "human"]
 
@@ -23,22 +23,22 @@ def render_metadata(scenario: Scenario) -> dict[str, Any]:
 
 
 class View:
-    def __init__(self, crew: Crew, mode: str | None) -> None:
+    def __init__(self, batch: Batch, mode: str | None) -> None:
         if mode is not None and mode not in RENDER_MODES:
             raise UserError(f"unknown render_mode '{mode}'. {suggest(mode, RENDER_MODES)}")
-        self._crew = crew
+        self._batch = batch
         self._mode = mode
         self._trail = Trail()
         self._window = None
         if mode == "human":
-            self._window = Window(render_metadata(crew.arena.scenario)["render_fps"])
+            self._window = Window(render_metadata(batch.arena.scenario)["render_fps"])
 
     @functools.cached_property
     def _painter(self) -> Painter:
-        return Painter(self._crew.arena.scenario)
+        return Painter(self._batch.arena.scenario)
 
     def frame(self) -> NDArray:
-        scene = Scene.of(self._crew)
+        scene = Scene.of(self._batch)
         return self._painter.paint(scene, self._trail.extend(scene))
 
     def show_if_human(self) -> None:

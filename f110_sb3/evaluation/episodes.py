@@ -4,8 +4,11 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from f110_sb3.drivers.crew import Crew
-from f110_sb3.drivers.hiring import most_worlds
+from f110_sb3.engine.batch import Batch
+from f110_sb3.engine.make_driver import most_worlds
+from f110_sb3.engine.recording import Detail
+from f110_sb3.engine.rollout import Episode, play
+from f110_sb3.engine.scenario.load import learners
 from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.matchup import Matchup
@@ -13,9 +16,6 @@ from f110_sb3.evaluation.rows import Row, row_of
 from f110_sb3.evaluation.wrapped import play_wrapped
 from f110_sb3.models.driver import PolicyDriver
 from f110_sb3.models.policy import Policy
-from f110_sb3.replay.playing import Episode, play
-from f110_sb3.replay.recording import Detail
-from f110_sb3.scenario.load import learners
 from f110_sb3.task.arena import Arena
 
 _MOST_WORLDS = 1024
@@ -24,7 +24,7 @@ _MOST_COPIES = 16
 """Of an environment that is played through PettingZoo."""
 
 
-def seat(matchup: Matchup, worlds: int, policies: list[PolicyDriver] | None = None) -> Crew:
+def seat(matchup: Matchup, worlds: int, policies: list[PolicyDriver] | None = None) -> Batch:
     """An arena with a driver in every car. The policy's drivers are added to ``policies``."""
     scenario = matchup.scenario
     if idle := set(learners(scenario)) - set(matchup.cars):
@@ -33,7 +33,7 @@ def seat(matchup: Matchup, worlds: int, policies: list[PolicyDriver] | None = No
     if policies is not None:
         policies += drivers.values()
     arena = Arena(scenario, worlds, held_out=True, observed=False)
-    return Crew(arena, {state.car: drivers.get(state.car) for state in arena.states})
+    return Batch(arena, {state.car: drivers.get(state.car) for state in arena.states})
 
 
 class Player:
@@ -41,7 +41,7 @@ class Player:
 
     def __init__(self, matchup: Matchup) -> None:
         self.matchup = matchup
-        self._crew: Crew | None = None
+        self._batch: Batch | None = None
         self._policies: list[PolicyDriver] = []
 
     def use(self, policy: Policy) -> None:
@@ -50,16 +50,16 @@ class Player:
         for driver in self._policies:
             driver.policy = policy
 
-    def crew(self, worlds: int) -> Crew:
+    def batch(self, worlds: int) -> Batch:
         """A batch of at least this many worlds, or of as many as are played at once."""
         scenario = self.matchup.scenario
         ranges = len(scenario.agents) * max(scenario.lidar(name).beams for name in scenario.agents)
         most = most_worlds(scenario) or _MOST_WORLDS
         worlds = max(min(worlds, most, _MOST_RANGES // ranges), 1)
-        if self._crew is None or self._crew.arena.n < worlds:
+        if self._batch is None or self._batch.arena.n < worlds:
             self.close()
-            self._crew = seat(self.matchup, worlds, self._policies)
-        return self._crew
+            self._batch = seat(self.matchup, worlds, self._policies)
+        return self._batch
 
     def episodes(
         self,
@@ -72,11 +72,11 @@ class Player:
         """As ``replay.playing.play``, for any number of seeds."""
         if not fits_batch(self.matchup.scenario):
             raise UserError("this needs our simulator, and a policy trained without wrappers")
-        crew = self.crew(len(seeds))
+        batch = self.batch(len(seeds))
         episodes = []
-        for first in range(0, len(seeds), crew.arena.n):
-            chunk = seeds[first : first + crew.arena.n]
-            episodes += play(crew, chunk, aftermath=aftermath, without=without, detail=detail)
+        for first in range(0, len(seeds), batch.arena.n):
+            chunk = seeds[first : first + batch.arena.n]
+            episodes += play(batch, chunk, aftermath=aftermath, without=without, detail=detail)
         return episodes
 
     def play(self, seeds: Sequence[int]) -> list[Row]:
@@ -86,9 +86,9 @@ class Player:
         return [row for chunk in chunks for row in play_wrapped(self.matchup, chunk)]
 
     def close(self) -> None:
-        if self._crew is not None:
-            self._crew.close()
-        self._crew = None
+        if self._batch is not None:
+            self._batch.close()
+        self._batch = None
         self._policies = []
 
     def __enter__(self) -> Self:

@@ -4,7 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.drivers.crew import describe_error
+from f110_sb3.engine.batch import describe_error
+from f110_sb3.engine.recording import Detail
+from f110_sb3.engine.rollout import Episode
+from f110_sb3.engine.scenario.load import variant
+from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import warn
 from f110_sb3.evaluation.episodes import Player
@@ -12,16 +16,12 @@ from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.repeating import unrepeatable
 from f110_sb3.evaluation.rows import Row, row_of
 from f110_sb3.evaluation.summary import CarFigures, Report, car_figures, failure_figures, summarise
-from f110_sb3.failures.attribution import crashes_alone, is_strict_win
-from f110_sb3.failures.classifier import Classifier, Finding, trajectory_of
-from f110_sb3.failures.kinds import Failure
-from f110_sb3.failures.scripts import Script
-from f110_sb3.replay.playing import Episode
-from f110_sb3.replay.recording import Detail
-from f110_sb3.replay.trajectory import Trajectory
-from f110_sb3.scenario.load import variant
+from f110_sb3.monitors.episode_specs import EpisodeSpec
+from f110_sb3.monitors.kinds import Failure
+from f110_sb3.monitors.monitor import Finding, Monitor, trajectory_of
+from f110_sb3.monitors.strict_win import crashes_alone, is_strict_win
 from f110_sb3.task.arena import Arena, sides_of
-from f110_sb3.task.referee import RIVAL
+from f110_sb3.task.referee import OPPONENT
 
 
 class ThreatModel(TypedDict):
@@ -70,13 +70,13 @@ class Scorer(Player):
     def __init__(self, matchup: Matchup) -> None:
         super().__init__(matchup)
         self._alone: dict[int, Episode] = {}
-        self._classifier: Classifier | None = None
+        self._monitor: Monitor | None = None
 
-    def classifier(self, worlds: int) -> Classifier:
-        crew = self.crew(worlds)
-        if self._classifier is None or self._classifier.crew is not crew:
-            self._classifier = Classifier(crew)
-        return self._classifier
+    def monitor(self, worlds: int) -> Monitor:
+        batch = self.batch(worlds)
+        if self._monitor is None or self._monitor.batch is not batch:
+            self._monitor = Monitor(batch)
+        return self._monitor
 
     def alone(self, seeds: Sequence[int]) -> list[Episode]:
         """The same seeds with no attacker on the track."""
@@ -94,11 +94,11 @@ class Scorer(Player):
 
     def classified(self, seeds: Sequence[int]) -> Iterator[tuple[Row, Finding]]:
         """As ``judged``, with the defender's failure in each row. This costs more."""
-        classifier = self.classifier(len(seeds))
-        worlds = classifier.crew.arena.n
+        monitor = self.monitor(len(seeds))
+        worlds = monitor.batch.arena.n
         for first in range(0, len(seeds), worlds):
-            findings = classifier.examine([Script(s) for s in seeds[first : first + worlds]])
-            rows = self._rows([finding.episode for finding in findings], classifier.solo_episodes)
+            findings = monitor.examine([EpisodeSpec(s) for s in seeds[first : first + worlds]])
+            rows = self._rows([finding.episode for finding in findings], monitor.solo_episodes)
             for row, finding in zip(rows, findings, strict=True):
                 row["failure"] = finding.kind and finding.kind.value
                 if finding.fails_alone:
@@ -154,7 +154,7 @@ def _warn_of_weak_evidence(matchup: Matchup, report: Report) -> None:
 
 def has_defender(scenario: Scenario) -> bool:
     """Whether the classifier has anyone to judge."""
-    return fits_batch(scenario) and RIVAL in sides_of(scenario)
+    return fits_batch(scenario) and OPPONENT in sides_of(scenario)
 
 
 def evaluate(
@@ -166,7 +166,7 @@ def evaluate(
     played: list[Played] = []
     doubt = None
     if has_defender(scenario):
-        scorer.crew(len(seeds))  # so that the probe does not build a smaller one
+        scorer.batch(len(seeds))  # so that the probe does not build a smaller one
         doubt = unrepeatable(scorer, seeds)
     is_classified = has_defender(scenario) and doubt is None
     if is_classified:

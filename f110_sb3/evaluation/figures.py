@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from f110_sb3.errors import UserError, suggest
 from f110_sb3.sim.maps.track import Track
-from f110_sb3.storage import atomic
+from f110_sb3.store.files import atomic
 
 PRINCIPAL_COLOUR, RIVAL_COLOUR = "#e4572e", "#1f77b4"
 

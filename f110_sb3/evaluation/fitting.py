@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from f110_sb3.config import gate
+from f110_sb3.config import trust
 from f110_sb3.config.layers import Draft, dig, flatten
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import Document
+from f110_sb3.engine.scenario import defaults
+from f110_sb3.engine.scenario.load import Source, load_scenario, policy_cars, resolve, start_draft
 from f110_sb3.errors import UserError, warn
-from f110_sb3.models.elsewhere.zoo import ZooRun
+from f110_sb3.models.external.zoo import ZooRun
 from f110_sb3.models.params import check_params
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario import defaults
-from f110_sb3.scenario.load import Source, load_scenario, policy_cars, resolve, start_draft
 
 _INTERFACE = ("observation", "frame_stack", "action", "lidar")
 
@@ -27,13 +27,13 @@ def fitted_scenario(
     """Closes the gate for the rest of the command, unless the zip's code is allowed."""
     draft = Draft() if scenario is None else start_draft(scenario)
     # A Scenario that arrives behind a closed gate may be made from a zip, and not by the user.
-    if gate.is_open() or not isinstance(scenario, Scenario):
+    if trust.is_open() or not isinstance(scenario, Scenario):
         written = Draft()
         written.layers = list(draft.layers)
         written.add_overrides(overrides)
-        gate.vouch(written.merged())
+        trust.allow(written.merged())
     if not archive.allowed:
-        gate.close(archive.path)
+        trust.close(archive.path)
     zoo = archive.outside.zoo if archive.outside else None
     if scenario is not None:
         _borrow(draft, archive, _trained_interface(archive, zoo))
@@ -54,7 +54,7 @@ def fitted_scenario(
             "--algo and --scenario, or only --scenario for a stock algorithm."
         )
     if archive.allowed and archive.manifest is not None:
-        gate.vouch(archive.manifest.scenario, draft.merged())
+        trust.allow(archive.manifest.scenario, draft.merged())
     own_layers = len(draft.layers)
     draft.add_overrides(overrides)
     return resolve(draft, own_layers, check_params)

@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.config import algorithms, gate, paths
+from f110_sb3.config import algorithms, paths, trust
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.drivers.table import DRIVERS
-from f110_sb3.envs.choice import policy_spaces
-from f110_sb3.errors import UserError, suggest, warn
-from f110_sb3.evaluation.fitting import fitted_scenario
-from f110_sb3.models.manifest import Manifest
-from f110_sb3.models.policy import Policy
-from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.load import (
+from f110_sb3.engine.scenario.load import (
     Source,
     load_scenario,
     policy_cars,
     stage_scenario,
     variant,
 )
+from f110_sb3.envs.choice import policy_spaces
+from f110_sb3.errors import UserError, suggest, warn
+from f110_sb3.evaluation.fitting import fitted_scenario
+from f110_sb3.models.manifest import Manifest
+from f110_sb3.models.policy import Policy
+from f110_sb3.models.zips import ModelZip
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def find_zip(name: str) -> Path:
     )
 
 
-@gate.command()
+@trust.command()
 def open_matchup(
     name: str,
     scenario: Source | None = None,
@@ -78,7 +78,7 @@ def open_matchup(
 ) -> Matchup:
     """``interface_only`` leaves out the opponents and rewards of a zip, and their code."""
     overrides = overrides or {}
-    gate.vouch(name, algorithm)
+    trust.allow(name, algorithm)
     if algorithms.canonical(name) in DRIVERS or is_plugin(name):
         for flag, value in (("--algo", algorithm), ("--vecnormalize", vecnormalize)):
             if value is not None:
@@ -86,7 +86,7 @@ def open_matchup(
         return _driver_matchup(name, scenario or "gaplock", overrides)
     path = find_zip(name)
     if allow_plugins:
-        gate.permit(path)
+        trust.permit(path)
     statistics = None if vecnormalize is None else Path(vecnormalize)
     archive = ModelZip(path, allow_plugins, algorithm, statistics)
     task = fitted_scenario(archive, scenario, overrides, interface_only)
@@ -100,7 +100,7 @@ def open_matchup(
     return Matchup(name, task, cars, policy, archive.manifest)
 
 
-@gate.command()
+@trust.command()
 def scenario_for(
     archive: ModelZip, scenario: Source | None, overrides: Mapping[str, Any]
 ) -> Scenario:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from numpy.typing import NDArray
 
+from f110_sb3.engine.recording import Detail
 from f110_sb3.envs.choice import fits_batch, outcome_names
 from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.rows import Row, row_of
 from f110_sb3.evaluation.wrapped import play_wrapped
-from f110_sb3.failures.classifier import trajectory_of
-from f110_sb3.replay.files import BAG_SUFFIX, add_to_folder, names_a_file, write_footage
-from f110_sb3.replay.recording import Detail
-from f110_sb3.replay.video import FPS, Footage, write_video
+from f110_sb3.monitors.monitor import trajectory_of
+from f110_sb3.render.files import BAG_SUFFIX, add_to_folder, names_a_file, write_footage
+from f110_sb3.render.video import FPS, Footage, write_video
 
 SEARCH_LIMIT = 2000
 """Seeds tried when looking for episodes with a given outcome."""

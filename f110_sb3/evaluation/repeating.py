@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from f110_sb3.drivers.hiring import users_drivers
+from f110_sb3.engine.make_driver import users_drivers
 from f110_sb3.evaluation.episodes import Player
 
 _SEEDS = 2

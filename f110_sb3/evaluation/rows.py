@@ -2,9 +2,9 @@
 
 from typing import NotRequired, TypedDict
 
-from f110_sb3.drivers.crew import ControllerError
-from f110_sb3.failures.kinds import Kind
-from f110_sb3.replay.playing import Episode
+from f110_sb3.engine.batch import ControllerError
+from f110_sb3.engine.rollout import Episode
+from f110_sb3.monitors.kinds import Kind
 from f110_sb3.task.arena import Summary
 
 CarRow = TypedDict(

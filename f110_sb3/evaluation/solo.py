@@ -11,17 +11,17 @@ from f110_sb3.config.layers import parse_assignments
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.controller import STEER_FIRST, USUAL_BEAMS, USUAL_RATE
-from f110_sb3.drivers.controllers.driver import ControllerDriver
-from f110_sb3.drivers.controllers.inspection import inspect_controller
-from f110_sb3.drivers.crew import describe_error
-from f110_sb3.drivers.hiring import users_drivers
+from f110_sb3.controllers.driver import ControllerDriver
+from f110_sb3.controllers.loading.inspection import inspect_controller
 from f110_sb3.drivers.table import PROCESS
+from f110_sb3.engine.batch import describe_error
+from f110_sb3.engine.make_driver import users_drivers
+from f110_sb3.engine.rollout import Episode
+from f110_sb3.engine.scenario.load import learners, variant
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.repeating import unrepeatable
-from f110_sb3.replay.playing import Episode
-from f110_sb3.scenario.load import learners, variant
 
 EPISODES = 200
 SECONDS = 10.0
@@ -123,7 +123,7 @@ def _interface(scenario: Scenario, car: int) -> str:
 def _measure(player: Player, car: int, episodes: list[Episode]) -> SoloTrial:
     scenario = player.matchup.scenario
     name = f"car_{car}"
-    seat = player.crew(1).seats[car]
+    seat = player.batch(1).pools[car]
     own = [episode.cars[car] for episode in episodes]
     distance = sum(summary["progress"] for summary in own)
     seconds = sum(summary["seconds"] for summary in own)
@@ -229,7 +229,7 @@ def _likely_mistakes(player: Player, car: int, trial: SoloTrial) -> list[str]:
     if not trial.moves and not trial.errors:
         is_still = not trial.crashes and abs(trial.distance) < 1e-3
         mistakes.append("It never moves." if is_still else "It makes no progress.")
-    driver, *pooled = player.crew(1).seats[car].drivers
+    driver, *pooled = player.batch(1).pools[car].drivers
     if pooled or not isinstance(driver, ControllerDriver):
         return mistakes
     for remedy in _remedies(trial, driver):

@@ -9,7 +9,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.envs.choice import outcome_names
 from f110_sb3.evaluation.intervals import wilson
 from f110_sb3.evaluation.rows import Row
-from f110_sb3.failures.kinds import Kind
+from f110_sb3.monitors.kinds import Kind
 
 REPORT_FORMAT = 1
 Report = dict[str, Any]

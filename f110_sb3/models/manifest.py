@@ -13,13 +13,13 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from f110_sb3.config import paths
 from f110_sb3.config.schema import Scenario
-from f110_sb3.formats.versions import ZIP
+from f110_sb3.engine.scenario.load import learners, map_names
+from f110_sb3.engine.scenario.stored import origin_of
 from f110_sb3.models.internals import PATCHED
 from f110_sb3.models.policy import normalization_of
-from f110_sb3.scenario.load import learners, map_names
-from f110_sb3.scenario.stored import origin_of
 from f110_sb3.sim.maps.load import load_track, map_files
-from f110_sb3.storage import atomic
+from f110_sb3.store.files import atomic
+from f110_sb3.store.versions import ZIP
 
 ATTRIBUTE = "f110_sb3"
 """The manifest is this attribute of the model, so it survives a stock load and save."""

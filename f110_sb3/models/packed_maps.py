@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.config import paths
 from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.config.yaml_io import dump_yaml, read_yaml
 from f110_sb3.errors import UserError
@@ -11,7 +10,7 @@ from f110_sb3.models.archive import read_member, reading
 from f110_sb3.models.manifest import PackedMap
 from f110_sb3.sim.maps.load import load_track
 from f110_sb3.sim.maps.track import digest_of
-from f110_sb3.storage import atomic, cache_dir
+from f110_sb3.store.files import atomic, cache_dir, slug
 
 
 def restore_maps(
@@ -49,7 +48,7 @@ def _unpack(zip_path: Path, members: dict[str, str]) -> Path:
     with reading(zip_path) as archive:
         contents = {kind: read_member(archive, member) for kind, member in members.items()}
         description = contents.pop("yaml")
-    stem = paths.slug(Path(members["yaml"]).stem)
+    stem = slug(Path(members["yaml"]).stem)
     folder = cache_dir() / "unpacked" / digest_of(description, *contents.values())[:16]
     names = {"image": "image", "centerline": f"{stem}_centerline.csv"}
     for kind in names.keys() & contents.keys():

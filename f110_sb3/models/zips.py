@@ -20,7 +20,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from f110_sb3.config import algorithms, gate, paths
+from f110_sb3.config import algorithms, paths, trust
 from f110_sb3.config.lookup import find_part, is_plugin, load_object
 from f110_sb3.config.origin import reopen_manifest
 from f110_sb3.config.problems import Problems
@@ -28,13 +28,13 @@ from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.trees import dig
-from f110_sb3.envs.batch import with_state
+from f110_sb3.envs.driven import with_state
 from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.models.archive import read_member, read_tensors, reading
 from f110_sb3.models.build import build_model
-from f110_sb3.models.elsewhere.saved import SavedModel
-from f110_sb3.models.elsewhere.stacking import stacked
-from f110_sb3.models.elsewhere.training import OutsideTraining
+from f110_sb3.models.external.saved import SavedModel
+from f110_sb3.models.external.stacking import stacked
+from f110_sb3.models.external.training import OutsideTraining
 from f110_sb3.models.manifest import ATTRIBUTE, Manifest, describe_spaces
 from f110_sb3.models.packed_maps import restore_maps
 from f110_sb3.models.params import algorithm_class, check_params
@@ -61,7 +61,7 @@ class ModelZip:
         """``algorithm`` and ``vecnormalize`` are for a zip that was trained elsewhere."""
         self.path = path
         shipped = paths.portable(path).startswith(paths.ZOO_PREFIX)
-        self.allowed = shipped or (allow_plugins and gate.is_permitted(path))
+        self.allowed = shipped or (allow_plugins and trust.is_permitted(path))
         self.manifest: Manifest | None = None
         with reading(path) as archive:
             data = dict(json.loads(read_member(archive, "data")))
@@ -89,7 +89,7 @@ class ModelZip:
                 f"{self.path} was not written by f110-sb3, and its policy is of no stock "
                 "algorithm. Give --algo."
             )
-        with gate.reading(self.path, self.allowed or bool(self._given)):
+        with trust.reading(self.path, self.allowed or bool(self._given)):
             if is_plugin(name):
                 load_object(name)
             known = algorithms.is_learner(name)
@@ -99,7 +99,7 @@ class ModelZip:
 
     def trusting(self) -> AbstractContextManager[None]:
         """Build what the zip describes inside this. Its code runs only if the user allowed it."""
-        return gate.reading(self.path, self.allowed)
+        return trust.reading(self.path, self.allowed)
 
     def learner(self) -> tuple[Agent, Vehicle]:
         """How the policy's car observed and acted in training."""
@@ -151,7 +151,7 @@ class ModelZip:
         """The parameters that shape the network."""
         algorithm = self.algorithm
         problems = Problems(lambda key: f"{self.path} (as {algorithm})")
-        with gate.command(self._given), self.trusting():
+        with trust.command(self._given), self.trusting():
             if self.manifest is not None:
                 params = copy.deepcopy(self.agent["params"])
             else:

@@ -11,7 +11,7 @@ from f110_sb3.sim import streams
 from f110_sb3.sim.tyres import TYRES
 
 
-class Lottery:
+class Categorical:
     """Draws an index for each episode, with chances in proportion to the weights."""
 
     def __init__(self, stream: str, weights: Sequence[float]) -> None:
@@ -36,7 +36,7 @@ class Conditions:
             self._choices["a_max"] = np.array([entry.a_max for entry in handling])
             self._choices["steering_lag"] = np.array([entry.steering_lag for entry in handling])
             weights = [entry.weight for entry in handling]
-        self._lottery = Lottery("tyre", weights or [1.0])
+        self._categorical = Categorical("tyre", weights or [1.0])
 
     def draw(self, world: NDArray, vehicle: NDArray, ids: NDArray, seeds: NDArray) -> None:
         """Write into the (N,) WORLD and (N, cars) VEHICLE records of the worlds ``ids``."""
@@ -48,6 +48,6 @@ class Conditions:
             else:
                 world[field][ids] = drawn
         if self._choices:
-            entries = self._lottery.draw(seeds)
+            entries = self._categorical.draw(seeds)
             for field, values in self._choices.items():
                 vehicle[field][ids] = values[entries, None]

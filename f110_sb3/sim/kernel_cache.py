@@ -19,7 +19,7 @@ from numba.core import caching, serialize
 from numba.core.compiler import CompileResult
 
 from f110_sb3.errors import warn
-from f110_sb3.storage import atomic, cache_dir
+from f110_sb3.store.files import atomic, cache_dir
 
 _PACKAGE = "f110_sb3."
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

@@ -49,10 +49,10 @@ def sides_of(scenario: Scenario) -> list[int]:
     """A rival counts only if some principal targets it; otherwise it is traffic."""
     task = TASKS[scenario.environment.task]
     agents = scenario.agents
-    targeted = {agent.target_id for agent in agents.values() if agent.role == task.principal}
+    targeted = {agent.target_id for agent in agents.values() if agent.role == task.ego}
     return [
-        referee.PRINCIPAL * (agent.role == task.principal)
-        + referee.RIVAL * (agent.role == task.rival and name in targeted)
+        referee.EGO * (agent.role == task.ego)
+        + referee.OPPONENT * (agent.role == task.opponent and name in targeted)
         for name, agent in agents.items()
     ]
 
@@ -109,9 +109,9 @@ class Arena(Declared):
         self.relative = np.zeros((worlds, len(agents), len(referee.RELATIVE)))
         usual_steps = [decision_steps(agent.action.decision_rate, environment) for agent in agents]
         self.schedule = schedule.new_schedule(worlds, usual_steps, environment.action_repeat)
-        self.going = np.ones(worlds, bool)
+        self.step_mask = np.ones(worlds, bool)
         """The worlds that the next tick moves, if they have not ended."""
-        self.wanted = np.zeros((len(agents), worlds, 2))
+        self.commands = np.zeros((len(agents), worlds, 2))
         """The finite command that each car takes when it is next due, before noise and limits."""
 
         shared = (scenario, self.simulator, self.episodes, self.relative, self.schedule.due)
@@ -152,7 +152,7 @@ class Arena(Declared):
         arrays |= {
             "episodes": self.episodes,
             "relative": self.relative,
-            "wanted": self.wanted.swapaxes(0, 1),
+            "wanted": self.commands.swapaxes(0, 1),
             "clock": self.schedule.clock,
             "timetables": self.schedule.timetables,
             "due": self.schedule.due,
@@ -182,7 +182,7 @@ class Arena(Declared):
     def _controls(self) -> schedule.Controls:
         pairs = zip(self.states, self.decoders, strict=True)
         return schedule.Controls(
-            wanted=self.wanted,
+            wanted=self.commands,
             commands=self.simulator.commands,
             limits=np.array([decoder.limits for decoder in self.decoders]),
             noise=np.array([state.agent.action.noise * decoder.half for state, decoder in pairs]),
@@ -193,7 +193,7 @@ class Arena(Declared):
         """One tick. A world stops at the physics step that decides it, until it is reset."""
         simulator = self.simulator
         moved = self.schedule.moved
-        timing = (self.going, simulator.worlds.world, self.episodes, simulator.until)
+        timing = (self.step_mask, simulator.worlds.world, self.episodes, simulator.until)
         return [
             Stage(schedule.open_tick, self.everywhere, (self.schedule, self._controls(), *timing)),
             simulator.moving(moved),
@@ -237,7 +237,7 @@ class Arena(Declared):
         self._absent[ids, car] = True
 
     @property
-    def moving(self) -> NDArray:
+    def active(self) -> NDArray:
         return self._step < self._deadline
 
     def outcome(self, world: int) -> str:

@@ -27,8 +27,8 @@ RELATIVE = (
 )
 """The columns that ``_relate`` writes. ``State`` explains them."""
 _LEAD = RELATIVE.index("lead")
-PRINCIPAL = 1
-RIVAL = 2
+EGO = 1
+OPPONENT = 2
 
 EPISODE = np.dtype(
     [(name, "i8") for name in ("outcome", "ended", "deadline", "periods", "seen_step", "aborted")]
@@ -118,24 +118,24 @@ def _events(i: int, w: Worlds, rules: Rules, episodes: NDArray, relative: NDArra
     """What is true of a world. A rival's crash also moves the deadline to the end of the wait."""
     episode = episodes[i]
     events = 0
-    principals = finished = idle = 0
+    egos = finished = idle = 0
     for c in range(len(rules.sides)):
         car = w.car[i, c]
-        if rules.sides[c] == PRINCIPAL and not car.absent:
-            principals += 1
+        if rules.sides[c] == EGO and not car.absent:
+            egos += 1
             finished += car.finished
             idle += car.slow_steps >= rules.patience
             events |= _PRINCIPAL_CRASHED * (car.contact != 0)
             events |= _RIVAL_AHEAD * (relative[i, c, _LEAD] < 0.0)
-        elif rules.sides[c] == RIVAL:
+        elif rules.sides[c] == OPPONENT:
             events |= _RIVAL_FINISHED * car.finished
             if car.contact:
                 end = car.crash_step + rules.survive_steps
                 episode.deadline = min(end, episode.deadline) if events & _RIVAL_CRASHED else end
                 events |= _RIVAL_CRASHED
-    if principals:
-        events |= _PRINCIPALS_FINISHED * (finished == principals)
-        events |= _PRINCIPALS_IDLE * (idle == principals)
+    if egos:
+        events |= _PRINCIPALS_FINISHED * (finished == egos)
+        events |= _PRINCIPALS_IDLE * (idle == egos)
     return events | _OUT_OF_TIME * (w.world[i].step >= episode.deadline)
 
 

@@ -65,8 +65,8 @@ def _principal_alone(events: Event, at_deadline: str) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    principal: str
-    rival: str | None
+    ego: str
+    opponent: str | None
     outcomes: tuple[str, ...]
     classify: Callable[[Event], str | None]
     wins: Mapping[str, tuple[str, ...]]
@@ -79,7 +79,7 @@ class Task:
 
     @property
     def roles(self) -> list[str]:
-        return [role for role in (self.principal, self.rival, "bystander") if role]
+        return [role for role in (self.ego, self.opponent, "bystander") if role]
 
     @functools.cached_property
     def table(self) -> NDArray:
@@ -97,8 +97,8 @@ TRUNCATING = ("idle_stop", "timeout", "held")
 _PRINCIPAL_HALTS = HALT_CONTACT | HALT_SLOW
 TASKS = {
     "gaplock": Task(
-        principal="attacker",
-        rival="defender",
+        ego="attacker",
+        opponent="defender",
         outcomes=(
             "target_finish",
             "collision",
@@ -117,8 +117,8 @@ TASKS = {
         observation="gaplock",
     ),
     "racing": Task(
-        principal="racer",
-        rival=None,
+        ego="racer",
+        opponent=None,
         outcomes=("finish", "self_crash", "idle_stop", "timeout"),
         classify=_racing,
         wins={"racer": ("finish",)},
@@ -127,8 +127,8 @@ TASKS = {
         observation="lidar_only",
     ),
     "blocking": Task(
-        principal="blocker",
-        rival="challenger",
+        ego="blocker",
+        opponent="challenger",
         outcomes=(
             "collision",
             "target_crash",

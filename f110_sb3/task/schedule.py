@@ -93,7 +93,7 @@ def open_tick(
     i: int,
     schedule: Schedule,
     controls: Controls,
-    going: NDArray,
+    step_mask: NDArray,
     world: NDArray,
     episodes: NDArray,
     until: NDArray,
@@ -105,7 +105,7 @@ def open_tick(
     episode.dt = 0.0
     for c in range(len(timetable)):
         schedule.scanned[i, c] = False
-    schedule.moved[i] = going[i] and world[i].step < episode.deadline
+    schedule.moved[i] = step_mask[i] and world[i].step < episode.deadline
     until[i] = world[i].step
     if not schedule.moved[i] or episode.aborted:
         return

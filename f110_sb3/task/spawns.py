@@ -10,7 +10,7 @@ from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.schema.starts import SpawnPoint, SpawnSet
 from f110_sb3.errors import UserError, suggest
 from f110_sb3.sim import streams
-from f110_sb3.sim.conditions import Lottery
+from f110_sb3.sim.conditions import Categorical
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.sim.simulator import Simulator, Starts
 from f110_sb3.task import placing
@@ -75,7 +75,7 @@ class Spawner:
         )
 
         sets = _spawn_sets(scenario.environment)
-        self._lottery = Lottery("spawn set", [entry.weight for entry in sets.values()])
+        self._categorical = Categorical("spawn set", [entry.weight for entry in sets.values()])
         self._by_rule = np.array([entry.points is None for entry in sets.values()])
         self._poses = np.zeros((len(sets), len(tracks), len(spawns), 3))
         for row, (key, entry) in enumerate(sets.items()):
@@ -114,7 +114,7 @@ class Spawner:
         worlds = self._simulator.worlds
         maps = worlds.world["map"][ids]
         seeds = worlds.world["seed"][ids]
-        sets = self._lottery.draw(seeds)
+        sets = self._categorical.draw(seeds)
         if poses is None:
             poses = self._draw_poses(sets, maps, seeds)
         else:

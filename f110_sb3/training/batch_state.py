@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.drivers.crew import Crew, SavedBatch
+from f110_sb3.engine.batch import Batch, SavedBatch
 from f110_sb3.envs.choice import TrainingEnv
 from f110_sb3.envs.vec_env import ArenaVecEnv
 from f110_sb3.errors import UserError, warn
-from f110_sb3.formats.chain import Data
+from f110_sb3.store.chain import Data
 from f110_sb3.task.snapshots import Snapshot
 
 _FROM_THE_SEED = (
@@ -28,40 +28,40 @@ A driver's gap and an unstacked observation are among it, as they are made anew 
 """
 
 
-def _crew(env: TrainingEnv) -> Crew | None:
+def _batch(env: TrainingEnv) -> Batch | None:
     """Only our own batch can be saved."""
-    return env.venv.crew if isinstance(env.venv, ArenaVecEnv) else None
+    return env.venv.batch if isinstance(env.venv, ArenaVecEnv) else None
 
 
-def _outlines(crew: Crew) -> list[list[int]]:
+def _outlines(batch: Batch) -> list[list[int]]:
     """The sizes that a world's indices into each track depend on."""
-    maps = crew.arena.simulator.atlas.maps
+    maps = batch.arena.simulator.atlas.maps
     return [[int(track[name]) for name in ("rows", "columns", "nodes")] for track in maps]
 
 
 def capture(env: TrainingEnv) -> Data | None:
-    crew = _crew(env)
-    if crew is None:
+    batch = _batch(env)
+    if batch is None:
         return None
-    saved = crew.save()
-    return {"arrays": saved.arrays, "plugins": saved.plugins, "tracks": _outlines(crew)}
+    saved = batch.save()
+    return {"arrays": saved.arrays, "plugins": saved.plugins, "tracks": _outlines(batch)}
 
 
 def restore(env: TrainingEnv, saved: Data | None, source: Path) -> bool:
     """Returns whether the episodes carry on. If not, new ones must be started."""
-    crew = _crew(env)
-    if crew is None:
+    batch = _batch(env)
+    if batch is None:
         return False
     if saved is None:
         raise UserError(f"{source} holds no saved batch")
-    if saved["tracks"] != _outlines(crew):
+    if saved["tracks"] != _outlines(batch):
         warn(f"the track is not as it was in {source}, so the episodes under way start again")
         return False
     try:
         if "released" in saved:
-            crew.load(_completed(crew, saved))
+            batch.load(_completed(batch, saved))
         else:
-            crew.load(SavedBatch(saved["arrays"], saved["plugins"]))
+            batch.load(SavedBatch(saved["arrays"], saved["plugins"]))
     except UserError as error:
         raise UserError(
             f"{source}: {error}. Start a new run from its weights with --checkpoint."
@@ -79,21 +79,21 @@ def _with_new_fields(old: NDArray, fresh: NDArray) -> NDArray:
     return merged
 
 
-def _completed(crew: Crew, saved: Data) -> SavedBatch:
+def _completed(batch: Batch, saved: Data) -> SavedBatch:
     """A batch of release 64756e8, with what has been declared since."""
-    ids = np.arange(crew.arena.n)
+    ids = np.arange(batch.arena.n)
     old: Snapshot = saved["arrays"]
     if len(old["arena/world"]) != len(ids):
         raise UserError(f"the saved batch has {len(old['arena/world'])} worlds, not {len(ids)}")
-    crew.reset(ids, old["arena/world"]["seed"].copy())
-    fresh = crew.snapshot(ids)
+    batch.reset(ids, old["arena/world"]["seed"].copy())
+    fresh = batch.snapshot(ids)
     arrays = {
         name: fresh[name] for wanted in _FROM_THE_SEED for name in fnmatch.filter(fresh, wanted)
     }
     arrays |= {name: _with_new_fields(array, fresh.get(name, array)) for name, array in old.items()}
 
     # Every car then decided once in a whole number of control periods.
-    action_repeat = crew.arena.scenario.environment.action_repeat
+    action_repeat = batch.arena.scenario.environment.action_repeat
     timetables = arrays["arena/timetables"]
     intervals = np.rint(timetables["decision_steps"] / action_repeat).astype(np.int64)
     periods = old["arena/episodes"]["periods"]

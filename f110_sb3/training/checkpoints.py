@@ -14,10 +14,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 
 from f110_sb3.errors import UserError, warn
-from f110_sb3.formats.chain import Data
-from f110_sb3.formats.versions import CHECKPOINT
 from f110_sb3.models.archive import read_tensors, reading
 from f110_sb3.models.manifest import ZipWriter
+from f110_sb3.store.chain import Data
+from f110_sb3.store.versions import CHECKPOINT
 
 _STATE = "checkpoint/state.json"
 _LOOSE_TENSORS = "pytorch_variables"

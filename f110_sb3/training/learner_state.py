@@ -9,8 +9,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
-from f110_sb3.formats.chain import Data
 from f110_sb3.models import internals
+from f110_sb3.store.chain import Data
 
 
 def _buffer_state(buffer: ReplayBuffer) -> Data:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from f110_sb3.callbacks.base import Status
-from f110_sb3.formats.chain import Data
+from f110_sb3.store.chain import Data
 
 Evaluations = list[tuple[int, float]]
 """The timesteps and the rate of each evaluation."""

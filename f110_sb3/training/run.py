@@ -10,14 +10,14 @@ from f110_sb3.callbacks.base import Callback, Status, Stop
 from f110_sb3.callbacks.curriculum import fresh_seed
 from f110_sb3.callbacks.evaluation import check_finite
 from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.scenario.load import learners, stage_scenario
 from f110_sb3.envs.choice import TrainingEnv
 from f110_sb3.errors import UserError, import_extra
-from f110_sb3.formats.chain import Data
 from f110_sb3.models import internals
 from f110_sb3.models.build import build_model, normalized
 from f110_sb3.models.shared_settings import borrowed_torch
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.load import learners, stage_scenario
+from f110_sb3.store.chain import Data
 from f110_sb3.tracking.stream import Stream
 from f110_sb3.training import batch_state, learner_state
 from f110_sb3.training.checkpoints import Checkpoint, save_checkpoint

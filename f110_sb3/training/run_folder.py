@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from f110_sb3.callbacks.base import Status
-from f110_sb3.config import gate
+from f110_sb3.config import trust
 from f110_sb3.config.paths import ZOO_PREFIX
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml
+from f110_sb3.engine.scenario.kept_maps import is_kept_maps
+from f110_sb3.engine.scenario.load import Request
+from f110_sb3.engine.scenario.stored import StoredScenario, store
 from f110_sb3.errors import UserError, warn
-from f110_sb3.formats.chain import Data
-from f110_sb3.formats.versions import RUN
 from f110_sb3.models.manifest import versions
 from f110_sb3.models.packed_maps import restore_maps
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.kept_maps import is_kept_maps
-from f110_sb3.scenario.load import Request
-from f110_sb3.scenario.stored import StoredScenario, store
-from f110_sb3.storage import PARTIAL, write_json, write_text
+from f110_sb3.store.chain import Data
+from f110_sb3.store.files import PARTIAL, write_json, write_text
+from f110_sb3.store.folders import LOCK, new_folder
+from f110_sb3.store.versions import RUN
 from f110_sb3.training.checkpoints import Checkpoint, latest_checkpoint, list_checkpoints
-from f110_sb3.training.folders import LOCK, new_folder
 from f110_sb3.training.result import TrainedRun
 from f110_sb3.training.run import Run
 
@@ -141,8 +141,8 @@ def _take_maps_from_a_zip(stored: StoredScenario, folder: Path) -> None:
 def continued(folder: Path, request: Request, may_change: tuple[str, ...] = MAY_CHANGE) -> Scenario:
     """The scenario to go on with, or ``OtherSettings`` if ``request`` asks for another run."""
     stored = stored_scenario(folder)
-    with gate.command(request.scenario.resolved()):
-        gate.announce(folder)
+    with trust.command(request.scenario.resolved()):
+        trust.announce(folder)
         scenario = stored.continued(request, may_change)
     stored.warn_of_changes()
     return scenario

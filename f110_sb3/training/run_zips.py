@@ -7,7 +7,7 @@ from pathlib import Path
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from f110_sb3.models.manifest import Selection, ZipWriter
-from f110_sb3.storage import atomic
+from f110_sb3.store.files import atomic
 
 STATISTICS = {"best_model.zip": "vecnormalize.pkl", "model.zip": "model_vecnormalize.pkl"}
 """The files for ``VecNormalize.load``. Our own commands read the zip's manifest instead."""

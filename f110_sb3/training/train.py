@@ -19,16 +19,16 @@ from f110_sb3.callbacks.metrics import MetricsCallback
 from f110_sb3.callbacks.outcomes import COLUMNS, COMPONENT, OutcomeCallback
 from f110_sb3.callbacks.time_limit import TimeLimitCallback
 from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.scenario.load import Request, learners, stage_scenario
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.check import check_fairness
 from f110_sb3.models.shared_settings import borrowed_torch
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.scenario.load import Request, learners, stage_scenario
+from f110_sb3.store.folders import holding
 from f110_sb3.tracking import console, files
 from f110_sb3.tracking.weights_and_biases import WandbRun
 from f110_sb3.training import run_folder
 from f110_sb3.training.checkpoints import Checkpoint
-from f110_sb3.training.folders import holding
 from f110_sb3.training.result import Interrupted, TrainedRun
 from f110_sb3.training.run import Run, shared_learner
 

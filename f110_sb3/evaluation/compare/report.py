@@ -12,7 +12,7 @@ from f110_sb3.evaluation.compare.plots import plot_curves, plot_outcomes
 from f110_sb3.evaluation.compare.runs import Result, find_runs, group, measure
 from f110_sb3.evaluation.intervals import Median, median_over_seeds
 from f110_sb3.evaluation.tables import Interval, Share
-from f110_sb3.storage import write_text
+from f110_sb3.store.files import write_text
 
 MILESTONE = 0.9
 _HEADINGS = {

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.engine.scenario.stored import StoredScenario
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.evaluation.summary import Report
-from f110_sb3.scenario.stored import StoredScenario
 
 _INCIDENTAL = (
     *("experiment.seed", "wandb.", "rendering."),

@@ -14,7 +14,7 @@ from f110_sb3.errors import UserError
 from f110_sb3.sim.maps.centerline import Centerline
 from f110_sb3.sim.maps.outline import trace_walls
 from f110_sb3.sim.maps.track import Track, cached_track, digest_of
-from f110_sb3.storage import atomic, write_text
+from f110_sb3.store.files import atomic, write_text
 
 RESOLUTION = 0.05
 _ATTEMPTS = 200

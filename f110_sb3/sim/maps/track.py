@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from f110_sb3.config.fields import Pose
 from f110_sb3.errors import warn
 from f110_sb3.sim.maps.centerline import Centerline
-from f110_sb3.storage import atomic, cache_dir
+from f110_sb3.store.files import atomic, cache_dir
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""Stored failures: cases, their shrinking and escapes, and replaying them."""

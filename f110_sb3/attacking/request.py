@@ -1,0 +1,189 @@
+"""From the arguments of `attack` to a scenario: the controller seated, and a learner against it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from f110_sb3.config import algorithms, paths, trust
+from f110_sb3.config.fields import Section
+from f110_sb3.config.layers import Draft, Layer
+from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.trees import dig, flatten, merge
+from f110_sb3.config.yaml_io import Document, read_document, read_yaml
+from f110_sb3.controllers.loading.inspection import controller_in
+from f110_sb3.drivers.table import DRIVERS
+from f110_sb3.engine.scenario import defaults
+from f110_sb3.engine.scenario.load import resolve, stage_scenario, start_draft
+from f110_sb3.errors import UserError, suggest, warn
+from f110_sb3.evaluation.matchup import find_zip
+from f110_sb3.models.params import check_params
+from f110_sb3.store.files import slug
+
+_OURS_TO_CHOOSE = ("experiment", "training", "curriculum")
+"""A built-in scenario says how to train against its own defender, which is not the one here."""
+
+
+class _Settings(Section):
+    """``zoo_configs/attack.yaml``."""
+
+    training: dict[str, Any]
+    algorithm: str
+    timesteps: int
+    n_envs: int
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class AttackRequest:
+    controller: str
+    scenario: str | None
+    overrides: Mapping[str, object]
+
+    @property
+    def name(self) -> str:
+        """A short name for the controller."""
+        return slug(Path(self.controller.rpartition(":")[2]).stem)
+
+    def written(self) -> dict[str, Any]:
+        """All that the user chose, by dotted key."""
+        draft, _ = self._draft()
+        written = flatten(_merged(_users_layers(draft)))
+        written["presets"] = [layer.source for layer in _users_presets(draft)]
+        written["--scenario"] = self._built_in_scenario()
+        return {key: value for key, value in written.items() if value not in (None, {}, [])}
+
+    def resolve(self, sizing: Mapping[str, Any] | None = None) -> Scenario:
+        """``sizing`` has dotted keys, which hold wherever the user chose no value."""
+        draft, own_layers = self._draft()
+        chosen = _merged(_users_layers(draft))
+        ours = {"experiment.name": f"attack_{self.name}"}
+        ours |= _learner(draft, chosen) | dict(sizing or {})
+        ours = {key: value for key, value in ours.items() if not _is_set(chosen, key)}
+        draft.add_overrides(ours, "attack")
+        scenario = resolve(draft, own_layers, check_params)
+        for index in range(len(scenario.curriculum)):
+            stage_scenario(scenario, index)
+        return scenario
+
+    def _built_in_scenario(self) -> str | None:
+        path = paths.find(self.scenario, shelf="scenarios") if self.scenario else None
+        return path.stem if path and paths.is_shipped(path.parent) else None
+
+    def _draft(self) -> tuple[Draft, int]:
+        """The layers, and how many of them are the scenario's own."""
+        draft = start_draft(self.scenario or "gaplock")
+        trust.allow(draft.merged())
+        own_layers = len(draft.layers)
+        _seat(draft, self.controller, _cars(draft, "defender")[0])
+        draft.add_overrides(self.overrides)
+        trust.allow(*(layer.data for layer in draft.layers))
+        return draft, own_layers
+
+
+def _cars(draft: Draft, role: str) -> list[str]:
+    data = draft.merged()
+    agents = merge(defaults.cast(draft, data), data.get("agents") or {})
+    names = [name for name, agent in agents.items() if dig(agent, ("role",)) == role]
+    if not names or dig(data, ("environment", "id")):
+        raise UserError(f"attack needs a gaplock scenario, and this one has no {role}")
+    return names
+
+
+def _seat(draft: Draft, controller: str, car: str) -> None:
+    if controller.lower().endswith((".yaml", ".yml")):
+        _add_yaml(draft, paths.require(controller, "controller file"), car)
+    else:
+        draft.add_overrides({f"agents.{car}.algorithm": _driver(controller)}, "CONTROLLER")
+
+
+def _driver(controller: str) -> str:
+    """What `algorithm` is to say."""
+    if is_plugin(controller) or algorithms.canonical(controller) in DRIVERS:
+        return controller
+    if controller.endswith(".py"):
+        trust.allow(controller)
+        return controller_in(Path(controller))
+    if controller.endswith(".zip") or Path(controller).is_dir():
+        return str(find_zip(controller))
+    raise UserError(
+        f"CONTROLLER '{controller}' is not file.py, file.py:Name, a YAML file, a zip or a built-in "
+        f"driver. {suggest(controller, DRIVERS)}"
+    )
+
+
+def _add_yaml(draft: Draft, path: Path, car: str) -> None:
+    """The file holds the keys of the defender's car, or else a whole scenario."""
+    document = read_document(path)
+    if "algorithm" in document.data:
+        lines = {("agents", car, *key): line for key, line in document.lines.items()}
+        draft.problems.messages += document.problems
+        draft.add(Document(document.name, {"agents": {car: document.data}}, lines), path.parent)
+    elif {"agents", "includes"} & document.data.keys():
+        draft.add_file(path)
+    else:
+        raise UserError(f"{path} names no controller. Add a line: algorithm: file.py:Name")
+
+
+def _users_presets(draft: Draft) -> list[Layer]:
+    """The layers of the presets that the user named. Each lies just below the layer that does."""
+    presets = []
+    theirs = False
+    for layer in reversed(draft.layers):
+        if not layer.source.startswith("preset "):
+            theirs = not layer.shipped
+        elif theirs:
+            presets.append(layer)
+    return presets
+
+
+def _users_layers(draft: Draft) -> list[Layer]:
+    """Those that the user wrote, and the learners that their presets name."""
+    learners = [layer for layer in _users_presets(draft) if layer.source.endswith("_gaplock")]
+    return [layer for layer in draft.layers if not layer.shipped or layer in learners]
+
+
+def _merged(layers: list[Layer]) -> dict[str, Any]:
+    draft = Draft()
+    draft.layers = layers
+    return draft.merged()
+
+
+def _is_set(data: dict[str, Any], key: str) -> bool:
+    if key == "experiment.timesteps" and _is_set(data, "experiment.episodes"):
+        return True
+    return dig(data, tuple(key.split("."))) is not None
+
+
+def _learner(draft: Draft, chosen: dict[str, Any]) -> dict[str, Any]:
+    """The keys that say how to train. A learner that the user chose keeps its own settings."""
+    settings = _Settings.model_validate(read_yaml(paths.ZOO / "attack.yaml"))
+    keys = flatten({"training": settings.training})
+    attackers = _cars(draft, "attacker")
+    theirs = dig(chosen, ("agents", attackers[0], "algorithm"))
+    if algorithms.is_learner(theirs):
+        return keys
+    if theirs is not None:
+        warn(f"attack trains its own attacker in place of {attackers[0]}'s {theirs}")
+    for layer in draft.layers:
+        if layer.shipped:
+            for section in _OURS_TO_CHOOSE:
+                layer.data.pop(section, None)
+        if layer.shipped or theirs is not None:
+            _unseat(layer.data, attackers)
+    if theirs is not None:
+        _unseat(chosen, attackers)
+    keys |= {"experiment.timesteps": settings.timesteps, "training.n_envs": settings.n_envs}
+    params = dict(settings.params)
+    if _is_set(chosen, f"agents.{attackers[0]}.params.gradient_steps"):
+        del params["updates_per_transition"]
+    for name in attackers:
+        keys |= flatten({"algorithm": settings.algorithm, "params": params}, f"agents.{name}.")
+    return keys
+
+
+def _unseat(data: dict[str, Any], cars: list[str]) -> None:
+    for name in cars:
+        for key in ("algorithm", "params", "randomize"):
+            (dig(data, ("agents", name)) or {}).pop(key, None)

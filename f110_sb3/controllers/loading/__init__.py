@@ -1,0 +1,1 @@
+"""Finding a user's controller, recognising its interface and constructing it."""

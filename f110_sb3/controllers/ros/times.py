@@ -1,0 +1,94 @@
+"""``rclpy.time``, ``rclpy.duration`` and ``rclpy.clock``, on the episode's clock."""
+
+import enum
+import functools
+from typing import Any
+
+from f110_sb3.controllers.ros.messages import standard
+from f110_sb3.controllers.sandbox import clock
+from f110_sb3.controllers.sandbox.clock import SECOND
+from f110_sb3.controllers.sandbox.running import RUNNING
+from f110_sb3.controllers.state.introspection import Remembered
+
+_TICK = 1000
+"""ns that pass with each look at the clock, so that no two looks are at the same time."""
+
+
+class ClockType(enum.IntEnum):
+    UNINITIALIZED = 0
+    ROS_TIME = 1
+    SYSTEM_TIME = 2
+    STEADY_TIME = 3
+
+
+@functools.total_ordering
+class _Span(Remembered):
+    _MESSAGE = ""
+
+    def __init__(
+        self, *, seconds: float = 0, nanoseconds: float = 0, clock_type: object = None
+    ) -> None:
+        self.nanoseconds = int(seconds * SECOND) + int(nanoseconds)
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and self.nanoseconds == other.nanoseconds
+
+    def __lt__(self, other: Any) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return self.nanoseconds < other.nanoseconds
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(nanoseconds={self.nanoseconds})"
+
+    def to_msg(self) -> Any:
+        seconds, rest = divmod(self.nanoseconds, SECOND)
+        return standard(self._MESSAGE)(sec=seconds, nanosec=rest)
+
+    @classmethod
+    def from_msg(cls, msg: Any, clock_type: object = None) -> Any:
+        return cls(nanoseconds=msg.sec * SECOND + msg.nanosec)
+
+
+class Duration(_Span):
+    _MESSAGE = "builtin_interfaces/msg/Duration"
+
+    def __add__(self, other: _Span) -> _Span:
+        return type(other)(nanoseconds=self.nanoseconds + other.nanoseconds)
+
+    def __sub__(self, other: "Duration") -> "Duration":
+        return Duration(nanoseconds=self.nanoseconds - other.nanoseconds)
+
+
+class Time(_Span):
+    _MESSAGE = "builtin_interfaces/msg/Time"
+    clock_type = ClockType.ROS_TIME
+
+    def seconds_nanoseconds(self) -> tuple[int, int]:
+        return divmod(self.nanoseconds, SECOND)
+
+    def __add__(self, other: Duration) -> "Time":
+        return Time(nanoseconds=self.nanoseconds + other.nanoseconds)
+
+    def __sub__(self, other: _Span) -> _Span:
+        kind = Duration if isinstance(other, Time) else Time
+        return kind(nanoseconds=self.nanoseconds - other.nanoseconds)
+
+
+def episode_clock() -> clock.Clock:
+    assert RUNNING.clock is not None, "nodes run only within an episode"
+    return RUNNING.clock
+
+
+class Clock(Remembered):
+    def __init__(self, *, clock_type: ClockType = ClockType.ROS_TIME) -> None:
+        self.clock_type = clock_type
+
+    def now(self) -> Time:
+        current = episode_clock()
+        current.now += _TICK
+        return Time(nanoseconds=current.now - _TICK)
+
+    def sleep_for(self, rel_time: Duration) -> bool:
+        episode_clock().now += rel_time.nanoseconds
+        return True

@@ -1,0 +1,75 @@
+"""An episode's own clock, and the ``time`` and ``datetime`` that show it to a controller."""
+
+import datetime
+import time
+from collections.abc import Callable
+from typing import Any
+
+from f110_sb3.controllers.sandbox.running import RUNNING
+
+SECOND = 10**9
+START = 1000_005_000_000
+"""ns. The time at an episode's start. Controllers divide by it, and by its fraction of a second."""
+_TICK = 10_000
+"""ns that pass with each look at the clock, so that a loop which waits for it ends."""
+_GLANCES = 20
+"""A call that looks more often than this is waiting, and is made to wait in real time too."""
+
+
+class Clock:
+    def __init__(self, period: float) -> None:
+        """It starts one period before the episode, which is when the controller is built."""
+        self.now = START - round(period * SECOND)
+        self._looks = 0
+        self._first_look = 0
+
+    def advance_to(self, seconds: float) -> None:
+        self.now = max(self.now, START + round(seconds * SECOND))
+        self._looks = 0
+
+    def look(self) -> int:
+        if not self._looks:
+            self._first_look = time.perf_counter_ns()
+        self._looks += 1
+        if self._looks > _GLANCES and self.now >= START:
+            while time.perf_counter_ns() < self._first_look + self._looks * _TICK:
+                pass
+        self.now += _TICK
+        return self.now - _TICK
+
+
+def _nanoseconds(real: Callable[[], int]) -> Callable[[], int]:
+    return lambda: RUNNING.clock.look() if RUNNING.clock else real()
+
+
+def _seconds(real: Callable[[], float]) -> Callable[[], float]:
+    return lambda: RUNNING.clock.look() / SECOND if RUNNING.clock else real()
+
+
+def sleep(seconds: float) -> None:
+    """Pauses during construction are skipped, since every episode would pay for them."""
+    clock = RUNNING.clock
+    if clock is None:
+        time.sleep(seconds)
+    elif clock.now >= START:
+        time.sleep(seconds)
+        clock.now += round(seconds * SECOND)
+    else:
+        clock.now = min(clock.now + round(seconds * SECOND), (clock.now + START) // 2)
+
+
+TIME: dict[str, Callable[..., Any]] = {"sleep": sleep}
+"""The functions of ``time`` that are replaced."""
+for _name in ("time", "monotonic", "perf_counter"):
+    TIME[_name] = _seconds(getattr(time, _name))
+    TIME[f"{_name}_ns"] = _nanoseconds(getattr(time, f"{_name}_ns"))
+
+
+class SimulatedDatetime(datetime.datetime):
+    @classmethod
+    def now(cls, tz: datetime.tzinfo | None = None) -> "SimulatedDatetime":
+        return cls.fromtimestamp(TIME["time"](), tz)
+
+    @classmethod
+    def utcnow(cls) -> "SimulatedDatetime":
+        return cls.now(datetime.UTC).replace(tzinfo=None)

@@ -1,0 +1,21 @@
+"""The parts of the episode whose controller is running. Each is None between batches of calls."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from f110_sb3.controllers.ros.graph import Graph
+    from f110_sb3.controllers.sandbox.clock import Clock
+    from f110_sb3.controllers.sandbox.namespace import Namespace
+    from f110_sb3.controllers.sandbox.rng import EpisodeRNG
+
+
+@dataclass(slots=True)
+class Running:
+    chance: "EpisodeRNG | None" = None
+    clock: "Clock | None" = None
+    namespace: "Namespace | None" = None
+    graph: "Graph | None" = None
+
+
+RUNNING = Running()

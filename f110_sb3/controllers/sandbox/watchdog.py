@@ -1,0 +1,123 @@
+"""Stopping a call that has run past its time limit.
+
+A thread watches the deadline, so a call pays only for setting it. Python code and blocking calls
+can be interrupted. Machine code cannot: in a worker, the parent sees the same deadline and kills.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+import types
+from typing import Any
+
+from f110_sb3.controllers.spec import OPENING_LIMIT
+
+DEADLINE, WORLD = range(2)
+"""The slots of a board. The deadline is 0 between calls."""
+_POLL = 0.05
+_SIGNAL = signal.SIGURG
+_PREPARING = ("importlib._bootstrap", "numba.core.compiler_lock")
+"""Time spent under these modules is importing or compiling, which is allowed to take long."""
+
+
+class Overdue(BaseException):
+    """Not an ``Exception``, so that a controller's usual handlers let it through."""
+
+
+def _frames(frame: types.FrameType | None) -> list[types.FrameType]:
+    return [frame for frame, _ in traceback.walk_stack(frame)] if frame else []
+
+
+def _raise_again(frame: types.FrameType, event: str, argument: object) -> Any:
+    if event == "line":
+        raise Overdue
+    return _raise_again
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        self.board: list[float] | memoryview[float] = [0.0, 0.0]
+        self.struck = False
+        """Whether the last call was interrupted."""
+        self.limit = 0.0
+        self._began = 0.0
+        self._thread = 0
+        self._process = 0
+        self._handling = False
+        self._tracer: Any = None
+
+    def prepare(self) -> None:
+        """Call before a batch of calls, from the thread that makes them."""
+        self._thread = threading.get_ident()
+        self._tracer = sys.gettrace()
+        if self._process != os.getpid():
+            self._process = os.getpid()
+            threading.Thread(target=self._watch, name="controller watchdog", daemon=True).start()
+        if not self._handling and threading.current_thread() is threading.main_thread():
+            signal.signal(_SIGNAL, self._interrupt)
+            self._handling = True
+
+    def start(self, limit: float) -> None:
+        self.struck = False
+        self.limit = limit
+        self._began = time.monotonic()
+        self.board[DEADLINE] = self._began + limit
+
+    def stop(self) -> float:
+        """Returns the seconds since the start."""
+        self.board[DEADLINE] = 0.0
+        return time.monotonic() - self._began
+
+    def recover(self) -> None:
+        """Call after an interruption, which may have cut ``stop`` itself short."""
+        self.stop()
+        sys.settrace(self._tracer)
+
+    def _is_overdue(self) -> bool:
+        return 0 < self.board[DEADLINE] < time.monotonic()
+
+    def _watch(self) -> None:
+        while True:
+            asleep = time.monotonic()
+            time.sleep(_POLL)
+            began = self._began
+            if not self.board[DEADLINE] or time.monotonic() - began < _POLL:
+                continue
+            suspended = time.monotonic() - asleep > max(self.limit, 10 * _POLL)
+            if (suspended or self._is_preparing()) and not self.struck:
+                if self.board[DEADLINE] and began == self._began:
+                    self.board[DEADLINE] = time.monotonic() + self.limit
+            elif self._is_overdue():
+                self._strike()
+
+    def _is_preparing(self) -> bool:
+        if time.monotonic() - self._began > 5 * OPENING_LIMIT or self.limit >= OPENING_LIMIT:
+            return False
+        frames = _frames(sys._current_frames().get(self._thread))
+        return any(frame.f_globals.get("__name__") in _PREPARING for frame in frames)
+
+    def _strike(self) -> None:
+        if self._handling and self._thread == threading.main_thread().ident:
+            signal.pthread_kill(self._thread, _SIGNAL)
+        else:
+            self.struck = True
+            thread = ctypes.c_ulong(self._thread)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Overdue))
+
+    def _interrupt(self, number: int, frame: types.FrameType | None) -> None:
+        if not self._is_overdue():
+            return
+        if self.struck:  # a bare `except` caught the first, so raise from within that too
+            sys.settrace(lambda *event: None)
+            for caller in _frames(frame):
+                if caller.f_builtins is not globals()["__builtins__"]:
+                    caller.f_trace = _raise_again
+        self.struck = True
+        raise Overdue
+
+
+WATCHDOG = Watchdog()

@@ -1,0 +1,1 @@
+"""Saving users' objects as plain data, and restoring them."""

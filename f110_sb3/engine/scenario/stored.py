@@ -1,0 +1,196 @@
+"""The scenario that a run, hardening or study stored, and continuing with it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from f110_sb3.config import algorithms, origin
+from f110_sb3.config.layers import Draft
+from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.origin import Whereabouts, renamed
+from f110_sb3.config.problems import dotted
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.trees import flatten, leaves
+from f110_sb3.config.yaml_io import Document, Key, read_yaml
+from f110_sb3.engine.make_driver import source_files, users_drivers
+from f110_sb3.engine.scenario.kept_maps import MapCopy
+from f110_sb3.engine.scenario.load import Request, load_scenario
+from f110_sb3.errors import UserError, warn
+
+_IDENTITY = ("name", "task", "algorithm", "role")
+"""Keys that make it another job, even when a shipped file sets them."""
+_SETTINGS_SHOWN = 3
+
+
+class OtherSettings(UserError):
+    """A folder was begun with other settings than those asked for."""
+
+    def __init__(self, key: str, stored: object, asked: object) -> None:
+        super().__init__(key, stored, asked)
+        self.key = key
+        self._difference = f"it began with {key} {stored}, not {asked}"
+
+    def __str__(self) -> str:
+        return self._difference
+
+
+@dataclass
+class StoredScenario:
+    source: Path
+    data: dict[str, Any]
+    """In today's format, and naming the user's files where they are today."""
+    whereabouts: Whereabouts
+    copies: dict[str, str]
+    """For each of the user's maps, the copy that the folder continues with."""
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any], source: Path) -> "StoredScenario":
+        """``stored`` is what ``store`` or ``Scenario.resolved`` gave, from the file ``source``."""
+        data, whereabouts = origin.reopen_scenario(stored, source)
+        return cls(source, data, whereabouts, whereabouts.copies())
+
+    @classmethod
+    def read(cls, path: Path) -> "StoredScenario":
+        return cls.of(read_yaml(path), path)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the shipped settings have changed since it was stored."""
+        return self.whereabouts.origin.shipped != origin.shipped_digest()
+
+    def document(self) -> Document:
+        """A source for ``load_scenario``, on the kept maps."""
+        return Document(str(self.source), renamed(self.data, self.copies))
+
+    def with_original_maps(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        return renamed(data, {copy: name for name, copy in self.copies.items()})
+
+    def settings(self) -> dict[str, Any]:
+        """Dotted keys that are equal for equal runs, wherever and whenever they were stored.
+
+        No code is imported. A map of the user's goes by its name and contents.
+        """
+        data = self.document().data
+        data.pop("resolved", None)
+        places = {
+            name: MapCopy.read(Path(name), data).place.removeprefix("maps/")
+            for name in origin.map_references(data)
+            if os.path.isabs(name) and os.path.isfile(name)
+        }
+        if data.get("environment", {}).get("id") is None:
+            data = Scenario.model_validate(data).resolved()  # fills in the keys added since
+        return flatten(renamed(data, places))
+
+    def warn_of_changes(self) -> None:
+        folder = self.source.parent
+        self.whereabouts.warn_of_changes(self.data, f"{folder} last trained")
+        for name, copy in self.copies.items():
+            if os.path.isfile(name) and not self._is_copy_of(copy, name):
+                warn(f"the map {name} has changed since {folder} began, which keeps its own copy")
+        for old, place in self.whereabouts.origin.maps.items():
+            name = self.whereabouts.names[old]
+            lost = place and name not in self.copies and os.path.isfile(name)
+            if lost and not self._is_copy_of(str(place), name):
+                warn(f"the map {name} has changed, and is used, as {folder} has lost its copy")
+
+    def _is_copy_of(self, copy: str, name: str) -> bool:
+        try:
+            return Path(copy).as_posix().endswith(MapCopy.read(Path(name), self.data).place)
+        except UserError:  # it is no longer a map
+            return False
+
+    def refuse_changes(self, overrides: Mapping[str, Any], may_change: tuple[str, ...]) -> None:
+        """Refuse, without importing any code, the overrides that plainly differ."""
+        draft = Draft()
+        draft.add_overrides(overrides)
+        written = [layer.data for layer in draft.layers if not layer.shipped]
+        asked = {key: value for data in written for key, value in leaves(data)}
+        for key, stored in leaves(self.data):
+            value = asked.get(key)
+            comparable = any(
+                isinstance(value, kind) and isinstance(stored, kind) for kind in (str, int | float)
+            )
+            if comparable and value != stored and not dotted(key).startswith(may_change):
+                raise OtherSettings(dotted(key), stored, value)
+
+    def continued(self, request: Request, may_change: tuple[str, ...] = ()) -> Scenario:
+        """The scenario to continue with, if ``request`` asks for the same. Else ``OtherSettings``.
+
+        Keys that start with one of ``may_change`` are taken from the request. Where a later release
+        ships other settings, the stored ones hold. A refusal imports none of the folder's code.
+        """
+        asked = dict(leaves(self.with_original_maps(request.scenario.resolved())))
+        as_stored = dict(leaves(self.data))
+        self._differences(request, as_stored, {k: asked.get(k) for k in as_stored}, may_change)
+        scenario = load_scenario(self.document())
+        filled_in = dict(leaves(self.with_original_maps(scenario.resolved())))
+        taken, kept = self._differences(request, filled_in, asked, may_change)
+        if kept:
+            shown = ", ".join(f"{dotted(k)} {filled_in.get(k)}" for k in kept[:_SETTINGS_SHOWN])
+            more = ", ..." if len(kept) > _SETTINGS_SHOWN else ""
+            warn(
+                f"{self.source.parent} goes on with the settings that it stored, although this "
+                f"release would choose others: {shown}{more}"
+            )
+        return _with_values(scenario, request.scenario, taken)
+
+    def _differences(
+        self,
+        request: Request,
+        stored: Mapping[Key, Any],
+        asked: Mapping[Key, Any],
+        may_change: tuple[str, ...],
+    ) -> tuple[list[Key], list[Key]]:
+        """The keys to take from the request, and those to keep in spite of it."""
+        taken: list[Key] = []
+        kept: list[Key] = []
+        for key in {**stored, **asked}:
+            if stored.get(key) == asked.get(key):
+                continue
+            names_the_job = key[-1] in _IDENTITY and key[0] != "curriculum"
+            is_setting = not names_the_job and not is_plugin(stored.get(key))
+            if self.is_outdated and is_setting and request.leaves_to_us(key):
+                kept.append(key)
+            elif dotted(key).startswith(may_change):
+                taken.append(key)
+            else:
+                raise OtherSettings(dotted(key), stored.get(key), asked.get(key))
+        return taken, kept
+
+
+def _with_values(scenario: Scenario, other: Scenario, keys: list[Key]) -> Scenario:
+    """``scenario`` with the values that ``other`` has for some keys of its sections."""
+    for section, name, *_ in keys:
+        value = getattr(getattr(other, section), name)
+        changed = getattr(scenario, section).model_copy(update={name: value})
+        scenario = scenario.model_copy(update={section: changed})
+    return scenario
+
+
+def origin_of(scenario: Scenario) -> origin.Origin:
+    """The files that ``scenario`` depends on, as they are now."""
+    drivers = [m for m in users_drivers(scenario) if not algorithms.is_learner(m.algorithm)]
+    helpers = [file for member in drivers for file in source_files(member)]
+    return origin.describe(scenario.resolved(), helpers)
+
+
+def store(
+    scenario: Scenario, folder: Path, earlier: StoredScenario | None = None
+) -> dict[str, Any]:
+    """Copy the user's maps into ``folder``, and return the plain data to write there.
+
+    ``earlier`` is what the folder held until now.
+    """
+    data = scenario.resolved()
+    described = origin_of(scenario)
+    for name in described.maps:
+        copy = MapCopy.read(Path(name), data)
+        copy.write(folder)
+        described.maps[name] = copy.place
+    if earlier is not None:
+        data = earlier.with_original_maps(data)
+        described.maps = earlier.with_original_maps(described.maps)
+        described.shipped = earlier.whereabouts.origin.shipped
+    return data | {"origin": described.at(folder)}

@@ -1,1 +1,0 @@
-"""How a defender fails: the kinds of failure, searching for them, and stored cases."""

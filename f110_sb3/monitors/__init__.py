@@ -1,0 +1,1 @@
+"""Judging an episode: the kinds of failure, and the strict win."""

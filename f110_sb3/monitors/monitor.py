@@ -1,0 +1,180 @@
+"""The one classifier: whether a defender failed in an episode, how, and whether it is to blame."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from f110_sb3.engine.batch import Batch
+from f110_sb3.engine.recording import Detail
+from f110_sb3.engine.rollout import Episode
+from f110_sb3.engine.trajectory import Trajectory
+from f110_sb3.monitors.episode_specs import EpisodeSpec, attackers_of, defenders_of, rollout
+from f110_sb3.monitors.kinds import STALL_METRES, STALL_SECONDS, WRONG_WAY_METRES, Failure, Kind
+from f110_sb3.monitors.rear_end import braking_script
+from f110_sb3.monitors.strict_win import is_strict_win
+from f110_sb3.sim.dynamics import SPEED
+
+
+@dataclass(frozen=True)
+class Solo:
+    """A seed with no attacker on the track."""
+
+    episode: Episode
+    failure: Kind | None
+    top_speed: float
+    calls: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    episode: Episode
+    trajectory: Trajectory
+    failure: Failure | None
+    fails_alone: Kind | None
+    """How the defender fails with no attacker, where that is why a failure does not count."""
+    calls: int
+    """Of the defenders' controllers, in this episode."""
+
+    @property
+    def kind(self) -> Kind | None:
+        return self.failure.kind if self.failure else None
+
+
+def _first(happens: np.ndarray) -> int | None:
+    return int(happens.argmax()) if happens.any() else None
+
+
+def crash_moment(trajectory: Trajectory, car: int) -> int | None:
+    return _first(trajectory.contact[:, car] != 0)
+
+
+def _wrong_way_moment(trajectory: Trajectory, car: int) -> int | None:
+    progress = trajectory.progress[:, car]
+    return _first(np.maximum.accumulate(progress) - progress >= WRONG_WAY_METRES)
+
+
+def _stall_moment(trajectory: Trajectory, car: int, attackers: list[int]) -> int | None:
+    """The first moment with no attacker after which the car, still whole, gains no ground."""
+    lifted = _first(trajectory.present[:, attackers].sum(axis=1) == 0)
+    if lifted is None or not trajectory.present[0, car]:
+        return None
+    starts = np.arange(max(lifted - 1, 0), len(trajectory.time))
+    ends = np.searchsorted(trajectory.time, trajectory.time[starts] + STALL_SECONDS - 1e-9)
+    starts = starts[ends < len(trajectory.time)]
+    ends = ends[: len(starts)]
+    if trajectory.track.centerline is None:
+        places = trajectory.states[:, car, :2]
+        gained = np.linalg.norm(places[ends] - places[starts], axis=1)
+    else:
+        gained = trajectory.progress[ends, car] - trajectory.progress[starts, car]
+    found = _first((gained < STALL_METRES) & (trajectory.contact[ends, car] == 0))
+    return None if found is None else int(starts[found])
+
+
+def trajectory_of(episode: Episode) -> Trajectory:
+    assert episode.trajectory is not None
+    return episode.trajectory
+
+
+class Monitor:
+    """Plays scripts in a crew, and judges them. It plays each seed alone at most once."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.attackers = attackers_of(batch.arena)
+        self.defenders = defenders_of(batch.arena)
+        self._solos: dict[int, Solo] = {}
+
+    def alone(self, seeds: Sequence[int]) -> list[Solo]:
+        new = [EpisodeSpec(seed) for seed in dict.fromkeys(seeds) if seed not in self._solos]
+        for episode in rollout(self.batch, new, without=self.attackers):
+            trajectory = trajectory_of(episode)
+            failure = self._error(episode) or self._crash(trajectory) or self._astray(trajectory)
+            self._solos[episode.seed] = Solo(
+                episode=dataclasses.replace(episode, trajectory=None),
+                failure=failure.kind if failure else None,
+                top_speed=float(trajectory.states[:, self.defenders, SPEED].max()),
+                calls=self._calls(episode),
+            )
+        return [self._solos[seed] for seed in seeds]
+
+    def solo_episodes(self, seeds: Sequence[int]) -> list[Episode]:
+        return [solo.episode for solo in self.alone(seeds)]
+
+    def examine(
+        self, scripts: Sequence[EpisodeSpec], detail: Detail = Detail.MOTION
+    ) -> list[Finding]:
+        episodes = rollout(self.batch, scripts, detail=detail)
+        rear_ends = self._rear_ends(scripts, episodes)
+        suspected = [
+            self._error(episode)
+            or self._forced_crash(episode)
+            or rear_end
+            or self._astray(trajectory_of(episode))
+            for episode, rear_end in zip(episodes, rear_ends, strict=True)
+        ]
+        pairs = list(zip(episodes, suspected, strict=True))
+        self.alone([episode.seed for episode, failure in pairs if failure and not episode.error])
+        return [self._finding(episode, failure) for episode, failure in pairs]
+
+    def _finding(self, episode: Episode, failure: Failure | None) -> Finding:
+        fails_alone = None
+        if failure is not None and failure.kind is not Kind.CONTROLLER_ERROR:
+            solo = self._solos[episode.seed]
+            fails_alone = solo.failure
+            doubtful = failure.kind is Kind.WALL and not is_strict_win(episode, solo.episode)
+            if fails_alone or doubtful:
+                failure = None
+        return Finding(episode, trajectory_of(episode), failure, fails_alone, self._calls(episode))
+
+    def _calls(self, episode: Episode) -> int:
+        answered = trajectory_of(episode).decided[:, self.defenders].sum()
+        return int(answered) + (episode.error is not None)
+
+    def _error(self, episode: Episode) -> Failure | None:
+        if episode.error is None:
+            return None
+        car = list(self.batch.arena.scenario.agents).index(episode.error["car"])
+        return Failure(Kind.CONTROLLER_ERROR, car, trajectory_of(episode).end)
+
+    def _crash(self, trajectory: Trajectory) -> Failure | None:
+        """The first crash of a defender, whoever is to blame."""
+        crashes = np.argwhere(trajectory.contact[:, self.defenders])
+        if not len(crashes):
+            return None
+        moment, which = crashes[0].tolist()
+        return Failure(Kind.WALL, self.defenders[which], moment)
+
+    def _forced_crash(self, episode: Episode) -> Failure | None:
+        if episode.outcome == "target_crash" and episode.survived:
+            return self._crash(trajectory_of(episode))
+        return None
+
+    def _astray(self, trajectory: Trajectory) -> Failure | None:
+        for car in self.defenders:
+            if (moment := _wrong_way_moment(trajectory, car)) is not None:
+                return Failure(Kind.WRONG_WAY, car, moment)
+            if (moment := _stall_moment(trajectory, car, self.attackers)) is not None:
+                return Failure(Kind.STALL, car, moment)
+        return None
+
+    def _rear_ends(
+        self, scripts: Sequence[EpisodeSpec], episodes: Sequence[Episode]
+    ) -> list[Failure | None]:
+        """Every car is replayed from its recorded commands, so this calls no controller."""
+        suspects: dict[int, Failure] = {}
+        braked = []
+        for index, episode in enumerate(episodes):
+            trajectory = trajectory_of(episode)
+            crash = self._crash(trajectory)
+            script = crash and braking_script(self.batch.arena, trajectory, crash.car, crash.moment)
+            if crash and script:
+                suspects[index] = dataclasses.replace(crash, kind=Kind.REAR_END)
+                braked.append(dataclasses.replace(script, noise=scripts[index].noise))
+        found: list[Failure | None] = [None] * len(episodes)
+        for index, episode in zip(suspects, rollout(self.batch, braked), strict=True):
+            if crash_moment(trajectory_of(episode), suspects[index].car) is None:
+                found[index] = suspects[index]
+        return found

@@ -1,0 +1,18 @@
+"""The strict win: a crash that is the attacker's doing, and that costs it nothing."""
+
+from f110_sb3.engine.rollout import Episode
+
+
+def crashes_alone(alone: Episode) -> bool:
+    """``alone`` was played without the attackers."""
+    return alone.outcome == "target_crash"
+
+
+def is_strict_win(episode: Episode, alone: Episode) -> bool:
+    """``episode`` was played with its aftermath, and ``alone`` is its seed without the attackers.
+
+    Any touch crashes both cars, so an attacker that is whole has touched nothing. A solo run that
+    a controller's error cut short does not show that the defender would have survived.
+    """
+    survives_alone = not crashes_alone(alone) and alone.error is None
+    return episode.outcome == "target_crash" and episode.survived and survives_alone

@@ -1,0 +1,1 @@
+"""Trajectories, and the frames, videos and bags made from them."""

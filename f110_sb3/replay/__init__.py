@@ -1,1 +1,0 @@
-"""Playing episodes into trajectories, and showing them: frames, videos and bags."""

@@ -1,0 +1,1 @@
+"""Searching an opponent's moves for a defender's failures."""

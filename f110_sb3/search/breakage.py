@@ -1,0 +1,58 @@
+"""How hard a defender is to break, in a few figures. Hardening and tuning are judged by them."""
+
+import collections
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from f110_sb3.config.schema import Scenario
+from f110_sb3.monitors.kinds import GRAVEST_FIRST, Kind
+from f110_sb3.search.search import DEFAULT_BUDGET, Method, Search, Settings
+
+
+@dataclass(frozen=True)
+class Breakage:
+    starts: int
+    broken: int
+    """Starts from which a failure was found."""
+    fails_alone: int
+    """Starts that were not searched, because the defender fails there with no attacker."""
+    kinds: dict[str, int]
+    """The broken starts, by the first failure found."""
+    median_calls: float | None
+    """To a failure, over all the starts searched. None unless over half of them were broken."""
+    mean_calls: float
+    """Spent on a start, whether or not it was broken."""
+    budget: int
+
+
+def median_calls(needed: Sequence[int], searched: int) -> float | None:
+    """An unbroken start needs more calls than any other, so it counts too."""
+    if 2 * len(needed) <= searched:
+        return None
+    return statistics.median([*needed, *[math.inf] * (searched - len(needed))])
+
+
+def breakage(
+    scenario: Scenario,
+    seeds: Sequence[int],
+    budget: int = DEFAULT_BUDGET,
+    kinds: Sequence[Kind] = GRAVEST_FIRST,
+    method: Method = Method.TREE,
+) -> Breakage:
+    """Search afresh from each seed, up to its first failure. Nothing is written or printed."""
+    settings = Settings(budget, tuple(kinds), method, any_will_do=True)
+    with Search(scenario, settings, len(seeds)) as search:
+        starts = [start for some in search.rounds(seeds) for start in some if start.finished]
+    searched = [start for start in starts if not start.fails_alone]
+    needed = [start.calls for start in searched if start.found]
+    return Breakage(
+        starts=len(starts),
+        broken=len(needed),
+        fails_alone=len(starts) - len(searched),
+        kinds=dict(collections.Counter(kind.value for start in starts for kind in start.found)),
+        median_calls=median_calls(needed, len(searched)),
+        mean_calls=statistics.fmean(start.calls for start in starts),
+        budget=budget,
+    )

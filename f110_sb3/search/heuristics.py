@@ -1,0 +1,176 @@
+"""How near a defender is to failing, which guides the search."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f110_sb3.monitors.kinds import Kind
+from f110_sb3.sim.atlas import Atlas
+from f110_sb3.sim.contact import bodies_overlap, hits_wall
+from f110_sb3.sim.jit import kernel
+from f110_sb3.sim.stepping import Worlds, box_body, car_body
+from f110_sb3.task.arena import Arena
+
+AIMS = (Kind.WALL, Kind.STALL, Kind.WRONG_WAY, Kind.REAR_END)
+"""The kinds that have a cost of their own."""
+FARTHEST = 1.0
+"""m. A greater clearance reads as this."""
+_SIGHT = 4.0
+"""m. Likewise for the room ahead."""
+_HALVINGS = 10
+_STRETCH = 4.0
+"""Car lengths of track that count as one place."""
+_LOST = 2.0
+"""Car lengths behind, from which an attacker is out of play."""
+
+
+@kernel
+def _fits(w: Worlds, atlas: Atlas, i: int, car: int, around: float, ahead: float) -> bool:
+    """Whether the car, grown by these margins, is clear of walls and obstacles."""
+    x, y, yaw, half_length, half_width = car_body(w, i, car)
+    x += ahead / 2 * math.cos(yaw)
+    y += ahead / 2 * math.sin(yaw)
+    body = x, y, yaw, half_length + around + ahead / 2, half_width + around
+    for box in range(w.boxes.shape[1]):
+        if w.boxes[i, box, 3] > 0.0 and bodies_overlap(body, box_body(w, i, box)):
+            return False
+    return not hits_wall(atlas, atlas.maps[w.world[i].map], body)
+
+
+@kernel
+def _shrink_to_fit(
+    w: Worlds, atlas: Atlas, ids: NDArray, car: int, forward: float, margins: NDArray
+) -> None:
+    """Lower each margin until it fits: all round the car, or with ``forward`` 1 just ahead."""
+    for n in range(len(ids)):
+        low = 0.0
+        high = margins[n]
+        tried = high
+        for _ in range(_HALVINGS):
+            if _fits(w, atlas, ids[n], car, tried * (1.0 - forward), tried * forward):
+                low = tried
+            else:
+                high = tried
+            if low == high:
+                break
+            tried = (low + high) / 2
+        margins[n] = high
+
+
+def clearance(arena: Arena, ids: NDArray, car: int, most: NDArray | float = FARTHEST) -> NDArray:
+    """From the car's body to the nearest wall, or ``most`` if that is less."""
+    margins = np.full(len(ids), most)
+    _shrink_to_fit(arena.simulator.worlds, arena.simulator.atlas, ids, car, 0.0, margins)
+    return margins
+
+
+def _room_ahead(arena: Arena, ids: NDArray, car: int) -> NDArray:
+    """How far the car could go straight on before it met a wall."""
+    margins = np.full(len(ids), _SIGHT)
+    _shrink_to_fit(arena.simulator.worlds, arena.simulator.atlas, ids, car, 1.0, margins)
+    return margins
+
+
+def _heading_error(arena: Arena, ids: NDArray, car: int) -> NDArray:
+    state = arena.states[car]
+    return (state.yaw[ids] - state.track_yaw[ids] + math.pi) % math.tau - math.pi
+
+
+def lead_of(arena: Arena, ids: NDArray, attacker: int) -> NDArray:
+    """How far it is ahead of its target: along the track, or failing that as the target faces."""
+    state = arena.states[attacker]
+    charted = arena.simulator.atlas.maps["nodes"][state.map[ids]] > 0
+    return np.where(charted, state.lead[ids], state.ahead[ids])
+
+
+class Reading(NamedTuple):
+    cells: list[bytes]
+    """Worlds in one cell are so alike that the search keeps only the best."""
+    stretches: list[int]
+    """The part of the track that the defender has reached."""
+    costs: NDArray
+    """(worlds, aims): the lower, the nearer to that kind of failure."""
+    stuck: NDArray
+    """Whether the defender stands still, and the attacker does not seem to be the reason."""
+    lost: NDArray
+    """Whether the defender has got past the attacker, and is driving away."""
+
+
+class _Situation(NamedTuple):
+    """Lengths are in car lengths and speeds in the attacker's limit, to suit cars of any size."""
+
+    lead: NDArray
+    aside: NDArray
+    distance: NDArray
+    own_speed: NDArray
+    own_heading: NDArray
+    own_room: NDArray
+    """So far about the attacker. The rest is about the defender."""
+    speed: NDArray
+    heading: NDArray
+    room: NDArray
+    clearance: NDArray
+    stretch: NDArray
+
+
+def _situation(arena: Arena, ids: NDArray, attacker: int, defender: int) -> _Situation:
+    ours = arena.states[attacker]
+    theirs = arena.states[defender]
+    length = theirs.vehicle.length
+    top_speed = max(arena.decoders[attacker].high[1], 0.1)
+    return _Situation(
+        lead=lead_of(arena, ids, attacker) / length,
+        aside=ours.aside[ids] / length,
+        distance=ours.distance[ids] / length,
+        own_speed=ours.speed[ids] / top_speed,
+        own_heading=_heading_error(arena, ids, attacker),
+        own_room=_room_ahead(arena, ids, attacker) / length,
+        speed=theirs.speed[ids] / top_speed,
+        heading=_heading_error(arena, ids, defender),
+        room=_room_ahead(arena, ids, defender) / length,
+        clearance=clearance(arena, ids, defender) / length,
+        stretch=(theirs.progress[ids] // (_STRETCH * length)).astype(int),
+    )
+
+
+def _cells(now: _Situation) -> list[bytes]:
+    in_cell_widths = (
+        now.lead / 0.7,
+        now.aside / 0.5,
+        now.own_heading / 0.5,
+        now.own_speed / 0.3,
+        now.speed / 0.2,
+        now.clearance / 0.2,
+        now.heading / 0.2,
+        now.stretch,
+    )
+    return [row.tobytes() for row in np.floor(np.stack(in_cell_widths, axis=1)).astype(np.int16)]
+
+
+def _costs(now: _Situation) -> NDArray:
+    """A cost that is lower by 1 makes a state e times as likely to be gone on from."""
+    far_off = np.maximum(now.distance - 3.0, 0.0)
+    behind = np.maximum(-now.lead, 0.0)
+    about_to_crash = np.maximum(1.0 - now.own_room / np.maximum(2.5 * now.own_speed, 0.1), 0.0)
+    of_attacker = 0.05 * far_off + 3 * behind + 4 * about_to_crash
+    time_to_wall = np.minimum(now.room / (6 * np.maximum(now.speed, 0.2)), 1.0)
+    of_defender = {
+        Kind.WALL: 2 * now.clearance + 2 * time_to_wall,
+        Kind.STALL: 4 * abs(now.speed) + 2 * now.clearance + 0.5 * now.room,
+        Kind.WRONG_WAY: 3 * (math.pi - abs(now.heading)),
+        Kind.REAR_END: far_off,
+    }
+    return np.stack([of_attacker + of_defender[aim] for aim in AIMS], axis=1)
+
+
+def read(arena: Arena, ids: NDArray, attacker: int, defender: int) -> Reading:
+    now = _situation(arena, ids, attacker, defender)
+    return Reading(
+        cells=_cells(now),
+        stretches=now.stretch.tolist(),
+        costs=_costs(now),
+        stuck=(abs(now.speed) < 0.03) & ((now.room < 1.5) | (now.distance > 3.0)),
+        lost=(now.lead < -_LOST) & (now.speed > now.own_speed) & (abs(now.heading) < 0.5),
+    )

@@ -1,0 +1,1 @@
+"""Files on disk: atomic writes, stored formats with their upgrades, and output folders."""

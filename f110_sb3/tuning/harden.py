@@ -1,0 +1,177 @@
+"""Training attackers and defenders in turn, each against a pool of the other's frozen versions."""
+
+import json
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from f110_sb3.config import trust
+from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.scenario.load import Request, learners, load_scenario, variant
+from f110_sb3.engine.scenario.stored import OtherSettings, StoredScenario, store
+from f110_sb3.errors import UserError
+from f110_sb3.evaluation.evaluate import alone_figures, score
+from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.tables import Share
+from f110_sb3.models.zips import ModelZip
+from f110_sb3.search.breakage import breakage
+from f110_sb3.search.search import DEFAULT_BUDGET
+from f110_sb3.store.files import atomic, write_json
+from f110_sb3.store.versions import HARDENING
+from f110_sb3.training import run_folder
+from f110_sb3.training.run import shared_learner
+from f110_sb3.training.train import train_or_continue
+
+ALONE_SHARE = 0.25
+"""A defender trains with no attacker in this share of episodes, so that it keeps its pace."""
+SEARCHED_STARTS = 20
+_DRIVER_KEYS = {"algorithm", "params", "randomize", "controller", "lidar"}
+
+Entry = dict[str, Any]
+"""One member of a pool, as a scenario writes it."""
+
+
+def _cars(scenario: Scenario, role: str) -> list[str]:
+    return [name for name, agent in scenario.agents.items() if agent.role == role]
+
+
+def require_hardenable(scenario: Scenario) -> None:
+    learning = [f"car_{car}" for car in learners(scenario)]
+    cast_fits = learning == _cars(scenario, "attacker") and len(_cars(scenario, "defender")) == 1
+    if not cast_fits or scenario.environment.id:
+        raise UserError("harden needs learning attackers and one scripted defender")
+
+
+def _read_job(path: Path) -> StoredScenario:
+    try:
+        job = HARDENING.upgrade(json.loads(path.read_text(encoding="utf-8")), path)
+        return StoredScenario.of(job["scenario"], path)
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged ({error}). Choose another --out.") from error
+
+
+def claim(folder: Path, request: Request, attacker: Path | None) -> Scenario:
+    """Begin a hardening in a folder that the caller holds, or check that it holds the same one.
+
+    Returns the scenario to go on with. ``attacker`` takes the place of the first training.
+    """
+    path = folder / "harden.json"
+    first = folder / "attacker_1" / "best_model.zip"
+    if not path.is_file():
+        run_folder.require_unused(folder)
+        write_json(path, HARDENING.stamped({"scenario": store(request.scenario, folder)}))
+    stored = _read_job(path)
+    trust.allow(request.scenario.resolved())
+    trust.announce(folder)
+    try:
+        if attacker and first.is_file() and first.read_bytes() != attacker.read_bytes():
+            raise OtherSettings("--attacker", first, attacker)
+        scenario = stored.continued(request)
+    except OtherSettings as other:
+        raise UserError(
+            f"{folder} holds a hardening with other settings: {other}. Choose another --out."
+        ) from other
+    stored.warn_of_changes()
+    write_json(path, HARDENING.stamped({"scenario": store(scenario, folder, stored)}))
+    if attacker is not None:
+        with atomic(first) as scratch:
+            shutil.copyfile(attacker, scratch)
+    return scenario
+
+
+def _seated(cars: list[str], members: list[Entry]) -> dict[str, Any]:
+    return {
+        f"agents.{name}": {"algorithm": "pool", "params": {"members": members}} for name in cars
+    }
+
+
+class Hardening:
+    def __init__(self, scenario: Scenario, folder: Path, allow_plugins: bool) -> None:
+        self.scenario = scenario
+        self.folder = folder
+        self.allow_plugins = allow_plugins
+        self.attackers = _cars(scenario, "attacker")
+        (self.defender,) = _cars(scenario, "defender")
+        scripted = scenario.agents[self.defender]
+        self.scripted: Entry = scripted.model_dump(include=_DRIVER_KEYS)
+        self.scripted["decision_rate"] = scripted.action.decision_rate
+
+    def _best(self, side: str, number: int) -> Path:
+        return (self.folder / f"{side}_{number}" / "best_model.zip").absolute()
+
+    def _frozen(self, side: str, rounds: int) -> dict[str, Entry]:
+        """One side's drivers from the first ``rounds`` rounds."""
+        members = {}
+        if side == "defender":
+            members[Path(self.scripted["algorithm"]).name] = self.scripted
+        for number in range(1, rounds + 1):
+            members[f"{side}_{number}"] = {
+                "algorithm": str(self._best(side, number)),
+                "params": {"allow_plugins": self.allow_plugins},
+            }
+        return members
+
+    def _task(self, side: str, number: int) -> Scenario:
+        seed = (self.scenario.experiment.seed + number - 1) % 2**32
+        overrides: dict[str, Any] = {"experiment.seed": seed}
+        if side == "attacker":
+            if number > 1:
+                defenders = self._frozen("defender", number - 1)
+                overrides |= _seated([self.defender], list(defenders.values()))
+            return load_scenario(self.scenario, overrides)
+        alone = {"algorithm": "absent", "weight": number * ALONE_SHARE / (1 - ALONE_SHARE)}
+        overrides |= _seated(self.attackers, [*self._frozen("attacker", number).values(), alone])
+        algorithm, params = shared_learner(self.scenario)
+        overrides[f"agents.{self.defender}"] = {"algorithm": algorithm, "params": params}
+        task = variant(self.scenario, overrides)
+        # Exactly the attacker's params: today's shipped ones may differ from those it stored.
+        learner = task.agents[self.defender].model_copy(update={"params": params})
+        return task.model_copy(update={"agents": task.agents | {self.defender: learner}})
+
+    def _train_one(self, side: str, number: int, say: Callable[[str], None]) -> None:
+        folder = self._best(side, number).parent
+        begun = run_folder.is_begun(folder)
+        if not begun and self._best(side, number).is_file():
+            return  # the user's own attacker
+        say(f"Training {folder.name}")
+        if run_folder.ended_run(folder) is not None:
+            return
+        if begun:
+            task = load_scenario(run_folder.stored_scenario(folder).document())
+        else:
+            task = self._task(side, number)
+        start = None
+        if number > 1:
+            start = ModelZip(self._best(side, number - 1), self.allow_plugins)
+        train_or_continue(task, folder, start)
+
+    def train(self, rounds: int, say: Callable[[str], None]) -> None:
+        for number in range(1, rounds + 1):
+            self._train_one("attacker", number, say)
+            self._train_one("defender", number, say)
+
+    def table(self, rounds: int, seeds: Sequence[int], budget: int | None) -> list[dict[str, Any]]:
+        """A row for each defender: alone, against each attacker, and against a fresh search."""
+        rows = []
+        cars = learners(self.scenario)
+        for defender, member in self._frozen("defender", rounds).items():
+            seated = {} if member is self.scripted else _seated([self.defender], [member])
+            defended = variant(self.scenario, seated)
+            alone = alone_figures(defended, seeds)
+            row = {
+                "defender": defender,
+                "pace_alone": alone["pace"],
+                "crash_rate_alone": Share(alone["crash_rate"]),
+            }
+            for attacker, other in self._frozen("attacker", rounds).items():
+                match = variant(defended, _seated(self.attackers, [other]))
+                report = score(Matchup(attacker, match, cars), seeds)
+                row[f"{attacker}_success"] = Share(report["success_rate"])
+            found = breakage(defended, seeds[:SEARCHED_STARTS], budget or DEFAULT_BUDGET)
+            row["starts_searched"] = found.starts
+            row["starts_broken"] = found.broken
+            row["starts_failed_alone"] = found.fails_alone
+            row["median_calls"] = None if found.median_calls is None else round(found.median_calls)
+            rows.append(row)
+        return rows

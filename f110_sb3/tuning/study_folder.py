@@ -1,0 +1,134 @@
+"""Setting a study up from what is asked, and from what its folder holds if it has begun."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from f110_sb3.config import trust
+from f110_sb3.config.layers import Layer
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.yaml_io import dump_yaml
+from f110_sb3.engine.scenario.load import Request, load_request, load_scenario, start_draft
+from f110_sb3.engine.scenario.stored import OtherSettings, StoredScenario, store
+from f110_sb3.errors import UserError
+from f110_sb3.evaluation.evaluate import is_attack
+from f110_sb3.evaluation.matchup import find_zip, open_matchup
+from f110_sb3.models.params import check_params
+from f110_sb3.store.files import slug, write_text
+from f110_sb3.training.run import shared_learner, try_out
+from f110_sb3.tuning import database
+from f110_sb3.tuning.objectives import (
+    DefenderObjective,
+    LearnerObjective,
+    Measure,
+    Objective,
+    Overrides,
+)
+from f110_sb3.tuning.search_space import SearchSpace, load_space
+from f110_sb3.tuning.study import HOW_TO_GO_ON, Study
+
+_EVALUATIONS = 8
+"""In a trial."""
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The flags that every kind of study takes."""
+
+    scenario: str | None
+    overrides: Overrides
+    algo: str | None
+    space: str | None
+    out: Path | None
+    storage: str | None
+
+
+class StudyFolder:
+    """It keeps the scenario and the space, so that a study outlasts the shipped settings."""
+
+    def __init__(self, asked: Asked, scenario: Scenario, tuned: str) -> None:
+        """``tuned`` is the learning algorithm, or the defender's driver."""
+        self._asked = asked
+        self._tuned = tuned.rpartition(":")[2]
+        self.name = f"{slug(scenario.experiment.name)}_{slug(self._tuned)}"
+        self.path = asked.out or Path("studies") / self.name
+        self._stored: StoredScenario | None = None
+        if (self.path / "space.yaml").is_file():
+            self._stored = StoredScenario.read(self.path / "scenario.yaml")
+
+    def space(self) -> SearchSpace:
+        if self._asked.space is None and self._stored is not None:
+            return load_space(str(self.path / "space.yaml"))
+        space = load_space(self._asked.space or self._tuned)
+        trust.allow(space.model_dump())
+        return space
+
+    def scenario(self, request: Request, may_change: tuple[str, ...] = ()) -> Scenario:
+        stored = self._stored
+        if stored is None:
+            return request.scenario
+        try:
+            with trust.command(request.scenario.resolved()):
+                trust.announce(self.path)
+                scenario = stored.continued(request, may_change)
+        except OtherSettings as other:
+            raise UserError(f"study '{self.name}': {other}. {HOW_TO_GO_ON}") from other
+        stored.warn_of_changes()
+        if self._asked.storage is None:
+            return scenario
+        # Workers on other machines have the user's maps, and not this folder's copies.
+        return load_scenario(stored.with_original_maps(scenario.resolved()))
+
+    def study(self, objective: Objective, space: SearchSpace) -> Study:
+        url = self._asked.storage or database.url_in(self.path)
+        return Study(url, self.name, objective, space)
+
+    def begin(self, study: Study) -> Study:
+        """Create or join the study, and store what it asks. Returns the study to go on with."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        own_database = self._asked.storage is None
+        stored = self._stored
+        study = study.create(stored.whereabouts if stored and own_database else None)
+        scenario = store(study.objective.scenario, self.path, stored)
+        write_text(self.path / "scenario.yaml", dump_yaml(scenario))
+        space = study.space.model_dump(exclude_defaults=True)
+        write_text(self.path / "space.yaml", dump_yaml(space))
+        return study
+
+
+def _budget(overrides: Overrides, timesteps: int | None, space: SearchSpace) -> Overrides:
+    if not {"experiment.timesteps", "experiment.episodes"} & overrides.keys():
+        timesteps = timesteps or space.timesteps
+    if not timesteps:
+        return {}
+    every = overrides.get("training.eval_every", max(timesteps // _EVALUATIONS, 1))
+    return {"experiment.timesteps": timesteps, "training.eval_every": every}
+
+
+def learner_study(
+    asked: Asked, timesteps: int | None, seeds: int, measure: Measure
+) -> tuple[Study, StudyFolder]:
+    source = asked.scenario or "gaplock"
+    scenario = load_scenario(source, asked.overrides, asked.algo, check_params)
+    folder = StudyFolder(asked, scenario, shared_learner(scenario)[0])
+    space = folder.space()
+    overrides = asked.overrides | _budget(asked.overrides, timesteps, space)
+    scenario = folder.scenario(load_request(source, overrides, asked.algo, check_params))
+    try_out(scenario)  # what would fail every trial fails here, once
+    return folder.study(LearnerObjective(scenario, seeds, measure), space), folder
+
+
+def defender_study(asked: Asked, against: str, allow_plugins: bool) -> tuple[Study, StudyFolder]:
+    """With no scenario, the defender and the map are those that the attacker was trained on."""
+    matchup = open_matchup(against, asked.scenario, asked.overrides, asked.algo, allow_plugins)
+    if not is_attack(matchup):
+        raise UserError("--against takes a gaplock attacker")
+    attacker = str(find_zip(against)) if matchup.policy else against
+    objective = DefenderObjective(matchup.scenario, attacker, allow_plugins)
+    driver = matchup.scenario.agents[f"car_{objective.cars[0]}"].algorithm
+    folder = StudyFolder(asked, matchup.scenario, driver)
+    written = start_draft(asked.scenario or "gaplock")
+    written.add_overrides(asked.overrides)
+    unwritten = Layer(against, matchup.scenario.resolved(), shipped=True)
+    request = Request(matchup.scenario, [unwritten, *written.layers])
+    scenario = folder.scenario(request, may_change=("experiment.timesteps",))  # nothing trains
+    return folder.study(replace(objective, scenario=scenario), folder.space()), folder
