@@ -1,0 +1,1 @@
+includes: [tiny.yaml, plugin.yaml]
