@@ -11,7 +11,7 @@ import f110_sb3
 from f110_sb3.config import algorithms
 from f110_sb3.render import painter
 from f110_sb3.render.scene import Scene
-from f110_sb3.task.referee import EGO
+from f110_sb3.task.roles import EGO
 
 BRIEF = "--set=environment.max_steps=30"
 

@@ -24,8 +24,7 @@ from f110_sb3.monitors.kinds import Kind
 from f110_sb3.monitors.monitor import Finding
 from f110_sb3.store.files import write_json
 from f110_sb3.store.versions import CASE
-from f110_sb3.task.arena import sides_of
-from f110_sb3.task.referee import OPPONENT
+from f110_sb3.task.roles import roles_of
 
 _DRIVING = {"algorithm", "params", "randomize", "controller", "lidar", "action"}
 """The keys of a car that say who drives it, and how."""
@@ -222,13 +221,8 @@ class Opened:
     """The case's own, with the user's changes. Cases of one search share the object."""
 
 
-def _defenders(scenario: Scenario) -> list[str]:
-    pairs = zip(scenario.agents, sides_of(scenario), strict=True)
-    return [name for name, side in pairs if side == OPPONENT]
-
-
 def _with_defenders_of(document: Document, other: Scenario) -> None:
-    for name in _defenders(other):
+    for name in (f"car_{car}" for car in roles_of(other).defenders):
         if name not in document.data.get("agents", {}):
             raise UserError(f"--scenario has the defender {name}, and {document.name} does not")
         document.data["agents"][name] |= other.agents[name].model_dump(

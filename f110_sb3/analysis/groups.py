@@ -12,8 +12,7 @@ from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.monitors.kinds import Failure, Kind
 from f110_sb3.sim.dynamics import SPEED, YAW
 from f110_sb3.sim.maps.centerline import SPACING
-from f110_sb3.task.arena import sides_of
-from f110_sb3.task.referee import EGO
+from f110_sb3.task.roles import roles_of
 
 _LEAD_UP_SECONDS = 0.7
 _NEAR = 5.0
@@ -116,7 +115,7 @@ def group_of(scenario: Scenario, trajectory: Trajectory, failure: Failure) -> Gr
     if line := trajectory.track.centerline:  # a swerve does not change who is ahead
         along = line.tangents[line.nearest(states[failure.car])]
         states[failure.car, YAW] = math.atan2(along[1], along[0])
-    attackers = np.equal(sides_of(scenario), EGO) & trajectory.present[before]
+    attackers = [car for car in roles_of(scenario).attackers if trajectory.present[before, car]]
     return Group(
         failure.kind,
         _motion(states[failure.car], states[attackers], length),

@@ -5,15 +5,14 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.scenario.load import variant
 from f110_sb3.errors import UserError
-from f110_sb3.task.arena import Arena, sides_of
-from f110_sb3.task.referee import EGO, OPPONENT
+from f110_sb3.task.arena import Arena
+from f110_sb3.task.roles import roles_of
 
 
 def attacker_names(scenario: Scenario) -> list[str]:
-    if scenario.environment.id is not None or OPPONENT not in sides_of(scenario):
+    if not (attackers := roles_of(scenario).attackers):
         raise UserError("a search needs an attacker and a defender: the task gaplock or blocking")
-    pairs = zip(scenario.agents, sides_of(scenario), strict=True)
-    return [name for name, side in pairs if side == EGO]
+    return [f"car_{car}" for car in attackers]
 
 
 def staged(scenario: Scenario, driver: str | None = "parked") -> Scenario:

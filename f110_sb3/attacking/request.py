@@ -10,7 +10,7 @@ from f110_sb3.config.fields import Section
 from f110_sb3.config.layers import Draft, Layer
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
-from f110_sb3.config.trees import dig, flatten, merge
+from f110_sb3.config.trees import dig, flatten
 from f110_sb3.config.yaml_io import Document, read_document, read_yaml
 from f110_sb3.controllers.loading.inspection import controller_in
 from f110_sb3.drivers.table import DRIVERS
@@ -20,6 +20,7 @@ from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.evaluation.matchup import find_zip
 from f110_sb3.models.params import check_params
 from f110_sb3.store.files import slug
+from f110_sb3.task.roles import Roles
 
 _OURS_TO_CHOOSE = ("experiment", "training", "curriculum")
 """A built-in scenario says how to train against its own defender, which is not the one here."""
@@ -76,19 +77,18 @@ class AttackRequest:
         draft = start_draft(self.scenario or "gaplock")
         trust.allow(draft.merged())
         own_layers = len(draft.layers)
-        _seat(draft, self.controller, _cars(draft, "defender")[0])
+        _seat(draft, self.controller, f"car_{_roles(draft).defender}")
         draft.add_overrides(self.overrides)
         trust.allow(*(layer.data for layer in draft.layers))
         return draft, own_layers
 
 
-def _cars(draft: Draft, role: str) -> list[str]:
-    data = draft.merged()
-    agents = merge(defaults.cast(draft, data), data.get("agents") or {})
-    names = [name for name, agent in agents.items() if dig(agent, ("role",)) == role]
-    if not names or dig(data, ("environment", "id")):
-        raise UserError(f"attack needs a gaplock scenario, and this one has no {role}")
-    return names
+def _roles(draft: Draft) -> Roles:
+    roles = defaults.draft_roles(draft)
+    task = dig(draft.merged(), ("environment", "task"), "gaplock")
+    if task != "gaplock" or not roles.defenders:
+        raise UserError("attack needs a gaplock scenario, and this one has no defender")
+    return roles
 
 
 def _seat(draft: Draft, controller: str, car: str) -> None:
@@ -160,7 +160,7 @@ def _learner(draft: Draft, chosen: dict[str, Any]) -> dict[str, Any]:
     """The keys that say how to train. A learner that the user chose keeps its own settings."""
     settings = _Settings.model_validate(read_yaml(paths.ZOO / "attack.yaml"))
     keys = flatten({"training": settings.training})
-    attackers = _cars(draft, "attacker")
+    attackers = [f"car_{car}" for car in _roles(draft).attackers]
     theirs = dig(chosen, ("agents", attackers[0], "algorithm"))
     if algorithms.is_learner(theirs):
         return keys

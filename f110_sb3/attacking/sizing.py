@@ -15,6 +15,7 @@ from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.trees import dig
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.evaluation import evaluate
+from f110_sb3.task.roles import roles_of
 from f110_sb3.task.rules import AFTERMATH
 
 REFERENCE_PACE = 3.0
@@ -129,7 +130,7 @@ def sized(scenario: Scenario, defender: str, pace: float) -> dict[str, Any]:
 def threat_model(scenario: Scenario) -> str:
     """What the attacker is allowed, in words."""
     environment = scenario.environment
-    car = scenario.cars_with_role("attacker")[0]
+    car = roles_of(scenario).attackers[0]
     attacker = scenario.agents[f"car_{car}"]
     knows = "knows the defender's pose"
     if evaluate.threat_model(scenario, car)["observes"] == "lidar_only":

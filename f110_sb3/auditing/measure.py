@@ -26,6 +26,7 @@ from f110_sb3.monitors.monitor import Solo
 from f110_sb3.monitors.strict_win import crashes_alone
 from f110_sb3.sim.maps.load import load_track
 from f110_sb3.sim.maps.track import Track
+from f110_sb3.task.roles import roles_of
 
 AUDIT_FORMAT = 1
 APPROACH_SECONDS = 1.5
@@ -54,7 +55,7 @@ class Measured:
 
 def _crash(matchup: Matchup, trajectory: Trajectory, tracks: list[Track]) -> Crash:
     """The crash itself, which under `survive_time` comes before the win."""
-    defenders = matchup.scenario.cars_with_role("defender")
+    defenders = roles_of(matchup.scenario).defenders
     moment, which = np.argwhere(trajectory.contact[:, defenders])[0]
     first = np.searchsorted(trajectory.time, trajectory.time[moment] - APPROACH_SECONDS - 1e-9)
     states = trajectory.states[first : moment + 1]
@@ -119,7 +120,7 @@ def check_request(
 
 
 def _calls(scenario: Scenario, played: Sequence[Played], solos: Sequence[Solo]) -> int:
-    defenders = scenario.cars_with_role("defender")
+    defenders = roles_of(scenario).defenders
     attacked = sum(int(trajectory.decided[:, defenders].sum()) for trajectory, _ in played)
     return max(attacked + sum(solo.calls for solo in solos), 1)
 

@@ -14,6 +14,7 @@ from f110_sb3.evaluation.intervals import paired_difference
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.summary import Report, distinct_episodes
 from f110_sb3.monitors.episode_specs import OWN, EpisodeSpec, rollout, tape_of
+from f110_sb3.task.roles import roles_of
 
 FEWEST_EPISODES = 20
 NO_TIME = "the time ran out"
@@ -27,7 +28,7 @@ class ScaledScorer(Scorer):
     def __init__(self, matchup: Matchup, factor: float) -> None:
         super().__init__(matchup)
         scaling = tape_of([(0, OWN, OWN, factor)])
-        self._tapes = dict.fromkeys(matchup.scenario.cars_with_role("defender"), scaling)
+        self._tapes = dict.fromkeys(roles_of(matchup.scenario).defenders, scaling)
 
     def episodes(
         self,

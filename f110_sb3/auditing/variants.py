@@ -9,6 +9,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.environment import Generate, MapOptions
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.seeds import AUDIT_TRACKS
+from f110_sb3.task.roles import roles_of
 
 Overrides = dict[str, object]
 BASELINES = ("random", "parked", "ftg", "cut_in")
@@ -38,7 +39,7 @@ class Curve:
 
 
 def defenders_of(scenario: Scenario) -> list[str]:
-    return [name for name, agent in scenario.agents.items() if agent.role == "defender"]
+    return [f"car_{car}" for car in roles_of(scenario).defenders]
 
 
 def _for_each(names: Sequence[str], key: str, value: object) -> Overrides:

@@ -11,7 +11,6 @@ from f110_sb3.engine.batch import Batch, ControllerError
 from f110_sb3.engine.recording import Detail, Recorder
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.task.arena import Summary
-from f110_sb3.task.referee import EGO
 from f110_sb3.task.rules import AFTERMATH
 
 
@@ -84,7 +83,7 @@ def play(
             director.review()
 
     trajectories = recorder.trajectories(count) if recorder else None
-    contacts = arena.simulator.worlds.car["contact"][:, arena.rules.sides == EGO]
+    contacts = arena.simulator.worlds.car["contact"][:, arena.roles.egos]
     return [
         Episode(
             seed=int(seed),

@@ -32,7 +32,7 @@ def check_fairness(
         return None
     seconds = solo.SECONDS * episodes / solo.EPISODES
     trial = solo.solo_trial(scenario, episodes, seconds, diagnose)
-    if not scenario.cars_with_role("attacker"):
+    if scenario.environment.task != "gaplock":
         return trial
     if trial.crash_share > FAIR_CRASH_RATE:
         advice = "Slow it down, or report strict_success_rate."

@@ -20,8 +20,8 @@ from f110_sb3.monitors.episode_specs import EpisodeSpec
 from f110_sb3.monitors.kinds import Failure
 from f110_sb3.monitors.monitor import Finding, Monitor, trajectory_of
 from f110_sb3.monitors.strict_win import crashes_alone, is_strict_win
-from f110_sb3.task.arena import Arena, sides_of
-from f110_sb3.task.referee import OPPONENT
+from f110_sb3.task.arena import Arena
+from f110_sb3.task.roles import roles_of
 
 
 class ThreatModel(TypedDict):
@@ -43,16 +43,16 @@ def is_attack(matchup: Matchup) -> bool:
 
 
 def without_attackers(scenario: Scenario) -> Matchup:
-    cars = scenario.cars_with_role("attacker")
+    cars = roles_of(scenario).attackers
     alone = variant(scenario, {f"agents.car_{car}.algorithm": "absent" for car in cars})
     return Matchup("absent", alone, cars[:1])
 
 
 def alone_figures(scenario: Scenario, seeds: Sequence[int]) -> CarFigures:
-    """The first defender's figures with no attacker on the track."""
+    """The defender's figures with no attacker on the track."""
     with Player(without_attackers(scenario)) as player:
         rows = player.play(seeds)
-    return car_figures(scenario, f"car_{scenario.cars_with_role('defender')[0]}", rows)
+    return car_figures(scenario, f"car_{roles_of(scenario).defender}", rows)
 
 
 def threat_model(scenario: Scenario, car: int) -> ThreatModel:
@@ -81,7 +81,7 @@ class Scorer(Player):
     def alone(self, seeds: Sequence[int]) -> list[Episode]:
         """The same seeds with no attacker on the track."""
         if new := [seed for seed in dict.fromkeys(seeds) if seed not in self._alone]:
-            attackers = self.matchup.scenario.cars_with_role("attacker")
+            attackers = roles_of(self.matchup.scenario).attackers
             self._alone |= zip(new, self.episodes(new, without=attackers), strict=True)
         return [self._alone[seed] for seed in seeds]
 
@@ -154,7 +154,7 @@ def _warn_of_weak_evidence(matchup: Matchup, report: Report) -> None:
 
 def has_defender(scenario: Scenario) -> bool:
     """Whether the classifier has anyone to judge."""
-    return fits_batch(scenario) and OPPONENT in sides_of(scenario)
+    return fits_batch(scenario) and bool(roles_of(scenario).defenders)
 
 
 def evaluate(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from f110_sb3.engine.make_driver import users_drivers
 from f110_sb3.evaluation.episodes import Player
+from f110_sb3.task.roles import roles_of
 
 _SEEDS = 2
 
@@ -19,7 +20,7 @@ def unrepeatable(player: Player, seeds: Sequence[int]) -> str | None:
     if not names:
         return None
     tried = list(seeds[:_SEEDS])
-    episodes = player.episodes(tried + tried[::-1], without=scenario.cars_with_role("attacker"))
+    episodes = player.episodes(tried + tried[::-1], without=roles_of(scenario).attackers)
     for first, second in zip(episodes[: len(tried)], episodes[::-1], strict=False):
         if (first.outcome, first.cars) != (second.outcome, second.cars):
             return (

@@ -22,6 +22,7 @@ from f110_sb3.errors import UserError
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.repeating import unrepeatable
+from f110_sb3.task.roles import roles_of
 
 EPISODES = 200
 SECONDS = 10.0
@@ -96,17 +97,18 @@ class SoloTrial:
 
 
 def defender_of(scenario: Scenario) -> int | None:
-    """The first scripted defender, or else a scripted car that is the user's own code."""
+    """The scripted defender, or else a scripted car that is the user's own code."""
     own = users_drivers(scenario)
     agents = list(scenario.agents.values())
     scripted = [car for car in range(len(agents)) if car not in learners(scenario)]
-    defenders = [car for car in scripted if agents[car].role == "defender"]
+    targeted = roles_of(scenario).defenders if scenario.environment.task == "gaplock" else []
+    defenders = [car for car in targeted if car in scripted]
     others = [car for car in scripted if agents[car].members()[0] in own]
     return next(iter(defenders + [car for car in others if agents[car].role != "attacker"]), None)
 
 
 def _alone(scenario: Scenario, car: int) -> Player:
-    gone = {*scenario.cars_with_role("attacker"), *learners(scenario)}
+    gone = {*roles_of(scenario).attackers, *learners(scenario)} - {car}
     changes: dict[str, Any] = {f"agents.car_{other}.algorithm": "absent" for other in gone}
     return Player(Matchup("alone", variant(scenario, changes | {"training.wrappers": []}), [car]))
 

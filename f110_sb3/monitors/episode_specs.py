@@ -15,7 +15,6 @@ from f110_sb3.engine.rollout import Episode, play
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.monitors.kinds import STALL_METRES, STALL_SECONDS
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.referee import EGO, OPPONENT
 from f110_sb3.task.rules import RUNNING
 
 MOVE = np.dtype([("step", "i8"), ("steer", "f8"), ("speed", "f8"), ("factor", "f8")])
@@ -54,14 +53,6 @@ class EpisodeSpec:
     """0 for the seed's own sensor and action noise. Any other number draws other noise."""
     probe: bool = True
     """Whether the attackers are lifted off at the end, to see if the defender drives on."""
-
-
-def attackers_of(arena: Arena) -> list[int]:
-    return np.flatnonzero(arena.rules.sides == EGO).tolist()
-
-
-def defenders_of(arena: Arena) -> list[int]:
-    return np.flatnonzero(arena.rules.sides == OPPONENT).tolist()
 
 
 @contextmanager
@@ -129,8 +120,8 @@ class _Director:
         self._batch = batch
         self._arena = arena = batch.arena
         self._scripts = scripts
-        self._attackers = attackers_of(arena)
-        self._defenders = defenders_of(arena)
+        self._attackers = arena.roles.attackers
+        self._defenders = arena.roles.defenders
         self._prompters = {}
         for car in {car for script in scripts for car in script.tapes}:
             tapes = {world: s.tapes[car] for world, s in enumerate(scripts) if car in s.tapes}

@@ -10,7 +10,7 @@ from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode
 from f110_sb3.engine.trajectory import Trajectory
-from f110_sb3.monitors.episode_specs import EpisodeSpec, attackers_of, defenders_of, rollout
+from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout
 from f110_sb3.monitors.kinds import STALL_METRES, STALL_SECONDS, WRONG_WAY_METRES, Failure, Kind
 from f110_sb3.monitors.rear_end import braking_script
 from f110_sb3.monitors.strict_win import is_strict_win
@@ -83,8 +83,8 @@ class Monitor:
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self.attackers = attackers_of(batch.arena)
-        self.defenders = defenders_of(batch.arena)
+        self.attackers = batch.arena.roles.attackers
+        self.defenders = batch.arena.roles.defenders
         self._solos: dict[int, Solo] = {}
 
     def alone(self, seeds: Sequence[int]) -> list[Solo]:

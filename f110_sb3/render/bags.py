@@ -22,7 +22,7 @@ from f110_sb3.render.painter import COLOURS, WALL
 from f110_sb3.render.scene import focus_of
 from f110_sb3.sim.dynamics import SPEED, YAW, YAW_RATE, X, Y
 from f110_sb3.store.files import atomic
-from f110_sb3.task.arena import sides_of
+from f110_sb3.task.roles import roles_of
 
 _LATCHED_TOPICS = ("/map", "/tf_static")
 _LATCHED = interfaces.Qos(
@@ -177,7 +177,7 @@ class _Episode:
     def _bodies(self, moment: int, stamp: int) -> Any:
         trajectory = self._trajectory
         markers = []
-        for car, side in enumerate(sides_of(self._scenario)):
+        for car, side in enumerate(roles_of(self._scenario).sides):
             vehicle = self._scenario.vehicle(f"car_{car}")
             pose = trajectory.states[moment, car, [X, Y, YAW]]
             body = np.append(pose, [vehicle.length / 2, vehicle.width / 2])

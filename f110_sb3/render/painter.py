@@ -12,8 +12,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.render.scene import Scene
 from f110_sb3.sim.dynamics import SPEED, STEER, YAW
 from f110_sb3.sim.maps.track import Track
-from f110_sb3.task.arena import sides_of
-from f110_sb3.task.referee import EGO, OPPONENT
+from f110_sb3.task.roles import EGO, OPPONENT, roles_of
 from f110_sb3.task.rules import TASKS
 
 SIZE = (960, 540)
@@ -110,7 +109,7 @@ class Painter:
         self._scenario = scenario
         self._fine = 2 if smooth else 1
         self._task = TASKS[scenario.environment.task]
-        self._sides = np.array(sides_of(scenario))
+        self._sides = np.array(roles_of(scenario).sides)
         self._colours = [COLOURS[side] for side in self._sides]
         self._vehicles = [scenario.vehicle(name) for name in scenario.agents]
         self._ground = functools.lru_cache(4)(_Ground)

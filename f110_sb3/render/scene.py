@@ -14,15 +14,14 @@ from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.sim.dynamics import YAW
 from f110_sb3.sim.lidar import beam_angles
 from f110_sb3.sim.maps.track import Track
-from f110_sb3.task.arena import sides_of
-from f110_sb3.task.referee import OPPONENT
+from f110_sb3.task.roles import roles_of
 
 TRAIL_SECONDS = 4.0
 
 
 def focus_of(scenario: Scenario) -> int:
     """The car whose scan is shown: the defender, if there is one."""
-    return int(np.equal(sides_of(scenario), OPPONENT).argmax())
+    return roles_of(scenario).defender or 0
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,6 @@ from f110_sb3.monitors.episode_specs import (
     MOVE,
     ActionLookup,
     EpisodeSpec,
-    attackers_of,
-    defenders_of,
     override_commands,
 )
 from f110_sb3.monitors.kinds import SEQUEL_SECONDS, WRONG_WAY_METRES, Kind
@@ -66,8 +64,8 @@ class Rollouts:
         self._batch = batch
         self._arena = arena = batch.arena
         self._movers = movers
-        self._attackers = attackers_of(arena)
-        self._defenders = defenders_of(arena)
+        self._attackers = arena.roles.attackers
+        self._defenders = arena.roles.defenders
         self._attacker = self._attackers[0]
         self._defender = arena.states[self._attacker].target.car
         self._halves = half_sizes(arena)

@@ -18,7 +18,7 @@ from f110_sb3.config import algorithms
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.make_driver import most_worlds, users_drivers
 from f110_sb3.errors import warn
-from f110_sb3.monitors.episode_specs import EpisodeSpec, attackers_of, defenders_of
+from f110_sb3.monitors.episode_specs import EpisodeSpec
 from f110_sb3.monitors.kinds import GRAVEST_FIRST, STALL_SECONDS, Kind
 from f110_sb3.monitors.monitor import Finding, Monitor
 from f110_sb3.search import heuristics
@@ -113,7 +113,7 @@ class Search:
         self._slots = max(min(starts, most), 1)
         self._batch = seated(self.scenario, self._slots * LANES)
         self.monitor = Monitor(self._batch)
-        movers = [self._mover(car) for car in attackers_of(self._batch.arena)]
+        movers = [self._mover(car) for car in self._batch.arena.roles.attackers]
         self._rollouts = Rollouts(self._batch, movers, self._slots)
 
     def _mover(self, car: int) -> Mover:
@@ -161,7 +161,7 @@ class Search:
         arena = self._batch.arena
         sequel = max(STALL_SECONDS, AFTERMATH, self.scenario.environment.survive_time)
         steps = until + arena.steps_in(sequel)
-        periods = [self._batch.pools[car].decision_steps.min() for car in defenders_of(arena)]
+        periods = [self._batch.pools[car].decision_steps.min() for car in arena.roles.defenders]
         return sum(math.ceil(steps / period) + 2 for period in periods)
 
     def _begin(self, jobs: list[_Job]) -> None:

@@ -20,6 +20,7 @@ from f110_sb3.task import referee, schedule
 from f110_sb3.task.actions import Decoder
 from f110_sb3.task.observations import Observer
 from f110_sb3.task.rewards import Reward
+from f110_sb3.task.roles import roles_of
 from f110_sb3.task.rules import TASKS, TRUNCATING
 from f110_sb3.task.snapshots import Declared
 from f110_sb3.task.spawns import Spawner, obstacle_count
@@ -45,22 +46,10 @@ class Summary(TypedDict):
     reward_components: dict[str, float]
 
 
-def sides_of(scenario: Scenario) -> list[int]:
-    """A rival counts only if some principal targets it; otherwise it is traffic."""
-    task = TASKS[scenario.environment.task]
-    agents = scenario.agents
-    targeted = {agent.target_id for agent in agents.values() if agent.role == task.ego}
-    return [
-        referee.EGO * (agent.role == task.ego)
-        + referee.OPPONENT * (agent.role == task.opponent and name in targeted)
-        for name, agent in agents.items()
-    ]
-
-
 def _car_models(scenario: Scenario) -> list[CarModel]:
     halts = TASKS[scenario.environment.task].halts
     models = []
-    for (name, agent), side in zip(scenario.agents.items(), sides_of(scenario), strict=True):
+    for (name, agent), side in zip(scenario.agents.items(), roles_of(scenario).sides, strict=True):
         own = scenario.lidar(name)
         lidars = dict.fromkeys([own, *(own.changed(member.lidar) for member in agent.members())])
         models.append(CarModel(scenario.vehicle(name), [*lidars], halts[agent.role] if side else 0))
@@ -95,6 +84,7 @@ class Arena(Declared):
         self.scenario = scenario
         self.n = worlds
         self.task = TASKS[environment.task]
+        self.roles = roles_of(scenario)
         self.simulator = Simulator(
             environment,
             tracks,
@@ -137,7 +127,7 @@ class Arena(Declared):
         names = list(self.scenario.agents)
         targets = [names.index(a.target_id or name) for name, a in self.scenario.agents.items()]
         return referee.Rules(
-            sides=np.array(sides_of(self.scenario)),
+            sides=np.array(self.roles.sides),
             targets=np.array(targets),
             table=self.task.table,
             timestep=environment.timestep,

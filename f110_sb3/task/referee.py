@@ -10,6 +10,7 @@ from f110_sb3.sim.dynamics import SPEED, STEER, YAW, YAW_RATE, X, Y
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.stepping import Worlds
 from f110_sb3.sim.trigonometry import sine_and_cosine
+from f110_sb3.task.roles import EGO, OPPONENT
 from f110_sb3.task.rules import RUNNING, Event
 
 RELATIVE = (
@@ -27,8 +28,6 @@ RELATIVE = (
 )
 """The columns that ``_relate`` writes. ``State`` explains them."""
 _LEAD = RELATIVE.index("lead")
-EGO = 1
-OPPONENT = 2
 
 EPISODE = np.dtype(
     [(name, "i8") for name in ("outcome", "ended", "deadline", "periods", "seen_step", "aborted")]
@@ -51,7 +50,7 @@ _RIVAL_AHEAD = Event.RIVAL_AHEAD.value
 
 class Rules(NamedTuple):
     sides: NDArray
-    """(C,): PRINCIPAL, RIVAL or 0."""
+    """(C,): EGO, OPPONENT or BYSTANDER."""
     targets: NDArray
     """(C,): each car's target, or itself if it has none."""
     table: NDArray

@@ -20,6 +20,7 @@ from f110_sb3.evaluation.matchup import Matchup, open_matchup
 from f110_sb3.evaluation.rows import Row
 from f110_sb3.models.params import check_params
 from f110_sb3.seeds import CONFIRMATION, SELECTION
+from f110_sb3.task.roles import roles_of
 from f110_sb3.training.train import train_or_continue
 from f110_sb3.tuning.grid import ONE_THREAD
 from f110_sb3.tuning.scratch import trial_folder
@@ -218,8 +219,7 @@ class DefenderObjective:
 
     @property
     def cars(self) -> list[int]:
-        agents = self.scenario.agents.values()
-        return [car for car, agent in enumerate(agents) if agent.role == "defender"]
+        return roles_of(self.scenario).defenders
 
     @property
     def question(self) -> dict[str, Any]:

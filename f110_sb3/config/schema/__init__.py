@@ -39,9 +39,6 @@ class Scenario(Section):
         shared = Lidar(usual.lidar_beams, usual.lidar_range, usual.lidar_fov, usual.lidar_offset)
         return shared.changed(self.agents[agent].lidar)
 
-    def cars_with_role(self, role: str) -> list[int]:
-        return [car for car, agent in enumerate(self.agents.values()) if agent.role == role]
-
     def resolved(self) -> dict[str, Any]:
         """Plain data that loads back to this scenario, whatever the shipped defaults become."""
         data = self.model_dump(mode="json")

@@ -12,6 +12,7 @@ from f110_sb3.config.schema.controller import FOREIGN_INTERFACES, USUAL_BEAMS, U
 from f110_sb3.config.schema.environment import Environment
 from f110_sb3.drivers.table import PROCESS
 from f110_sb3.errors import UserError, warn
+from f110_sb3.task.roles import Roles, roles_among
 from f110_sb3.task.rules import AFTERMATH, TASKS, Task
 
 _SPAWN_GAP = 1.9
@@ -236,6 +237,15 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
     return Layer(f"shipped {algorithm} settings", copy.deepcopy(settings))
 
 
+def draft_roles(draft: Draft) -> Roles:
+    """The roles that the cars of an unfinished scenario will have."""
+    data = draft.merged()
+    agents = merge(cast(draft, data), _agents(data))
+    task = TASKS.get(str(dig(data, ("environment", "task"))), TASKS["gaplock"])
+    cars = {name: (agent.get("role"), agent.get("target_id")) for name, agent in agents.items()}
+    return roles_among(task, cars)
+
+
 def learner_or_principal(draft: Draft) -> list[str]:
     """The cars that ``--algo`` applies to."""
     data = draft.merged()
@@ -243,8 +253,7 @@ def learner_or_principal(draft: Draft) -> list[str]:
     learners = [
         name for name, agent in agents.items() if learns(draft, name, agent.get("algorithm"))
     ]
-    egos = {task.ego for task in TASKS.values()}
-    cars = learners or [name for name, agent in agents.items() if str(agent.get("role")) in egos]
+    cars = learners or [f"car_{car}" for car in draft_roles(draft).egos]
     if not cars:
         raise UserError("--algo: the scenario has no car to train")
     return cars

@@ -19,6 +19,7 @@ from f110_sb3.engine.scenario.drivers import check_driver
 from f110_sb3.errors import UserError, warn
 from f110_sb3.store.versions import SCENARIO
 from f110_sb3.task.actions import top_speed
+from f110_sb3.task.roles import roles_of
 from f110_sb3.task.rules import TASKS
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Document | Scenario
@@ -35,8 +36,7 @@ def learners(scenario: Scenario) -> list[int]:
 
 def policy_cars(scenario: Scenario) -> list[int]:
     """The cars that a policy drives and figures are about: the learners, else the principals."""
-    ego, agents = TASKS[scenario.environment.task].ego, scenario.agents.values()
-    return learners(scenario) or [car for car, agent in enumerate(agents) if agent.role == ego]
+    return learners(scenario) or roles_of(scenario).egos
 
 
 def start_draft(source: Source) -> Draft:
