@@ -6,7 +6,7 @@ from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
 from f110_sb3.task.arena import Arena
 
-VARIANTS = ["ftg_farthest", "ftg_smoothed", "ftg_ranged", "wall_follower"]
+VARIANTS = ["ftg_farthest", "ftg_smoothed", "ftg_ranged", "ftg_weighted", "wall_follower"]
 
 
 def alone(driver, params=None, overrides=None, worlds=1):
@@ -126,3 +126,14 @@ def test_the_overtaker_drives_on_from_where_a_braking_gap_follower_is_stalled():
 
     assert gained("ftg_braking") < 0.2
     assert gained("overtaker") > 5
+
+
+def test_a_preference_chooses_among_the_gaps_beside_a_box():
+    def steer(**params):
+        box = {"fixed": [{"pose": [6.3, 0.15, 0], "size": [0.3, 0.3]}]}
+        params |= {"safety_radius": 0, "min_range": 1.6}
+        return first_command("ftg_smoothed", params, [5, 0, 0], obstacles=box)[0]
+
+    assert steer() < 0 < steer(prefer_left=5)
+    assert steer(prefer_left=1e-6) == steer(prefer_ahead=5) == steer()
+    assert steer(prefer_deep=-50) != steer(prefer_deep=50)

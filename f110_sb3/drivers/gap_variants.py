@@ -1,5 +1,6 @@
-"""The common variations on following the gap. They share one rule and differ in their defaults."""
+"""The common variations on following the gap. Most differ only in their defaults."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from pydantic import Field
 from f110_sb3.config.fields import NonNegative, Positive, Share
 from f110_sb3.drivers.reactive import (
     FollowTheGap,
+    Reactive,
+    View,
     beam_spacing,
     deepest_run,
     in_view,
@@ -21,6 +24,7 @@ from f110_sb3.sim.pipeline import PerThread, Stage
 from f110_sb3.task.state import State
 
 Arc = Annotated[NonNegative, Field(le=3.1416)]
+Preference = Annotated[float, Field(ge=-100, le=100, allow_inf_nan=False)]
 
 
 @kernel
@@ -59,6 +63,32 @@ def _farthest(gap: NDArray, horizon: float, half: int, sums: NDArray) -> tuple[i
 
 
 @kernel
+def _best_gap(ranges: NDArray, spacing: float, short: float, p: np.record) -> tuple[int, int]:
+    """The range of beams of the gap that scores best: its width, plus the preferences in ``p``."""
+    nearest = np.argmin(ranges)
+    bubble = int((math.atan2(p.safety_radius, ranges[nearest]) + p.safety_angle) / spacing)
+    best = -math.inf
+    right = left = opened = 0
+    total = 0.0
+    for k in range(len(ranges) + 1):
+        if k < len(ranges) and ranges[k] >= short and abs(k - nearest) > bubble:
+            total += ranges[k]
+            continue
+        beams = k - opened
+        if beams > 0:
+            bearing = (opened + k - len(ranges)) / 2 * spacing
+            score = beams * spacing + p.prefer_deep * total / beams / p.horizon
+            score += p.prefer_left * bearing - p.prefer_ahead * abs(bearing)
+            if score > best:
+                best = score
+                right = opened
+                left = k
+        opened = k + 1
+        total = 0.0
+    return right, left
+
+
+@kernel
 def _seek_gap(
     i: int,
     scans: NDArray,
@@ -75,7 +105,10 @@ def _seek_gap(
     ranges = smoothed[: end - first]
     _smooth(scans[i, first:end], p.horizon, round(p.smoothing / 2 / spacing), sums, ranges)
     short = min(p.min_range, p.horizon)
-    right, left = widest_gap(ranges, spacing, p.safety_radius, p.safety_angle, short)
+    if p.prefer_deep or p.prefer_ahead or p.prefer_left:
+        right, left = _best_gap(ranges, spacing, short, p)
+    else:  # the same choice, several times faster
+        right, left = widest_gap(ranges, spacing, p.safety_radius, p.safety_angle, short)
     gaps[i, 0] = gaps[i, 1] = 0.0
     if left > right:
         gaps[i, 0] = angles[first + right]
@@ -102,6 +135,9 @@ class _GapVariant(FollowTheGap):
     tie_break: Share = 0.5
     headway: NonNegative = 0.0
     min_speed: NonNegative = 1.0
+    prefer_deep: Preference = 0.0
+    prefer_ahead: Preference = 0.0
+    prefer_left: Preference = 0.0
 
     def stage(self, state: State, out: NDArray) -> Stage:
         beams = len(state.angles)
@@ -133,3 +169,27 @@ class RangedGap(_GapVariant):
     speed: NonNegative = 5.0
     corner_factor: Share = 1.0
     headway: NonNegative = 1.0
+
+
+@kernel
+def _steer_to_mean(i: int, scans: NDArray, angles: NDArray, table: NDArray, out: NDArray) -> None:
+    p = table[i]
+    first, end = in_view(angles, p.fov)
+    moment = total = 0.0
+    for k in range(first, end):
+        weight = min(scans[i, k], p.horizon)
+        moment += weight * weight * angles[k]
+        total += weight * weight
+    steer_with(i, p.steering_gain * moment / total if total else 0.0, table, out)
+
+
+@dataclass
+class WeightedGap(Reactive):
+    """Chooses no gap. It aims at the mean direction of its beams, weighted by squared range."""
+
+    steering_gain: Positive = 1.0
+    fov: View = 2.8
+    horizon: Positive = 4.0
+
+    def stage(self, state: State, out: NDArray) -> Stage:
+        return Stage(_steer_to_mean, state.due, (state.scan, state.angles, self.table, out))

@@ -25,6 +25,7 @@ DRIVERS = {
     "ftg_farthest": gap_variants.FarthestPoint,
     "ftg_smoothed": gap_variants.SmoothedGap,
     "ftg_ranged": gap_variants.RangedGap,
+    "ftg_weighted": gap_variants.WeightedGap,
     "wall_follower": wall_following.WallFollower,
     "pure_pursuit": scripted.PurePursuit,
     "cut_in": scripted.CutIn,
