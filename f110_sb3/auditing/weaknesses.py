@@ -23,11 +23,11 @@ from f110_sb3.search.campaign import (
     REPORT_NAME,
     Campaign,
     Judging,
-    OtherSearch,
     read_report,
 )
 from f110_sb3.search.report import SearchReport, Weakness, gravity, weaknesses
 from f110_sb3.search.search import Method, Search, Settings
+from f110_sb3.store.folders import OtherResults
 
 SEARCH_FOLDER = "search"
 _POLICY_FOLDER = "policy"
@@ -66,7 +66,7 @@ def _search(
             earlier = read_report(folder)
             settings = _settings_of(earlier)
             starts = [row["seed"] for row in earlier["rows"]]
-        with Search(scenario, settings, len(starts)) as search, contextlib.suppress(OtherSearch):
+        with Search(scenario, settings, len(starts)) as search, contextlib.suppress(OtherResults):
             report = Campaign(search, starts, folder, say=say).run(Judging.EXAMPLES, seconds)
             return folder, report, search.scenario
     raise AssertionError("unreachable")

@@ -5,7 +5,6 @@ can be looked for at the same place relative to where the scenario is now.
 """
 
 import functools
-import hashlib
 import os
 import re
 import sys
@@ -21,6 +20,7 @@ from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.problems import dotted
 from f110_sb3.config.trees import leaves
 from f110_sb3.errors import UserError, warn
+from f110_sb3.store.fingerprint import digest
 from f110_sb3.store.versions import SCENARIO, ZIP
 
 _FREE_TEXT = ("experiment", "wandb")
@@ -49,10 +49,6 @@ class Origin(BaseModel):
         """As plain data, for storing in ``folder``."""
         placed = self.model_copy(update={"folder": os.path.abspath(folder)})
         return placed.model_dump(exclude_defaults=True)
-
-
-def digest(*contents: bytes) -> str:
-    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:16]
 
 
 @functools.cache

@@ -1,15 +1,16 @@
 """A search that keeps what it finds in a folder, and goes on from there when it is run again."""
 
 import enum
+import json
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from f110_sb3.analysis import verdicts
-from f110_sb3.analysis.cases import Case, case_of, judged_case, read_case, read_json
-from f110_sb3.engine.scenario.stored import StoredScenario, store
+from f110_sb3.analysis.cases import Case, case_of, judged_case, read_case
+from f110_sb3.engine.scenario.stored import StoredScenario, fingerprint_of, store
 from f110_sb3.errors import UserError, warn
 from f110_sb3.monitors.episode_specs import EpisodeSpec
 from f110_sb3.monitors.kinds import Kind
@@ -23,7 +24,9 @@ from f110_sb3.search.report import (
     weaknesses,
 )
 from f110_sb3.search.search import Search, Start
-from f110_sb3.store.files import write_json
+from f110_sb3.store.files import read_json
+from f110_sb3.store.fingerprint import Fingerprint, digest
+from f110_sb3.store.folders import OtherResults, OutputFolder
 from f110_sb3.store.versions import SEARCH
 
 REPORT_NAME = "falsify.json"
@@ -35,12 +38,6 @@ _SAY_SECONDS = 3.0
 _CASES_AT_ONCE = 16
 _SEARCH_SHARE = 0.7
 """Of a time limit, where verdicts have to follow."""
-_SAME = ("kinds", "method", "moves", "near")
-_OF_NO_EFFECT = ("experiment.", "training.", "wandb.", "rendering.")
-
-
-class OtherSearch(UserError):
-    """The folder holds a search that this one cannot continue."""
 
 
 class Judging(enum.Enum):
@@ -53,8 +50,7 @@ class Judging(enum.Enum):
 
 def read_report(folder: Path) -> SearchReport:
     path = folder / REPORT_NAME
-    data = read_json(path)
-    report = SEARCH.upgrade(data if isinstance(data, dict) else {}, path)
+    report = SEARCH.upgrade(read_json(path), path)
     if missing := SearchReport.__required_keys__ - report.keys():
         raise UserError(f"{path} is damaged: it lacks '{min(missing)}'. Choose another --out.")
     return cast(SearchReport, report)
@@ -83,48 +79,65 @@ class Campaign:
         guides: Mapping[int, Sequence[EpisodeSpec]] | None = None,
         say: Callable[[str], None] | None = None,
     ) -> None:
-        """The caller holds the folder. ``say`` is told of the progress."""
+        """``say`` is told of the progress."""
         self._search = search
         self._folder = folder
+        self._output = OutputFolder(folder, "search")
         self._guides = guides
         self._say = say or (lambda _: None)
         self._rows = {seed: _empty_row(seed) for seed in seeds}
         self._cases: dict[str, Case] = {}
         self._doubtful: set[str] = set()
         self._saved_at = self._said_at = time.monotonic()
-        earlier = read_report(folder) if (folder / REPORT_NAME).exists() else None
-        if earlier is None and any((folder / CASES).glob("*.json")):
-            raise OtherSearch(
-                f"{folder / CASES} holds cases of another search. Choose another --out."
-            )
-        self._stored = store(search.scenario, folder / CASES)
-        if earlier is not None:
-            self._continue(earlier)
+        self._stored: dict[str, Any] = {}
 
-    def _difference(self, earlier: SearchReport) -> str | None:
-        now = self.report()
-        for key in _SAME:
-            if earlier.get(key) != now.get(key):
-                return f"it began with {key} {earlier.get(key)}, not {now.get(key)}"
-        if earlier["budget"] > now["budget"]:
-            return f"its budget is {earlier['budget']}, which can only be raised"
-        if any(row["seed"] not in self._rows for row in earlier["rows"]):
-            return f"it has {earlier['episodes']} starts from seed {earlier['seed']}"
-        source = self._folder / CASES / REPORT_NAME
-        old = StoredScenario.of(earlier["scenario"], source)
-        new = StoredScenario.of(now["scenario"], source)
-        before = old.settings()
-        for key, value in new.settings().items():
-            if before.get(key) != value and not key.startswith(_OF_NO_EFFECT):
-                return f"it began with {key} {before.get(key)}, not {value}"
-        digests = [sorted(each.whereabouts.origin.files.values()) for each in (old, new)]
-        return None if digests[0] == digests[1] else "the controller's files have changed since"
+    def _options(self) -> dict[str, Any]:
+        """What a resumed search must share. Its budget and its starts may grow."""
+        settings = self._search.settings
+        seed_cases = [
+            (case.seed, case.until, {car: moves.tolist() for car, moves in case.tapes.items()})
+            for cases in (self._guides or {}).values()
+            for case in cases
+        ]
+        return {
+            "kinds": [kind.value for kind in settings.kinds],
+            "method": settings.method.value,
+            "moves": settings.moves.value,
+            "near": self._guides is not None,
+            "the cases": digest(json.dumps(seed_cases).encode()),
+        }
+
+    def _released_fingerprint(self) -> Fingerprint | None:
+        """Release 9d3839f stored no fingerprint, but its report has the settings."""
+        if not (self._folder / REPORT_NAME).is_file():
+            return None
+        report = read_report(self._folder)
+        options = {key: report.get(key, value) for key, value in self._options().items()}
+        stored = StoredScenario.of(report["scenario"], self._folder / CASES / REPORT_NAME)
+        return stored.fingerprint(options)
+
+    def _open(self) -> None:
+        """Take over what the folder holds, if that still belongs to this search."""
+        scenario = self._search.scenario
+        report, cases = self._folder / REPORT_NAME, self._folder / CASES
+        results = [report, cases] if report.exists() or any(cases.glob("*.json")) else []
+        fingerprint = fingerprint_of(scenario, self._options())
+        if moved := self._output.resume(
+            fingerprint, results, unrecorded=self._released_fingerprint
+        ):
+            self._say(moved)
+        self._stored = store(scenario, cases)
+        if report.exists():
+            self._continue(read_report(self._folder))
 
     def _continue(self, earlier: SearchReport) -> None:
-        if difference := self._difference(earlier):
-            raise OtherSearch(
-                f"{self._folder} holds another search: {difference}. Choose another --out."
-            )
+        refusal = f"{self._folder} holds another search: {{}}. Choose another --out."
+        if earlier["budget"] > self._search.settings.budget:
+            reason = f"its budget is {earlier['budget']}, which can only be raised"
+            raise OtherResults(refusal.replace("{}", reason))
+        if any(row["seed"] not in self._rows for row in earlier["rows"]):
+            reason = f"it has {earlier['episodes']} starts from seed {earlier['seed']}"
+            raise OtherResults(refusal.replace("{}", reason))
         settings = self._search.settings
         for row in earlier["rows"]:
             files = {entry["case"]: self._folder / entry["case"] for entry in row["found"]}
@@ -139,6 +152,11 @@ class Campaign:
 
     def run(self, judging: Judging, seconds: float = math.inf) -> SearchReport:
         """Search, then judge. What has been found is saved however this ends."""
+        with self._output:
+            self._open()
+            return self._run(judging, seconds)
+
+    def _run(self, judging: Judging, seconds: float) -> SearchReport:
         began = time.monotonic()
         share = 1.0 if judging is Judging.NONE else _SEARCH_SHARE
         try:
@@ -243,7 +261,7 @@ class Campaign:
 
     def _save(self) -> SearchReport:
         report = self.report()
-        write_json(self._folder / REPORT_NAME, report)
+        self._output.write_json(REPORT_NAME, report)
         self._saved_at = time.monotonic()
         return report
 

@@ -25,3 +25,5 @@ STUDY = Format("format")
 """The ``f110_sb3`` attribute of an Optuna study."""
 ATTACK = Format("format")
 """An attack's ``attack.json``."""
+FINGERPRINT = Format("format")
+"""What the results in an output folder depend on."""

@@ -20,8 +20,8 @@ from f110_sb3.models.manifest import versions
 from f110_sb3.models.packed_maps import restore_maps
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.store.chain import Data
-from f110_sb3.store.files import PARTIAL, write_json, write_text
-from f110_sb3.store.folders import LOCK, new_folder
+from f110_sb3.store.files import write_json, write_text
+from f110_sb3.store.folders import is_bookkeeping, new_folder
 from f110_sb3.store.versions import RUN
 from f110_sb3.training.checkpoints import Checkpoint, latest_checkpoint, list_checkpoints
 from f110_sb3.training.result import TrainedRun
@@ -59,7 +59,7 @@ def contents(folder: Path) -> list[Path]:
 
 def _is_leftover(path: Path) -> bool:
     # The maps are copied just before the scenario that names them is written.
-    return path.name == LOCK or path.name.startswith(PARTIAL) or is_kept_maps(path)
+    return is_bookkeeping(path) or is_kept_maps(path)
 
 
 def is_begun(folder: Path) -> bool:

@@ -18,22 +18,13 @@ from f110_sb3.engine.make_driver import source_files, users_drivers
 from f110_sb3.engine.scenario.kept_maps import MapCopy
 from f110_sb3.engine.scenario.load import Request, load_scenario
 from f110_sb3.errors import UserError, warn
+from f110_sb3.store.fingerprint import Fingerprint, OtherSettings
 
 _IDENTITY = ("name", "task", "algorithm", "role")
 """Keys that make it another job, even when a shipped file sets them."""
 _SETTINGS_SHOWN = 3
-
-
-class OtherSettings(UserError):
-    """A folder was begun with other settings than those asked for."""
-
-    def __init__(self, key: str, stored: object, asked: object) -> None:
-        super().__init__(key, stored, asked)
-        self.key = key
-        self._difference = f"it began with {key} {stored}, not {asked}"
-
-    def __str__(self) -> str:
-        return self._difference
+NOT_IN_AN_EPISODE = ("experiment.", "training.", "curriculum.", "wandb.", "rendering.")
+"""The settings that change nothing in an episode with a given seed."""
 
 
 @dataclass
@@ -82,6 +73,18 @@ class StoredScenario:
         if data.get("environment", {}).get("id") is None:
             data = Scenario.model_validate(data).resolved()  # fills in the keys added since
         return flatten(renamed(data, places))
+
+    def fingerprint(
+        self, options: Mapping[str, Any], ignoring: tuple[str, ...] = NOT_IN_AN_EPISODE
+    ) -> Fingerprint:
+        """As ``fingerprint_of`` gave when this was stored, with the files that were known then."""
+        data = self.document().data
+        data.pop("resolved", None)
+        settings = _settings_of(Scenario.model_validate(data), ignoring)
+        files: dict[str, str | None] = renamed(
+            self.whereabouts.origin.files, self.whereabouts.names
+        )
+        return Fingerprint(dict(options) | settings, files)
 
     def warn_of_changes(self) -> None:
         folder = self.source.parent
@@ -169,11 +172,48 @@ def _with_values(scenario: Scenario, other: Scenario, keys: list[Key]) -> Scenar
     return scenario
 
 
+def _controller_files(scenario: Scenario) -> list[Path]:
+    drivers = [m for m in users_drivers(scenario) if not algorithms.is_learner(m.algorithm)]
+    return [file for member in drivers for file in source_files(member)]
+
+
 def origin_of(scenario: Scenario) -> origin.Origin:
     """The files that ``scenario`` depends on, as they are now."""
-    drivers = [m for m in users_drivers(scenario) if not algorithms.is_learner(m.algorithm)]
-    helpers = [file for member in drivers for file in source_files(member)]
-    return origin.describe(scenario.resolved(), helpers)
+    return origin.describe(scenario.resolved(), _controller_files(scenario))
+
+
+def _settings_of(scenario: Scenario, ignoring: tuple[str, ...]) -> dict[str, Any]:
+    """Each value by its dotted key. A map of the user's goes by its name and contents."""
+    # Defaults are left out, so that a key which a later release adds is no difference.
+    data = scenario.model_dump(mode="json", exclude_defaults=True)
+    maps = {
+        name: MapCopy.read(Path(name), data).place.removeprefix("maps/")
+        for name in origin.map_references(data)
+        if os.path.isabs(name) and os.path.isfile(name)
+    }
+    settings = {dotted(key): value for key, value in leaves(renamed(data, maps))}
+    return {
+        key: value
+        for key, value in settings.items()
+        if not key.startswith(ignoring) and not key.endswith("controller.log")
+    }
+
+
+def fingerprint_of(
+    scenario: Scenario, options: Mapping[str, Any], ignoring: tuple[str, ...] = NOT_IN_AN_EPISODE
+) -> Fingerprint:
+    """All that a result on ``scenario`` depends on.
+
+    Args:
+        scenario: Its settings count, with its maps and every file that its code reads.
+        options: The command's own settings, as JSON values by the names that messages use.
+        ignoring: The prefixes of the dotted keys that do not affect the result.
+    """
+    return Fingerprint(
+        settings=dict(options) | _settings_of(scenario, ignoring),
+        files=dict(origin_of(scenario).files),
+        files_read=lambda: _controller_files(scenario),
+    )
 
 
 def store(
