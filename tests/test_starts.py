@@ -56,6 +56,15 @@ def test_a_pool_draws_each_set_by_its_weight_with_its_own_speeds():
     assert (starts.poses[drawn] == started({})[1].poses[drawn]).all()
 
 
+def test_a_spawn_set_has_its_own_places():
+    pool = [{"ahead": [[-3, -2], 0]}, {"ahead": [0, 0], "lateral": [0.5, [-0.5, -0.4]]}]
+    poses = started({"environment.spawn_pool": pool})[1].poses
+    behind = poses[:, 0, 0] < -1
+    assert behind.mean() == pytest.approx(0.5, abs=0.08)
+    assert np.ptp(poses[behind, 0, :2], axis=0) == pytest.approx([1, 1.2], abs=0.1)
+    assert poses[~behind, :, 1].mean(axis=0) == pytest.approx([0.5, -0.45], abs=0.01)
+
+
 def test_drawn_boxes_keep_clear_of_the_cars_and_leave_a_way_round_the_track():
     overrides = {
         "environment.map": {"generate": HALL | {"count": 2}},

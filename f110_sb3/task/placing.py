@@ -33,7 +33,7 @@ class CarRule(NamedTuple):
     starts: NDArray
     """(maps, 2): the stretch of each centerline on which the start point may lie."""
     ranges: NDArray
-    """(cars, 3, 2): each car's ranges of distance ahead, offset to the left and angle."""
+    """(sets, cars, 3, 2): each car's ranges of distance ahead, offset to the left and angle."""
     sizes: NDArray
     """(cars, 2): length and width."""
     fixed_boxes: NDArray
@@ -92,17 +92,19 @@ def _on_track(atlas: Atlas, index: int, s: float, lateral: float) -> Place:
 
 
 @kernel
-def _draw_cars(atlas: Atlas, index: int, seed: int, rule: CarRule, poses: NDArray) -> bool:
+def _draw_cars(
+    atlas: Atlas, index: int, seed: int, rule: CarRule, ranges: NDArray, poses: NDArray
+) -> bool:
     draws = 0
     for _ in range(_PLACES):
         start = _within(rule.starts[index], seed, _CARS, draws)
         draws += 1
         car = 0
         for _ in range(_TRIES * len(poses)):
-            s = start + _within(rule.ranges[car, 0], seed, _CARS, draws)
-            lateral = _within(rule.ranges[car, 1], seed, _CARS, draws + 1)
+            s = start + _within(ranges[car, 0], seed, _CARS, draws)
+            lateral = _within(ranges[car, 1], seed, _CARS, draws + 1)
             poses[car, 0], poses[car, 1], yaw = _on_track(atlas, index, s, lateral)
-            poses[car, 2] = yaw + _within(rule.ranges[car, 2], seed, _CARS, draws + 2)
+            poses[car, 2] = yaw + _within(ranges[car, 2], seed, _CARS, draws + 2)
             draws += 3
             placed = poses[: car + 1]
             car += overlap(atlas, index, placed, rule.sizes, rule.fixed_boxes, MARGIN) == CLEAR
@@ -113,11 +115,13 @@ def _draw_cars(atlas: Atlas, index: int, seed: int, rule: CarRule, poses: NDArra
 
 @kernel
 def draw_cars(
-    atlas: Atlas, maps: NDArray, seeds: NDArray, rule: CarRule, wanted: NDArray, poses: NDArray
+    atlas: Atlas, maps: NDArray, seeds: NDArray, rule: CarRule, sets: NDArray, poses: NDArray
 ) -> int:
-    """Fill the ``wanted`` rows of ``poses``. Returns a map that had no room for them, or -1."""
+    """Fill each row of ``poses`` whose set is not -1. Returns a map that had no room, or -1."""
     for n in range(len(seeds)):
-        if wanted[n] and not _draw_cars(atlas, maps[n], seeds[n], rule, poses[n]):
+        if sets[n] < 0:
+            continue
+        if not _draw_cars(atlas, maps[n], seeds[n], rule, rule.ranges[sets[n]], poses[n]):
             return maps[n]
     return -1
 

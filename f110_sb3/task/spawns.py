@@ -65,8 +65,13 @@ class Spawner:
 
         vehicles = [scenario.vehicle(name) for name in scenario.agents]
         spawns = [agent.spawn for agent in scenario.agents.values()]
-        ranges = np.array([(spawn.ahead, spawn.lateral, spawn.yaw) for spawn in spawns], float)
-        behind = max(-ranges[:, 0].min(), 0.0)
+        sets = _spawn_sets(scenario.environment)
+        own = np.array([(spawn.ahead, spawn.lateral, spawn.yaw) for spawn in spawns], float)
+        ranges = np.stack([own] * len(sets))
+        for row, entry in enumerate(sets.values()):
+            ranges[row, :, 0] = entry.ahead or own[:, 0]
+            ranges[row, :, 1] = entry.lateral or own[:, 1]
+        behind = max(-ranges[:, :, 0].min(), 0.0)
         self._rule = placing.CarRule(
             starts=np.array([_start_range(track, behind) for track in tracks]),
             ranges=ranges,
@@ -74,7 +79,6 @@ class Spawner:
             fixed_boxes=self._boxes.fixed,
         )
 
-        sets = _spawn_sets(scenario.environment)
         self._categorical = Categorical("spawn set", [entry.weight for entry in sets.values()])
         self._by_rule = np.array([entry.points is None for entry in sets.values()])
         self._poses = np.zeros((len(sets), len(tracks), len(spawns), 3))
@@ -141,7 +145,8 @@ class Spawner:
             )
         poses = self._poses[sets, maps]
         atlas = self._simulator.atlas
-        crowded = placing.draw_cars(atlas, maps, seeds, self._rule, self._by_rule[sets], poses)
+        drawn = np.where(self._by_rule[sets], sets, -1)
+        crowded = placing.draw_cars(atlas, maps, seeds, self._rule, drawn, poses)
         if crowded >= 0:
             raise UserError(
                 f"the cars do not fit on map '{self._simulator.tracks[crowded].name}' within their "

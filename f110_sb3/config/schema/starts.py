@@ -32,6 +32,10 @@ class SpawnSet(Section):
     """Starts in car order: names from the map, or [x, y, yaw]. By default the spawn rule."""
     speeds: list[Annotated[Range, _ONE_OR_TWO]] | None = None
     """A speed or a range for each car, m/s. By default each car's `spawn.speed`."""
+    ahead: list[Annotated[Range, _ONE_OR_TWO]] | None = None
+    """In place of each car's `spawn.ahead`, m."""
+    lateral: list[Annotated[Range, _ONE_OR_TWO]] | None = None
+    """In place of each car's `spawn.lateral`, m."""
     weight: Annotated[Positive, Field(le=1e9)] = 1.0
     """How often this set is drawn, relative to the others."""
 

@@ -32,8 +32,10 @@ def check_starts(problems: Problems, scenario: Scenario, vehicles: list[Vehicle]
         _check_speed(problems, ("agents", name, "spawn", "speed"), agent.spawn.speed, vehicle)
     for index, entry in enumerate(environment.spawn_pool or ()):
         key = ("environment", "spawn_pool", index)
-        by_car[*key, "points"] = entry.points
-        by_car[*key, "speeds"] = entry.speeds
+        for name in ("points", "speeds", "ahead", "lateral"):
+            by_car[*key, name] = getattr(entry, name)
+        if entry.points and (entry.ahead or entry.lateral):
+            problems.add(key, "ahead and lateral have no effect with points. Keep one way.")
         for car, (speeds, vehicle) in enumerate(zip(entry.speeds or (), vehicles, strict=False)):
             _check_speed(problems, (*key, "speeds", car), speeds, vehicle)
     for place, values in by_car.items():

@@ -45,6 +45,14 @@ class Centerline:
         steps = np.diff(self.points, axis=0)
         return steps / np.maximum(np.hypot(*steps.T), 1e-12)[:, None]
 
+    def curvatures(self, span: float) -> NDArray:
+        """(n - 1,) in 1/m, positive to the left: the mean over ``span`` m around each piece."""
+        headings = self.tangents @ (1, 1j)
+        half = max(round(span / 2 / SPACING), 1)
+        padded = np.pad(headings, half, "wrap" if self.closed else "edge")
+        turned = np.unwrap(np.angle(padded))
+        return (turned[2 * half :] - turned[: -2 * half]) * len(headings) / (2 * half * self.length)
+
     def nearest(self, point: NDArray | tuple[float, ...]) -> int:
         return int(np.hypot(*(self.points[:-1] - point[:2]).T).argmin())
 

@@ -61,6 +61,13 @@ class Track:
         byte = self.bits[row * inside, column * inside // 8]
         return inside & ((byte >> (7 - column % 8)) & 1).astype(bool)
 
+    def free_distance(self, points: NDArray, directions: NDArray, reach: float) -> NDArray:
+        """From each of (n, 2) points to the first wall in its unit direction, up to ``reach``."""
+        steps = np.arange(0.0, reach, self.resolution / 2)
+        probes = points[:, None] + steps[:, None] * directions[:, None]
+        free = self.is_free(probes.reshape(-1, 2)).reshape(len(points), len(steps))
+        return np.where(free.all(axis=1), reach, steps[free.argmin(axis=1)])
+
     def walls(self) -> NDArray:
         """(segments, 2, 2) in the world's frame."""
         return self.to_world(self.segments.reshape(-1, 2, 2).astype(float))
