@@ -1,7 +1,8 @@
 """Find out how an F1TENTH driving controller can be made to fail.
 
 The names in ``__all__`` and the Gymnasium id ``F110Gaplock-v0`` are the public Python interface.
-Each function is imported when it is first used, so that importing the package stays quick.
+Each verb of the command line is a function of the same name, whose keywords are its flags. Each
+name is imported when it is first used, so that importing the package stays quick.
 """
 
 import importlib
@@ -14,42 +15,65 @@ from f110_sb3.errors import UserError
 if TYPE_CHECKING:
     from f110_sb3.api.attack import attack
     from f110_sb3.api.audit import audit
+    from f110_sb3.api.check import check
+    from f110_sb3.api.compare import compare
+    from f110_sb3.api.convert import convert
     from f110_sb3.api.environments import make_vec_env, parallel_env
     from f110_sb3.api.evaluate import evaluate
+    from f110_sb3.api.export import export
     from f110_sb3.api.falsify import falsify
+    from f110_sb3.api.grid import grid
+    from f110_sb3.api.harden import harden
     from f110_sb3.api.policy import load_policy
+    from f110_sb3.api.record import record
+    from f110_sb3.api.replay import replay
+    from f110_sb3.api.tracks import tracks
     from f110_sb3.api.train import train
+    from f110_sb3.api.tune import tune
 
 __version__ = "0.2.0"
 __all__ = [
     "UserError",
     "attack",
     "audit",
+    "check",
+    "compare",
+    "convert",
     "evaluate",
+    "export",
     "falsify",
+    "grid",
+    "harden",
     "load_policy",
     "make_vec_env",
     "parallel_env",
+    "record",
+    "replay",
+    "tracks",
     "train",
+    "tune",
 ]
 
-_MODULES = {
-    "attack": "attack",
-    "audit": "audit",
-    "evaluate": "evaluate",
-    "falsify": "falsify",
-    "load_policy": "policy",
-    "make_vec_env": "environments",
-    "parallel_env": "environments",
-    "train": "train",
+# As `--help` lists them. Each is defined in api/VERB.py.
+VERBS = {
+    "Test a controller": ("check", "attack", "falsify", "replay"),
+    "Train with Stable-Baselines3": ("train", "tune", "grid", "harden"),
+    "Measure and show a policy": ("evaluate", "audit", "compare", "record", "export"),
+    "Make inputs": ("tracks", "convert"),
+}
+_OTHER_MODULES = {
+    "load_policy": "api.policy",
+    "make_vec_env": "api.environments",
+    "parallel_env": "api.environments",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULES:
+        if name not in __all__:
             raise AttributeError(f"module 'f110_sb3' has no attribute '{name}'")
-        return getattr(importlib.import_module(f"f110_sb3.api.{_MODULES[name]}"), name)
+        module = _OTHER_MODULES.get(name, f"api.{name}")
+        return getattr(importlib.import_module(f"f110_sb3.{module}"), name)
 
 
 def __dir__() -> list[str]:

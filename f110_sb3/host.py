@@ -1,7 +1,9 @@
 """The cores and the memory that this process may use, inside a container or a Slurm job too."""
 
 import os
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -58,6 +60,24 @@ def _core_limits() -> Iterator[float | None]:
 def usable_cores() -> int:
     """Rounded down: a thread beyond the quota stalls all the others."""
     return max(int(min(filter(None, _core_limits()), default=1)), 1)
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Run torch on one thread, as training does, so that a logged score is reproduced exactly.
+
+    It does nothing where torch has not been imported.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None:
+        yield
+        return
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _memory_left() -> Iterator[int]:

@@ -10,7 +10,7 @@ from support import cli, read_json, sets, write
 
 import f110_sb3
 from f110_sb3.api import attack as attack_module
-from f110_sb3.attacking import sizing, warm_start
+from f110_sb3.attacking import sizing, steps, warm_start
 from f110_sb3.attacking.folder import AttackFolder
 from f110_sb3.attacking.request import AttackRequest
 from f110_sb3.attacking.time_budget import TimeBudget
@@ -212,7 +212,7 @@ def test_only_a_slow_controller_meets_the_shipped_attacker(
     request = AttackRequest("ftg", scenario, overrides)
     unsized = request.resolve()
     solo = replace(solo_trial(unsized, 1), call_seconds=call_seconds, pace=3.0, rate=25.0)
-    task = attack_module._sized(request, unsized, solo, TimeBudget(60 * minutes))
+    task = steps.sized(request, unsized, solo, TimeBudget(60 * minutes))
     assert (warm_start.weights_for(task) is not None) == expected
 
 

@@ -60,7 +60,7 @@ def test_torchs_compiler_is_imported_only_when_something_is_compiled():
 
 
 def test_training_does_not_wait_for_matplotlib_to_load():
-    code = "import sys, f110_sb3.commands.train; assert 'matplotlib' not in sys.modules"
+    code = "import sys, f110_sb3.training.train; assert 'matplotlib' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -15,7 +15,6 @@ import pytest
 import yaml
 from support import EXAMPLES, ROOT, SHARED, cli, evaluation, read_csv, read_json, tiny
 
-import f110_sb3
 from f110_sb3.config import paths
 from f110_sb3.engine.scenario.load import load_scenario
 
@@ -71,14 +70,6 @@ def test_the_json_schema_takes_real_scenarios_and_refuses_a_typo():
     validator.validate(load_scenario("gaplock_general").resolved())
     assert not validator.is_valid({"environment": {"lidar_beam": 9}})
     assert not validator.is_valid({"environment": {"lidar_beams": "many"}})
-
-
-def test_the_public_names_are_few_and_help_loads_nothing_heavy():
-    functions = ["attack", "audit", "evaluate", "falsify", "load_policy", "train"]
-    assert set(f110_sb3.__all__) == {"UserError", "make_vec_env", "parallel_env", *functions}
-    assert all(callable(getattr(f110_sb3, name)) for name in f110_sb3.__all__)
-    code = "import sys, f110_sb3.cli; print(*{'torch', 'numba', 'pydantic'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
 def test_the_shipped_attacker_still_opens_and_wins():

@@ -70,7 +70,7 @@ def test_every_case_fails_again_in_a_fresh_process_that_loads_no_torch(judged):
     assert judged.broken == len(judged.cases) == 3
     shutil.copytree(judged.folder / "cases", "moved")
     program = (
-        "import sys; from f110_sb3.cli import main; import f110_sb3.commands.falsify;"
+        "import sys; from f110_sb3.cli import main; import f110_sb3.search.campaign;"
         "status = main(['replay', 'moved', '--junit=r.xml']);"
         "sys.exit(9 if 'torch' in sys.modules else status)"
     )

@@ -4,7 +4,7 @@ import tempfile
 
 from support import tiny_settings
 
-import f110_sb3.commands.train
+import f110_sb3
 
 with tempfile.TemporaryDirectory() as folder:
     settings = tiny_settings("td3")

@@ -1,47 +1,44 @@
-"""``f110_sb3.attack``."""
+"""``attack``: try a controller alone, search it, train an attacker against it, and audit that."""
 
-import math
 import os
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from f110_sb3.api.arguments import Overrides, PathLike
-from f110_sb3.api.audit import Audit, audit
+from f110_sb3 import reporter
+from f110_sb3.api.audit import Audit, audit, print_weaknesses
 from f110_sb3.api.falsify import falsify
-from f110_sb3.attacking import sizing, warm_start
-from f110_sb3.attacking.folder import SCENARIO, AttackFolder
-from f110_sb3.attacking.request import AttackRequest
-from f110_sb3.attacking.time_budget import TimeBudget, episode_seconds
-from f110_sb3.config import trust
-from f110_sb3.config.schema import Scenario
-from f110_sb3.errors import UserError, warn
-from f110_sb3.evaluation.solo import SoloTrial, solo_trial
-from f110_sb3.models.shared_settings import borrowed_torch
-from f110_sb3.models.zips import ModelZip
-from f110_sb3.training import run_folder
-from f110_sb3.training.result import TrainedRun
-from f110_sb3.training.run import Run
-from f110_sb3.training.train import Session, train
+from f110_sb3.api.options import (
+    ControllerArgument,
+    MapOption,
+    OutOption,
+    OverridesOption,
+    Positive,
+    ScenarioOption,
+    verb,
+)
+from f110_sb3.config.command_line import command_line
 
-DEFAULT_MINUTES = 10.0
+if TYPE_CHECKING:
+    from f110_sb3.config.schema import Scenario
+    from f110_sb3.evaluation.solo import SoloTrial
+    from f110_sb3.training.result import TrainedRun
+
 _SEARCH_STARTS = 4
 _SEARCH_CALLS = 10_000
 _SEARCH_FOLDER = "search"
-
-Say = Callable[[str], None]
+_GOOD_ENOUGH = 0.9
 
 
 @dataclass(frozen=True)
 class Attack:
     folder: Path
     """A run folder, which also holds audit.html and audit.json."""
-    solo: SoloTrial
+    solo: "SoloTrial"
     """How the controller drives with no attacker."""
     threat_model: str
     """What the attacker was allowed, in words."""
-    run: TrainedRun
+    run: "TrainedRun"
     audit: Audit
     seconds: float
 
@@ -51,136 +48,121 @@ class Attack:
         return self.audit.strict_success_rate
 
 
-def _drive_alone(scenario: Scenario, budget: TimeBudget, say: Say) -> SoloTrial:
-    say("Driving the controller alone")
-    solo = solo_trial(scenario, seconds=budget.solo)
-    if not solo.drives:
-        found = "\n  ".join(solo.lines())
-        raise UserError(
-            f"the controller fails with no attacker, so there is nothing to attack:\n  {found}"
-        )
-    for line in solo.lines():
-        say(f"  {line}")
-    if solo.crashes or solo.errors:
-        warn(
-            f"the controller fails by itself in {solo.crashes + len(solo.errors)} of "
-            f"{solo.episodes} episodes. Such an episode is never a strict win."
-        )
-    return solo
+def _show(result: Attack) -> None:
+    from f110_sb3.evaluation.intervals import span
 
-
-def _sized(
-    request: AttackRequest, unsized: Scenario, solo: SoloTrial, budget: TimeBudget
-) -> Scenario:
-    sizes = sizing.sized(unsized, solo.car, solo.pace)
-    scenario = request.resolve(sizes)
-    if warm_start.pays(request, scenario, solo, budget):
-        return warm_start.seated(request).resolve(sizes)
-    return scenario
-
-
-def _search(scenario: Scenario, folder: Path, budget: TimeBudget, say: Say) -> None:
-    say(f"Searching for a first failure, for up to {budget.search:.0f} s")
-    found = falsify(
-        scenario,
-        episodes=_SEARCH_STARTS,
-        budget=_SEARCH_CALLS,
-        verdicts=False,
-        seconds=budget.search,
-        out=folder,
-        say=lambda line: say(f"  {line}"),
-    )
-    if found.cases:
-        say(f"  To watch one: f110-sb3 record {found.cases[0]}")
+    report = result.audit.to_dict()
+    episodes = f"of {report['episodes']} unseen episodes"
+    strict = result.strict_success_rate
+    print()
+    print_weaknesses(result.audit)
+    if strict is None:
+        print(f"The attacker wins {report['success_rate']:.1%} {episodes}.")
+        print("The controller does not repeat, so no win can be shown to be strict.")
     else:
-        say("  None yet. Training often finds what so short a search does not.")
+        interval = span(report["strict_success_interval"])
+        print(f"The attacker wins {strict:.1%} {episodes} strictly (95% interval {interval}).")
+    print(result.threat_model)
+    print(
+        f"Open {result.folder / 'audit.html'} for the evidence. This took {result.seconds:.0f} s."
+    )
+    if (strict or 0.0) < _GOOD_ENOUGH:
+        print("A low rate does not show that the controller is safe. Run this again to train on.")
+    if report["success_rate"] == 0:
+        print("With no win to learn from, bends may help: try a tighter --map, or --scenario race.")
 
 
-def _earlier_model(scenario: Scenario, earlier: Path | None, say: Say) -> ModelZip | None:
-    """The best model for the task as it was before an edit, if it fits the task as it is now."""
-    if earlier is None or not (earlier / "best_model.zip").is_file():
-        return None
-    archive = ModelZip(earlier / "best_model.zip")
-    with borrowed_torch(1), closing(Run(scenario)) as run:
-        try:
-            run.start_from(archive)
-        except UserError as error:
-            say(f"Training starts afresh: {error}")
-            return None
-    say("Training starts from the earlier attacker")
-    return archive
+def _search(scenario: "Scenario", folder: Path, seconds: float) -> None:
+    with reporter.step(f"Searching for a first failure, for up to {seconds:.0f} s"):
+        found = falsify(
+            scenario,  # type: ignore[arg-type]
+            episodes=_SEARCH_STARTS,
+            budget=_SEARCH_CALLS,
+            verdicts=False,
+            seconds=seconds,
+            out=folder,
+            quiet=False,
+        )
+        if found.cases:
+            reporter.say(f"To watch one: {command_line('record', found.cases[0])}")
+        else:
+            reporter.say("None yet. Training often finds what so short a search does not.")
 
 
-def _shipped_model(scenario: Scenario, folder: Path, say: Say) -> ModelZip | None:
-    archive = warm_start.weights_for(scenario)
-    if archive is not None and not run_folder.read_record(folder):
-        say("Training starts from gaplock_universal, as there is no time to learn afresh")
-    return archive
-
-
-@trust.command()
+@verb(_show, uses_torch=True)
 def attack(
-    controller: PathLike,
+    controller: ControllerArgument,
     *,
-    map: PathLike | None = None,
-    minutes: float = DEFAULT_MINUTES,
-    out: PathLike | None = None,
-    scenario: PathLike | None = None,
-    overrides: Overrides | None = None,
+    map: MapOption = None,
+    minutes: Annotated[float, Positive()] = 10.0,
+    out: OutOption = None,
+    scenario: ScenarioOption = None,
+    overrides: OverridesOption = None,
+    say: reporter.Say | None = None,
     quiet: bool = False,
 ) -> Attack:
-    """Find out how a controller can be made to fail, as ``f110-sb3 attack`` does.
+    """Train an attacker against a controller, and report how it fails.
 
-    ``controller`` is ``file.py``, ``file.py:Name``, a YAML file, a zip or a built-in driver.
-    Calling again continues, with any edits to the folder's ``scenario.yaml``.
+    Running it again continues, with any edits to the folder's ``scenario.yaml``.
+
+    Args:
+        controller: file.py, file.py:Name, a YAML file, a zip, or a built-in driver such as ftg.
+        map: A map file or a built-in name. By default, the scenario's.
+        minutes: The time for everything.
+        out: The folder to write or to continue. By default, one under ``runs/``.
+        scenario: A file or a built-in name. By default, ``gaplock``.
+        overrides: Changes to the scenario, by dotted key.
+        say: Receives each line of progress, in place of the terminal.
+        quiet: Print no progress.
     """
-    if (
-        isinstance(minutes, bool)
-        or not isinstance(minutes, int | float)
-        or not 0 < minutes < math.inf
-    ):
-        raise UserError(f"minutes must be a positive number, not {minutes!r}")
+    from f110_sb3.attacking import sizing, steps
+    from f110_sb3.attacking.folder import SCENARIO, AttackFolder
+    from f110_sb3.attacking.request import AttackRequest
+    from f110_sb3.attacking.time_budget import TimeBudget, episode_seconds
+    from f110_sb3.evaluation.controller_argument import with_map
+    from f110_sb3.training import run_folder
+    from f110_sb3.training.result import Interrupted
+    from f110_sb3.training.train import Session, train
+
     budget = TimeBudget(60 * minutes)
-    changes = dict(overrides or {})
-    if map is not None:
-        changes["environment.map"] = os.fspath(map)
     source = None if scenario is None else os.fspath(scenario)
-    request = AttackRequest(os.fspath(controller), source, changes)
-
-    def say(line: str) -> None:
-        if not quiet:
-            print(line, flush=True)
-
+    request = AttackRequest(os.fspath(controller), source, with_map(overrides, map))
     folder = AttackFolder.for_request(request, None if out is None else Path(out))
     if folder.is_begun:
-        say(f"Continuing the attack in {folder.path}")
-        solo = _drive_alone(folder.scenario(), budget, say)
+        reporter.say(f"Continuing the attack in {folder.path}")
+        solo = steps.drive_alone(folder.scenario(), budget)
     else:
         unsized = request.resolve()
-        solo = _drive_alone(unsized, budget, say)
-        folder.begin(request, _sized(request, unsized, solo, budget))
+        solo = steps.drive_alone(unsized, budget)
+        folder.begin(request, steps.sized(request, unsized, solo, budget))
     task = folder.scenario()
     threat_model = sizing.threat_model(task)
-    say(f"Threat model, which {folder.path / SCENARIO} lets you edit\n  {threat_model}")
+    reporter.say(f"Threat model, which {folder.path / SCENARIO} lets you edit\n  {threat_model}")
     earlier = folder.adopt(task)
     if earlier is not None:
-        say(f"The scenario or the controller has changed. The earlier results are in {earlier}")
+        reporter.say(
+            f"The scenario or the controller has changed. The earlier results are in {earlier}"
+        )
 
     if not run_folder.read_record(folder.path):
-        _search(task, folder.path / _SEARCH_FOLDER, budget, say)
+        _search(task, folder.path / _SEARCH_FOLDER, budget.search)
 
     episode = episode_seconds(task, solo)
-    start = _earlier_model(task, earlier, say) or _shipped_model(task, folder.path, say)
+    start = steps.earlier_model(task, earlier) or steps.shipped_model(task, folder.path)
     seconds = budget.training(episode, task.training.eval_episodes)
-    run = train(task, folder.path, Session(start, seconds, quiet=quiet))
+    try:
+        run = train(task, folder.path, Session(start, seconds, quiet=quiet or say is not None))
+    except Interrupted as interruption:
+        interruption.add_note(f"Saved in {folder.path}. Run the same command again to continue.")
+        raise
 
-    say("Auditing the best attacker on unseen episodes")
-    report = audit(
-        folder.path,
-        episodes=budget.audit_episodes(episode),
-        out=folder.path,
-        seconds=budget.audit(episode),
-        allow_plugins=True,  # the zip is our own, and names the code that the user did
-        say=lambda line: say(f"  {line}"),
-    )
+    with reporter.step("Auditing the best attacker on unseen episodes"):
+        report = audit(
+            folder.path,
+            episodes=budget.audit_episodes(episode),
+            out=folder.path,
+            seconds=budget.audit(episode),
+            allow_plugins=True,  # the zip is our own, and names the code that the user did
+            quiet=False,
+        )
     return Attack(folder.path, solo, threat_model, run, report, budget.spent)

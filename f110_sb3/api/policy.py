@@ -1,16 +1,32 @@
-"""``f110_sb3.load_policy``."""
+"""Opening the POLICY that several verbs take, and ``f110_sb3.load_policy``."""
+
+import os
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from f110_sb3.api.arguments import Overrides, PathLike, one_torch_thread
-from f110_sb3.api.common import matchup_for
-from f110_sb3.config import trust
+from f110_sb3 import reporter
+from f110_sb3.api.options import PathLike
 from f110_sb3.envs.choice import policy_spaces
 from f110_sb3.errors import UserError, warn
-from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.matchup import Matchup, open_matchup
+from f110_sb3.host import one_torch_thread
+from f110_sb3.training.run_folder import newest_run
 
+PRETRAINED = "gaplock_general"
 Memory = tuple[NDArray, ...]
+
+
+def policy_name(policy: PathLike | None) -> str:
+    """With no POLICY, the newest run, or else the shipped attacker."""
+    if policy is not None:
+        return os.fspath(policy)
+    if newest := newest_run():
+        reporter.say(f"Using the newest run, {newest}")
+        return str(newest)
+    reporter.say(f"No runs yet: using the shipped {PRETRAINED}")
+    return PRETRAINED
 
 
 class LoadedPolicy:
@@ -68,12 +84,20 @@ def load_policy(
     policy: PathLike,
     *,
     scenario: PathLike | None = None,
-    overrides: Overrides | None = None,
+    overrides: Mapping[str, object] | None = None,
     algo: str | None = None,
     allow_plugins: bool = False,
     vecnormalize: PathLike | None = None,
 ) -> LoadedPolicy:
-    """Open a zip, a run folder or a shipped attacker, with its normalisation and no unpickling."""
-    with trust.command():
-        arguments = (policy, scenario, overrides, algo, allow_plugins, vecnormalize)
-        return LoadedPolicy(matchup_for(*arguments, interface_only=True))
+    """Open a trained policy, with its normalisation and with no unpickling.
+
+    Args:
+        policy: A zip, a run folder or the name of a shipped attacker.
+        scenario: The scenario that it will be used in. By default, the one that it trained in.
+        overrides: Changes to the scenario, by dotted key.
+        algo: The algorithm of a zip that f110-sb3 did not write.
+        allow_plugins: Run the code that the zip names.
+        vecnormalize: The ``VecNormalize`` statistics of a zip from elsewhere.
+    """
+    arguments = (policy_name(policy), scenario, overrides, algo, allow_plugins, vecnormalize)
+    return LoadedPolicy(open_matchup(*arguments, interface_only=True))

@@ -1,52 +1,95 @@
-"""``f110_sb3.train``."""
+"""``train``: train a policy with Stable-Baselines3."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from f110_sb3.api.arguments import Overrides, PathLike
-from f110_sb3.config import algorithms, trust
-from f110_sb3.config.lookup import is_plugin
-from f110_sb3.config.schema import Scenario
-from f110_sb3.engine.scenario.load import Source, load_request, load_scenario
-from f110_sb3.engine.scenario.stored import OtherSettings, StoredScenario
+from f110_sb3 import reporter
+from f110_sb3.api.options import (
+    TRAINING_SEED,
+    AlgoOption,
+    CountOption,
+    OutOption,
+    OverridesOption,
+    PathLike,
+    ScenarioOption,
+    Text,
+    at_most_one,
+    verb,
+)
+from f110_sb3.config import trust
+from f110_sb3.config.command_line import command_line
 from f110_sb3.errors import UserError
-from f110_sb3.evaluation.matchup import find_zip, scenario_for
-from f110_sb3.models.params import check_params
-from f110_sb3.models.zips import ModelZip
-from f110_sb3.store.folders import holding
-from f110_sb3.training import run_folder
-from f110_sb3.training import train as training
-from f110_sb3.training.result import TrainedRun
+
+if TYPE_CHECKING:
+    from f110_sb3.config.schema import Scenario
+    from f110_sb3.engine.scenario.load import Source
+    from f110_sb3.engine.scenario.stored import StoredScenario
+    from f110_sb3.training.result import TrainedRun
 
 
-@trust.command()
+def _work_done(run: "TrainedRun") -> str:
+    return f"{run.timesteps:,} steps and {run.episodes:,} episodes in {run.seconds:.0f} s"
+
+
+def _show(run: "TrainedRun") -> None:
+    ending = "Stopped early" if run.status == "stopped_early" else "Finished"
+    print(f"{ending}: {_work_done(run)}.")
+    won = f"won {run.best_rate:.1%}"
+    if run.strict_evaluations:
+        won += " strictly"
+    print(f"best_model.zip {won} on the seeds that chose it. For a figure to report:")
+    print(f"  {command_line('evaluate', run.folder)}")
+
+
+@verb(_show, uses_torch=True)
 def train(
-    scenario: PathLike | None = None,
+    scenario: ScenarioOption = None,
     *,
-    algo: str | None = None,
-    timesteps: int | None = None,
-    episodes: int | None = None,
-    seed: int | None = None,
-    out: PathLike | None = None,
-    overrides: Overrides | None = None,
-    resume: PathLike | None = None,
-    checkpoint: PathLike | None = None,
+    algo: AlgoOption = None,
+    timesteps: CountOption = None,
+    episodes: CountOption = None,
+    seed: Annotated[int | None, TRAINING_SEED] = None,
+    out: OutOption = None,
+    overrides: OverridesOption = None,
+    resume: Annotated[PathLike | None, Text("DIR")] = None,
+    checkpoint: Annotated[PathLike | None, Text("ZIP")] = None,
     wandb: bool = False,
     render: bool = False,
     allow_plugins: bool = False,
+    say: reporter.Say | None = None,
     quiet: bool = False,
-) -> TrainedRun:
-    """Train a policy, as ``f110-sb3 train`` does. The arguments are named as its flags are.
+) -> "TrainedRun":
+    """Train a policy.
 
-    ``scenario`` is a built-in name or a file, ``gaplock`` by default. ``overrides`` has dotted
-    keys, as ``--set`` does. ``quiet`` turns the progress lines off. Ctrl-C saves the run, and then
-    raises ``KeyboardInterrupt``.
+    Ctrl-C saves the run. From Python, it then raises ``KeyboardInterrupt``.
+
+    Args:
+        scenario: A file or a built-in name. By default, ``gaplock``.
+        algo: ppo, td3, sac, dqn, recurrent_ppo, qrdqn, rainbow, a2c, ddpg, tqc or file.py:Name.
+        timesteps: Decisions to train for, in all.
+        episodes: Episodes to train for, in all.
+        seed: Seeds the model and its training episodes.
+        out: The run folder. By default, a new one under ``runs/``.
+        overrides: Changes to the scenario, by dotted key.
+        resume: A run folder to continue or extend.
+        checkpoint: Start a new run from these weights.
+        wandb: Log to Weights & Biases.
+        render: Show training in a window.
+        allow_plugins: Run the code that the checkpoint names.
+        say: Receives each line of progress, in place of the terminal.
+        quiet: Print no progress.
     """
-    if timesteps is not None and episodes is not None:
-        raise UserError("give timesteps or episodes, not both")
-    if resume is not None and checkpoint is not None:
-        raise UserError("give resume or checkpoint, not both")
+    from f110_sb3.engine.scenario.load import load_scenario
+    from f110_sb3.evaluation.matchup import find_zip, scenario_for
+    from f110_sb3.models.params import check_params
+    from f110_sb3.models.zips import ModelZip
+    from f110_sb3.training import run_folder
+    from f110_sb3.training import train as training
+    from f110_sb3.training.result import Interrupted
+
+    at_most_one(timesteps=timesteps, episodes=episodes)
+    at_most_one(resume=resume, checkpoint=checkpoint)
     flags = {
         "experiment.timesteps": timesteps,
         "experiment.episodes": episodes,
@@ -56,7 +99,6 @@ def train(
     }
     changes = dict(overrides or {})
     changes |= {key: value for key, value in flags.items() if value is not None}
-    trust.allow(changes, algo)
 
     start = None
     folder = None if out is None else Path(out)
@@ -71,13 +113,29 @@ def train(
         else:
             start = ModelZip(find_zip(os.fspath(checkpoint)), allow_plugins, algo)
             task = scenario_for(start, scenario, changes)
-    return training.train(task, folder, training.Session(start, quiet=quiet, check_defender=True))
+    session = training.Session(start, quiet=quiet or say is not None, check_defender=True)
+    try:
+        return training.train(task, folder, session)
+    except Interrupted as interruption:
+        again = command_line("train", resume=interruption.run.folder)
+        interruption.add_note(f"Saved after {_work_done(interruption.run)}. Continue with: {again}")
+        raise
 
 
 def _resumed(
-    folder: Path, out: Path | None, source: Source | None, changes: dict[str, Any], algo: str | None
-) -> Scenario:
+    folder: Path,
+    out: Path | None,
+    source: "Source | None",
+    changes: dict[str, Any],
+    algo: str | None,
+) -> "Scenario":
     """The run's scenario with the changes applied. The original arguments may be repeated."""
+    from f110_sb3.engine.scenario.load import load_request
+    from f110_sb3.engine.scenario.stored import OtherSettings
+    from f110_sb3.models.params import check_params
+    from f110_sb3.store.folders import holding
+    from f110_sb3.training import run_folder
+
     stored = run_folder.stored_scenario(folder)
     with holding(folder):  # a folder in use is refused before its code is imported
         run_folder.read_record(folder)
@@ -97,7 +155,11 @@ def _resumed(
         ) from other
 
 
-def _refuse_another_algorithm(stored: StoredScenario, algo: str | None) -> None:
+def _refuse_another_algorithm(stored: "StoredScenario", algo: str | None) -> None:
+    from f110_sb3.config import algorithms
+    from f110_sb3.config.lookup import is_plugin
+    from f110_sb3.engine.scenario.stored import OtherSettings
+
     used = [agent["algorithm"] for agent in stored.data["agents"].values()]
     if algo is not None and not is_plugin(algo) and algorithms.canonical(algo) not in used:
         raise OtherSettings("--algo", " against ".join(used), algo)

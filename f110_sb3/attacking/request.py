@@ -2,25 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from f110_sb3.config import algorithms, paths, trust
+from f110_sb3.config import algorithms, paths
 from f110_sb3.config.fields import Section
 from f110_sb3.config.layers import Draft, Layer
-from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.trees import dig, flatten
-from f110_sb3.config.yaml_io import Document, read_document, read_yaml
-from f110_sb3.controllers.loading.inspection import controller_in
-from f110_sb3.drivers.table import DRIVERS
+from f110_sb3.config.yaml_io import read_yaml
 from f110_sb3.engine.scenario import defaults
-from f110_sb3.engine.scenario.load import resolve, stage_scenario, start_draft
-from f110_sb3.errors import UserError, suggest, warn
-from f110_sb3.evaluation.matchup import find_zip
+from f110_sb3.engine.scenario.load import resolve, stage_scenario
+from f110_sb3.errors import warn
+from f110_sb3.evaluation.controller_argument import controller_draft, controller_name
 from f110_sb3.models.params import check_params
-from f110_sb3.store.files import slug
-from f110_sb3.task.roles import Roles
 
 _OURS_TO_CHOOSE = ("experiment", "training", "curriculum")
 """A built-in scenario says how to train against its own defender, which is not the one here."""
@@ -45,7 +39,7 @@ class AttackRequest:
     @property
     def name(self) -> str:
         """A short name for the controller."""
-        return slug(Path(self.controller.rpartition(":")[2]).stem)
+        return controller_name(self.controller)
 
     def written(self) -> dict[str, Any]:
         """All that the user chose, by dotted key."""
@@ -73,57 +67,7 @@ class AttackRequest:
         return path.stem if path and paths.is_shipped(path.parent) else None
 
     def _draft(self) -> tuple[Draft, int]:
-        """The layers, and how many of them are the scenario's own."""
-        draft = start_draft(self.scenario or "gaplock")
-        trust.allow(draft.merged())
-        own_layers = len(draft.layers)
-        _seat(draft, self.controller, f"car_{_roles(draft).defender}")
-        draft.add_overrides(self.overrides)
-        trust.allow(*(layer.data for layer in draft.layers))
-        return draft, own_layers
-
-
-def _roles(draft: Draft) -> Roles:
-    roles = defaults.draft_roles(draft)
-    task = dig(draft.merged(), ("environment", "task"), "gaplock")
-    if task != "gaplock" or not roles.defenders:
-        raise UserError("attack needs a gaplock scenario, and this one has no defender")
-    return roles
-
-
-def _seat(draft: Draft, controller: str, car: str) -> None:
-    if controller.lower().endswith((".yaml", ".yml")):
-        _add_yaml(draft, paths.require(controller, "controller file"), car)
-    else:
-        draft.add_overrides({f"agents.{car}.algorithm": _driver(controller)}, "CONTROLLER")
-
-
-def _driver(controller: str) -> str:
-    """What `algorithm` is to say."""
-    if is_plugin(controller) or algorithms.canonical(controller) in DRIVERS:
-        return controller
-    if controller.endswith(".py"):
-        trust.allow(controller)
-        return controller_in(Path(controller))
-    if controller.endswith(".zip") or Path(controller).is_dir():
-        return str(find_zip(controller))
-    raise UserError(
-        f"CONTROLLER '{controller}' is not file.py, file.py:Name, a YAML file, a zip or a built-in "
-        f"driver. {suggest(controller, DRIVERS)}"
-    )
-
-
-def _add_yaml(draft: Draft, path: Path, car: str) -> None:
-    """The file holds the keys of the defender's car, or else a whole scenario."""
-    document = read_document(path)
-    if "algorithm" in document.data:
-        lines = {("agents", car, *key): line for key, line in document.lines.items()}
-        draft.problems.messages += document.problems
-        draft.add(Document(document.name, {"agents": {car: document.data}}, lines), path.parent)
-    elif {"agents", "includes"} & document.data.keys():
-        draft.add_file(path)
-    else:
-        raise UserError(f"{path} names no controller. Add a line: algorithm: file.py:Name")
+        return controller_draft(self.controller, self.scenario, self.overrides)
 
 
 def _users_presets(draft: Draft) -> list[Layer]:
@@ -160,7 +104,7 @@ def _learner(draft: Draft, chosen: dict[str, Any]) -> dict[str, Any]:
     """The keys that say how to train. A learner that the user chose keeps its own settings."""
     settings = _Settings.model_validate(read_yaml(paths.ZOO / "attack.yaml"))
     keys = flatten({"training": settings.training})
-    attackers = [f"car_{car}" for car in _roles(draft).attackers]
+    attackers = [f"car_{car}" for car in defaults.draft_roles(draft).attackers]
     theirs = dig(chosen, ("agents", attackers[0], "algorithm"))
     if algorithms.is_learner(theirs):
         return keys

@@ -35,6 +35,8 @@ class _Gate:
     """The folder whose code may run, but is named first."""
     own: set[str] = field(default_factory=set)
     """What the user wrote, as ``_spelling`` gives it."""
+    used: set[str] = field(default_factory=set)
+    """The code that this command has asked to run."""
 
 
 _current: ContextVar[_Gate | None] = ContextVar("gate", default=None)
@@ -159,7 +161,10 @@ def require(code: str | Sequence[str]) -> None:
     """Call this before importing or starting ``code``, spelled as the scenario spells it."""
     gate = _gate()
     spelling = _spelling(code)
-    if not code or spelling in gate.own:
+    if not code:
+        return
+    gate.used.add(spelling)
+    if spelling in gate.own:
         return
     shown = code if isinstance(code, str) else " ".join(code)
     if gate.closed_by is not None:
@@ -170,6 +175,11 @@ def require(code: str | Sequence[str]) -> None:
     if gate.announced is not None:
         warn(f"continuing {gate.announced} runs the code that it names: {shown}")
     gate.own.add(spelling)
+
+
+def has_used_code() -> bool:
+    """Whether what this command stores names code, and so needs ``--allow-plugins`` to open."""
+    return bool(_gate().used)
 
 
 def _call_behind(

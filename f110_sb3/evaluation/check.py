@@ -1,19 +1,60 @@
 """Looking for trouble in a scenario before it costs a training run."""
 
-from typing import Any
+import json
+from pathlib import Path
+from typing import Any, Literal
 
+from f110_sb3.config import algorithms, paths
+from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
-from f110_sb3.errors import warn
+from f110_sb3.config.yaml_io import read_document
+from f110_sb3.drivers.table import DRIVERS
+from f110_sb3.engine.scenario.load import learners, policy_cars
+from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import solo
-from f110_sb3.sim.maps.track import Track
+from f110_sb3.evaluation.episodes import seat
+from f110_sb3.evaluation.evaluate import threat_model
+from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.sim.maps.load import load_tracks
+from f110_sb3.sim.maps.ros import read_map_file
 from f110_sb3.task.arena import Arena
 
 FAIR_CRASH_RATE = 0.01
+_WORLDS = 2000
+"""Starts sampled, which is enough to put some on each map of a pool."""
+_RANGES = 4_000_000
 
 
-def describe_track(track: Track) -> dict[str, Any]:
+def kind_of_target(name: str) -> Literal["controller", "scenario", "map"]:
+    """What the argument of `check` is. An unknown name is taken for a scenario's."""
+    path = paths.find(name, shelf="scenarios")
+    if path is None:
+        if paths.find(name, shelf="maps") is not None:
+            return "map"
+        is_code = is_plugin(name) or name.endswith(".py") or Path(name).is_dir()
+        return "controller" if is_code or algorithms.canonical(name) in DRIVERS else "scenario"
+    suffix = path.suffix.lower()
+    if suffix in (".png", ".pgm"):
+        return "map"
+    if suffix in (".py", ".zip", ".cpp", ".xml"):
+        return "controller"
+    keys = read_document(path).data.keys()
+    if keys & {"image", "resolution", "origin"}:
+        return "map"
+    return "controller" if "algorithm" in keys else "scenario"
+
+
+def describe_map(path: Path, scenario: Scenario) -> dict[str, Any]:
+    """The facts of a map file, as the scenario reads it."""
+    track = load_tracks(scenario.environment)[0]
     line = track.centerline
-    return {
+    if line is None and scenario.environment.spawn_points is None:
+        warn(
+            f"{path} is neither a loop nor a corridor, so it has no centerline. To use it, set "
+            "environment.spawn_points."
+        )
+    meta = read_map_file(path, scenario.environment.map_options)
+    facts = meta.model_dump(exclude={"finish_line", "spawn_points", "start_poses"}) | {
         "name": track.name,
         "hash": track.digest,
         "size_m": [round(pixels * track.resolution, 2) for pixels in track.shape[::-1]],
@@ -22,6 +63,37 @@ def describe_track(track: Track) -> dict[str, Any]:
         "finish_line": None if track.finish is None else track.finish.round(4).tolist(),
         "spawn_points": track.spawns,
     }
+    return dict(json.loads(json.dumps(facts)))  # tuples become lists, which YAML can write
+
+
+def try_out(
+    scenario: Scenario, plot: Path | None, can_start: bool = True
+) -> tuple[list[str], solo.SoloTrial | None]:
+    """Place the cars and drive the defender alone. Returns the findings in words, and the trial."""
+    if scenario.environment.id is not None:
+        if plot is not None:
+            raise UserError("--plot draws maps, and environment.id has none")
+        return [], None
+    arena = trial = None
+    lines = []
+    if can_start:
+        if not learners(scenario):
+            seat(Matchup("check", scenario, policy_cars(scenario)), 1).close()
+        beams = max(scenario.lidar(name).beams for name in scenario.agents)
+        arena = Arena(scenario, max(min(_WORLDS, _RANGES // beams), 1))
+        check_shaping(arena)
+        threat = threat_model(scenario, policy_cars(scenario)[0])
+        lines.append(
+            f"threat model: observes {threat['observes']}, drives at up to "
+            f"{threat['max_speed']:g} m/s, decides at {threat['decision_rate']:.3g} Hz"
+        )
+        if (trial := check_fairness(scenario, diagnose=True)) is not None:
+            lines += trial.lines()
+    if plot is not None:
+        from f110_sb3.evaluation.track_plots import plot_tracks  # training must not load Matplotlib
+
+        plot_tracks(load_tracks(scenario.environment), arena, plot)
+    return lines, trial
 
 
 def check_fairness(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.config import algorithms, paths, trust
+from f110_sb3.config import algorithms, trust
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.drivers.table import DRIVERS
@@ -18,7 +18,8 @@ from f110_sb3.engine.scenario.load import (
     variant,
 )
 from f110_sb3.envs.choice import policy_spaces
-from f110_sb3.errors import UserError, suggest, warn
+from f110_sb3.errors import UserError, warn
+from f110_sb3.evaluation.controller_argument import find_zip
 from f110_sb3.evaluation.fitting import fitted_scenario
 from f110_sb3.models.manifest import Manifest
 from f110_sb3.models.policy import Policy
@@ -46,24 +47,6 @@ class Matchup:
             self.scenario, overrides | {"training.wrappers": []} | dict(settings or {})
         )
         return Matchup(driver, scenario, self.cars)
-
-
-def find_zip(name: str) -> Path:
-    """A zip, a run folder's best model, or a shipped model by name."""
-    tried = (name, f"{name}/best_model.zip", f"{name}/model.zip", f"{name}.zip")
-    for candidate in (*tried, f"{paths.ZOO_PREFIX}pretrained/{name}.zip"):
-        if (path := paths.find(candidate)) is not None:
-            return path
-    if Path(name).is_dir():
-        zips = sorted(Path(name).glob("*.zip"))
-        if len(zips) == 1:  # as in a folder of RL Zoo's, where it is named for the env
-            return zips[0].absolute()
-        others = f". Name one of its zips, such as {zips[0]}" if zips else " yet"
-        raise UserError(f"{name} holds no best_model.zip or model.zip{others}")
-    shipped = [path.stem for path in (paths.ZOO / "pretrained").glob("*.zip")]
-    raise UserError(
-        f"'{name}' is not a zip, a run folder or a baseline. {suggest(name, [*DRIVERS, *shipped])}"
-    )
 
 
 @trust.command()

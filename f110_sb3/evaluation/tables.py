@@ -1,10 +1,18 @@
-"""Writing rows of figures as Markdown and CSV. A value's type says how it is shown."""
+"""Writing rows of figures as Markdown, as CSV and on the terminal.
+
+A value's type says how it is shown.
+"""
 
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from f110_sb3.config.text import spreadsheet_text
 from f110_sb3.evaluation.intervals import span
@@ -89,3 +97,18 @@ def as_csv(rows: Rows) -> str:
     writer.writerow(map(_field, names))
     writer.writerows([_field(row.get(name)) for name in names] for row in rows)
     return text.getvalue()
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table on standard output. Every cell is plain text, whatever it holds."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(Text(title), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(value)) for value in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(table)
+
+
+def print_rows(rows: Rows, headings: Headings | None = None) -> None:
+    print_table(titles(rows, headings), cells(rows))

@@ -21,14 +21,13 @@ from f110_sb3.errors import warn
 from f110_sb3.monitors.episode_specs import EpisodeSpec
 from f110_sb3.monitors.kinds import GRAVEST_FIRST, STALL_SECONDS, Kind
 from f110_sb3.monitors.monitor import Finding, Monitor
-from f110_sb3.search import heuristics
+from f110_sb3.search import DEFAULT_BUDGET, heuristics
 from f110_sb3.search.archive import CAPACITY, Archive, tapes_of
 from f110_sb3.search.rollouts import ALL_MOVES, Candidate, Rollout, Rollouts
 from f110_sb3.search.samplers import NORMAL_DRIVER, FreeMover, Mover, Nudger
 from f110_sb3.sim import streams
 from f110_sb3.task.rules import AFTERMATH
 
-DEFAULT_BUDGET = 30_000
 LANES = 8
 """Worlds for each start."""
 _MOST_WORLDS = 512

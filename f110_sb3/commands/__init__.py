@@ -1,1 +1,0 @@
-"""One module for each verb. Each has ``run(options)``, and holds what is printed."""

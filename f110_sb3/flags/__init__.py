@@ -1,1 +1,0 @@
-"""The flags of each verb. Nothing here imports more than ``--help`` needs."""
