@@ -296,7 +296,7 @@ def test_results_do_not_depend_on_workers(monkeypatch):
 def test_no_child_outlives_a_killed_parent():
     parent = """
 import time
-from f110_sb3.drivers.controllers import children
+from f110_sb3.controllers.runners import children
 print(children.start(["sleep", "60"]).pid, flush=True)
 time.sleep(60)
 """

@@ -14,8 +14,8 @@ from f110_sb3.controllers import faults
 from f110_sb3.controllers.sandbox.log import open_log
 from f110_sb3.controllers.spec import (
     ControllerSpec,
+    EpisodeState,
     Observations,
-    Origin,
     Replies,
     Runner,
     start_of,
@@ -37,9 +37,9 @@ class ControllerDriver:
     """Starts and restores are noted, and carried out at a world's next call, if it has one."""
 
     def __init__(
-        self, member: PoolMember, state: State, plan: ControllerSpec, runner: Runner
+        self, member: PoolMember, state: State, spec: ControllerSpec, runner: Runner
     ) -> None:
-        self.plan = plan
+        self.spec = spec
         self.calls = 0
         self.calls_past_lock = 0
         """Those that asked for over twice the steering angle that the car has."""
@@ -47,18 +47,18 @@ class ControllerDriver:
         self._state = state
         self._runner = runner
         self._source = f"{state.name}'s controller '{member.algorithm}'"
-        self._origins: list[Origin | None] = [None] * state.n
+        self._origins: list[EpisodeState | None] = [None] * state.n
         """Where each world's controller last was known to be."""
         self._unsent: set[int] = set()
         self._moved: set[int] = set()
         """The worlds whose controllers have been called since."""
-        self.forkable = plan.controller.interface != "process"
+        self.forkable = spec.controller.interface != "process"
         """It turns false when a snapshot meets something that cannot be saved."""
         self._has_driven = False
         self._costs: collections.deque[float] = collections.deque(maxlen=_TIMED_BATCHES)
-        self._log = open_log(plan.log)
+        self._log = open_log(spec.log)
         self._log_size: int | None = self._log.size()
-        self._sees_others = plan.controller.interface in ("gym", "ros2")
+        self._sees_others = spec.controller.interface in ("gym", "ros2")
         cars = range(state.car_states.shape[1])
         self._cars = [state.car, *(car for car in cars if car != state.car and self._sees_others)]
         self._beams = [state.scenario.lidar(name).beams for name in state.scenario.agents]
@@ -77,7 +77,7 @@ class ControllerDriver:
         starts = zip(ids.tolist(), seeds.tolist(), state.map[ids].tolist(), strict=True)
         for row, (world, seed, track) in enumerate(starts):
             own = {name: float(values[row]) for name, values in drawn.items()}
-            self._origins[world] = Origin(seed=seed, map=track, drawn=own)
+            self._origins[world] = EpisodeState(seed=seed, map=track, drawn=own)
         self._note(ids)
 
     def _note(self, ids: NDArray) -> None:
@@ -89,16 +89,16 @@ class ControllerDriver:
         worlds = asked.nonzero()[0]
         if not len(worlds):
             return {}
-        senses = self._sense(worlds)
-        replies = self._ask(senses) if self._has_driven else self._ask_first(senses)
-        radians = math.radians(1) if self.plan.controller.steer_unit == "deg" else 1.0
+        observations = self._sense(worlds)
+        replies = self._ask(observations) if self._has_driven else self._ask_first(observations)
+        radians = math.radians(1) if self.spec.controller.steer_unit == "deg" else 1.0
         for world, (steer, speed) in replies.commands.items():
             commands[world, 0] = steer * radians
             commands[world, 1] = speed
-            self.calls_past_lock += abs(steer * radians) > 2 * self.plan.rig.high[0]
+            self.calls_past_lock += abs(steer * radians) > 2 * self.spec.sensors.high[0]
         if self._log_size is not None and self._log.size() != self._log_size:
             self._log_size = None
-            warn(f"what {self._state.name}'s controller prints goes to {self.plan.log}")
+            warn(f"what {self._state.name}'s controller prints goes to {self.spec.log}")
         return replies.faults
 
     def _sense(self, worlds: NDArray) -> Observations:
@@ -107,14 +107,14 @@ class ControllerDriver:
         scans = [state.scan[worlds]]
         for column, car in enumerate(self._cars[1:], 1):
             cars[state.absences[worlds, car] != 0, column, :2] = _FAR_AWAY
-            if self.plan.controller.interface == "gym":
+            if self.spec.controller.interface == "gym":
                 scans.append(state.scans[worlds, car, : self._beams[car]])
         times = state.step[worlds] * state.environment.timestep
         laps = state.progress[worlds] / self._lengths[state.map[worlds]]
         return Observations(worlds, scans, cars, times, laps)
 
-    def _ask(self, senses: Observations) -> Replies:
-        worlds = senses.worlds.tolist()
+    def _ask(self, observations: Observations) -> Replies:
+        worlds = observations.worlds.tolist()
         origins = {}
         for world in self._unsent.intersection(worlds):
             origin = self._origins[world]
@@ -123,7 +123,7 @@ class ControllerDriver:
             self._lose(origin.get("lost", []))
         self._unsent.difference_update(origins)
         self._moved.update(worlds)
-        replies = self._runner.act(origins, senses)
+        replies = self._runner.act(origins, observations)
         self._lose(replies.lost)
         for world in replies.faults:
             self._start_again(world)
@@ -138,39 +138,41 @@ class ControllerDriver:
         self._origins[world] = origin and start_of(origin)
         self._note(np.array([world]))
 
-    def _ask_first(self, senses: Observations) -> Replies:
+    def _ask_first(self, observations: Observations) -> Replies:
         """One world at a time until it answers, so that a controller that never does ends soon."""
         replies = Replies()
         tried = 0
-        enough = time.monotonic() + self.plan.time_limit
-        for tried in range(1, min(len(senses), _FIRST_TRIES) + 1):
-            replies.add(self._ask(senses.rows(slice(tried - 1, tried))))
+        enough = time.monotonic() + self.spec.time_limit
+        for tried in range(1, min(len(observations), _FIRST_TRIES) + 1):
+            replies.add(self._ask(observations.rows(slice(tried - 1, tried))))
             if len(replies.faults) < tried or time.monotonic() > enough:
                 break
-        if len(replies.faults) == tried and not self._drives_a_corridor(senses.rows(slice(1))):
+        if len(replies.faults) == tried and not self._drives_a_corridor(
+            observations.rows(slice(1))
+        ):
             fault = next(iter(replies.faults.values()))
             raise UserError(f"{self._source} cannot drive: it {faults.describe(fault)}")
         self._has_driven = True
-        if tried < len(senses):
-            replies.add(self._ask(senses.rows(slice(tried, None))))
+        if tried < len(observations):
+            replies.add(self._ask(observations.rows(slice(tried, None))))
         return replies
 
-    def _drives_a_corridor(self, senses: Observations) -> bool:
+    def _drives_a_corridor(self, observations: Observations) -> bool:
         """Whether it answers in an empty corridor, so that it was the starts that it failed on."""
-        rig = self.plan.rig
+        rig = self.spec.sensors
         sines = np.abs(np.sin(np.linspace(-rig.fov / 2, rig.fov / 2, rig.beams)))
         scan = (1 / np.maximum(sines, 1 / rig.range)).astype(np.float32)
-        corridor = replace(senses, scans=[scan[None], *senses.scans[1:]])
-        world = int(senses.worlds[0])
+        corridor = replace(observations, scans=[scan[None], *observations.scans[1:]])
+        world = int(observations.worlds[0])
         origin = self._origins[world]
         assert origin is not None
-        other = Origin(seed=origin["seed"] + 1, map=origin["map"], drawn=origin["drawn"])
+        other = EpisodeState(seed=origin["seed"] + 1, map=origin["map"], drawn=origin["drawn"])
         return not self._runner.act({world: other}, corridor).faults
 
     def _lose(self, lost: list[str]) -> None:
         for what in lost:
             self.forkable = False
-            if self.plan.controller.interface == "process":
+            if self.spec.controller.interface == "process":
                 warn(
                     f"{self._source}: {what} cannot be saved. In an episode that is resumed or "
                     "forked, the program starts afresh."
@@ -183,7 +185,7 @@ class ControllerDriver:
         if moved := sorted(self._moved.intersection(worlds)):
             for world, origin in self._runner.capture(moved).items():
                 self._origins[world] = origin
-                if self.plan.controller.interface != "process":
+                if self.spec.controller.interface != "process":
                     self._lose(origin.get("lost", []))
             self._moved.difference_update(moved)
         rows = np.empty(len(worlds), object)

@@ -9,7 +9,7 @@ import numpy as np
 
 from f110_sb3.config.schema.controller import USUAL_BEAMS
 from f110_sb3.controllers.loading import layout
-from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, Overdue
+from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, CallTimeout
 from f110_sb3.controllers.spec import Command
 from f110_sb3.errors import UserError
 from f110_sb3.task.driver import Fault
@@ -18,8 +18,15 @@ _STEER_KEYS = ("steer", "steering_angle", "steering")
 _SPEED_KEYS = ("speed", "velocity")
 
 
-class Nonsense(BaseException):
+class InvalidCommand(BaseException):
     """A controller gave something that is not a command. Its own handlers must not catch this."""
+
+
+class Unsupported(UserError):
+    """The controller needs something that we do not provide.
+
+    That is our gap and not its failure, so it stops the command, even in the middle of an episode.
+    """
 
 
 def command_from(result: Any, speed_first: bool = False) -> Command:
@@ -43,9 +50,9 @@ def command_from(result: Any, speed_first: bool = False) -> Command:
             steer = _number(steer)
             speed = _number(speed)
     except (TypeError, ValueError, LookupError, StopIteration, OverflowError):
-        raise Nonsense(f"gave {result!r:.60}, not a steering angle and a speed") from None
+        raise InvalidCommand(f"gave {result!r:.60}, not a steering angle and a speed") from None
     if not (math.isfinite(steer) and math.isfinite(speed)):
-        raise Nonsense(f"gave NaN or infinity: steering angle {steer}, speed {speed}")
+        raise InvalidCommand(f"gave NaN or infinity: steering angle {steer}, speed {speed}")
     return steer, speed
 
 
@@ -77,9 +84,9 @@ def is_the_hosts(error: BaseException) -> bool:
 
 def fault_from(error: BaseException, files: Collection[str], beams: int = USUAL_BEAMS) -> Fault:
     line = own_line(error, files)
-    if isinstance(error, Overdue):
+    if isinstance(error, CallTimeout):
         return overdue(WATCHDOG.limit, line)
-    if isinstance(error, Nonsense | UserError):
+    if isinstance(error, InvalidCommand | UserError):
         return Fault(str(error), line)
     if isinstance(error, SystemExit):
         status = "" if error.code is None else f" with {error.code!r}"

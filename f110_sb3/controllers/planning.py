@@ -18,7 +18,7 @@ from f110_sb3.controllers.runners.journal import Journal
 from f110_sb3.controllers.runners.local import Local, takes_state
 from f110_sb3.controllers.runners.remote import Remote
 from f110_sb3.controllers.sandbox.log import default_path
-from f110_sb3.controllers.spec import ControllerSpec, Origin, Runner, SensorSpec
+from f110_sb3.controllers.spec import ControllerSpec, EpisodeState, Runner, SensorSpec
 from f110_sb3.errors import warn
 from f110_sb3.host import usable_cores
 from f110_sb3.task.state import State
@@ -68,7 +68,7 @@ def _plan(member: PoolMember, state: State, inspection: Inspection | None) -> Co
         algorithm=member.algorithm,
         controller=controller,
         params=params,
-        rig=rig,
+        sensors=rig,
         placeholders=placeholders.values_for(used, state, controller, rig),
         folder=str(root),
         log=os.path.abspath(controller.log or default_path(name)),
@@ -82,40 +82,40 @@ def plan_program(member: PoolMember, state: State) -> ControllerSpec:
 
 def plan_python(member: PoolMember, state: State, inspection: Inspection) -> ControllerSpec:
     """It is built once here, so that one which cannot be is an error before anything starts."""
-    plan = _plan(member, state, inspection)
+    spec = _plan(member, state, inspection)
     known = _rehearsals.setdefault(inspection.project, {})
     key = repr((member, state.tracks[0].digest))
 
     def attempt(folder: str) -> _Rehearsal:
-        built = Local(replace(plan, folder=folder)).rehearse(Origin(seed=0, map=0, drawn={}))
-        if plan.controller.interface != "ros2":
+        built = Local(replace(spec, folder=folder)).rehearse(EpisodeState(seed=0, map=0, drawn={}))
+        if spec.controller.interface != "ros2":
             return _Rehearsal(folder, ())
-        return _Rehearsal(folder, tuple(unfed_topics(built[0], plan.controller.messages)))
+        return _Rehearsal(folder, tuple(unfed_topics(built[0], spec.controller.messages)))
 
     if key not in known:
         source = f"{state.name}'s controller '{member.algorithm}' cannot be built: it"
         known[key] = in_some_folder(
             attempt, inspection.working_folders(), inspection.project, source
         )
-    return replace(plan, folder=known[key].folder, unfed=known[key].unfed)
+    return replace(spec, folder=known[key].folder, unfed=known[key].unfed)
 
 
-def choose_runner(plan: ControllerSpec, state: State, inspection: Inspection) -> Runner:
+def choose_runner(spec: ControllerSpec, state: State, inspection: Inspection) -> Runner:
     project = inspection.project
     wanted = state.scenario.training.workers
     is_bound = takes_state(inspection) or inspection.is_shared
     if is_bound and wanted:
         warn(
-            f"training.workers does not apply to {plan.algorithm}: a controller that has "
+            f"training.workers does not apply to {spec.algorithm}: a controller that has "
             "setup(state), or no file of its own, runs in the main process"
         )
     if is_bound or wanted == 0:
-        return Local(plan, state if takes_state(inspection) else None)
+        return Local(spec, state if takes_state(inspection) else None)
     count = min(wanted or min(usable_cores(), _MOST_WORKERS), state.n)
 
     def remote(journal: Journal) -> Remote:
-        return Remote(plan, count, project.sources, journal)
+        return Remote(spec, count, project.sources, journal)
 
     if wanted or project.is_native:
         return remote(Journal())
-    return Adaptive(Local(plan), remote) if count > 1 else Local(plan)
+    return Adaptive(Local(spec), remote) if count > 1 else Local(spec)

@@ -41,7 +41,7 @@ class ControllerSpec:
     controller: Controller
     """With its interface, method and return order filled in."""
     params: dict[str, Any]
-    rig: SensorSpec
+    sensors: SensorSpec
     placeholders: list[dict[str, Any]]
     """For each map, the values of the placeholders in use."""
     folder: str
@@ -55,7 +55,7 @@ class ControllerSpec:
         return self.controller.time_limit or TIME_LIMIT
 
 
-class Origin(TypedDict):
+class EpisodeState(TypedDict):
     """Where an episode's controller continues from. It is a row of a snapshot."""
 
     seed: int
@@ -70,8 +70,8 @@ class Origin(TypedDict):
     """What the memory lacks."""
 
 
-def start_of(origin: Origin) -> Origin:
-    return Origin(seed=origin["seed"], map=origin["map"], drawn=origin["drawn"])
+def start_of(origin: EpisodeState) -> EpisodeState:
+    return EpisodeState(seed=origin["seed"], map=origin["map"], drawn=origin["drawn"])
 
 
 class Car(NamedTuple):
@@ -156,10 +156,10 @@ class Replies:
 
 
 class Runner(Protocol):
-    def act(self, origins: Mapping[int, Origin], senses: Observations) -> Replies:
+    def act(self, origins: Mapping[int, EpisodeState], observations: Observations) -> Replies:
         """Put the worlds in ``origins`` there, then call the controller for each row."""
 
-    def capture(self, worlds: Sequence[int]) -> dict[int, Origin]:
+    def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
         """Where these worlds' controllers are now. One that has failed is left out."""
 
     def close(self) -> None: ...

@@ -192,7 +192,7 @@ _DEGREES = _Remedy("The steering angle looks to be in degrees", "controller.stee
 
 
 def _remedies(trial: SoloTrial, driver: ControllerDriver) -> list[_Remedy]:
-    controller = driver.plan.controller
+    controller = driver.spec.controller
     remedies = []
     if controller.interface != "ros2":
         first, second = controller.returns or STEER_FIRST
@@ -237,8 +237,8 @@ def _likely_mistakes(player: Player, car: int, trial: SoloTrial) -> list[str]:
     for remedy in _remedies(trial, driver):
         if found := _confirmed(player.matchup.scenario, trial, remedy):
             return [*mistakes, found]
-    if driver.plan.unfed and not trial.moves:
-        topics = ", ".join(driver.plan.unfed)
+    if driver.spec.unfed and not trial.moves:
+        topics = ", ".join(driver.spec.unfed)
         mistakes.append(f"Nothing arrives on {topics}. controller.messages can send a message.")
     elif not trial.drives and driver.calls_past_lock > _OFTEN * driver.calls:
         mistakes.append(

@@ -31,56 +31,56 @@ class Adapter(Protocol):
 
 
 class MethodAdapter:
-    def __init__(self, plan: ControllerSpec, inspection: Inspection) -> None:
+    def __init__(self, spec: ControllerSpec, inspection: Inspection) -> None:
         method = inspection.method
-        given = () if inspect.isclass(inspection.target) else plan.params
+        given = () if inspect.isclass(inspection.target) else spec.params
         self.line = method.line
-        self._plan = plan
-        self._caller = Caller(plan.controller, method, given, plan.rig)
-        leading = leading_count(plan.controller, method)
-        self._builder = building.Builder(inspection, plan.params, leading)
+        self._spec = spec
+        self._caller = Caller(spec.controller, method, given, spec.sensors)
+        leading = leading_count(spec.controller, method)
+        self._builder = building.Builder(inspection, spec.params, leading)
 
     def build(
         self, namespace: Namespace, drawn: dict[str, float], values: Mapping[str, Any]
     ) -> Built:
-        plan = self._plan
-        module, target = namespace.load(plan.algorithm)
-        instance = self._builder.build(module, target, building.filled(plan.params | drawn, values))
-        building.make_calls(instance, building.filled(plan.controller.calls, values))
-        return [instance, building.filled(plan.controller.arguments, values)]
+        spec = self._spec
+        module, target = namespace.load(spec.algorithm)
+        instance = self._builder.build(module, target, building.filled(spec.params | drawn, values))
+        building.make_calls(instance, building.filled(spec.controller.calls, values))
+        return [instance, building.filled(spec.controller.arguments, values)]
 
     def decide(self, built: Built, reading: Reading, values: Mapping[str, Any]) -> Command:
         instance, constants = built
-        name = self._plan.controller.method
+        name = self._spec.controller.method
         return self._caller.call(getattr(instance, name) if name else instance, constants, reading)
 
 
 class RosAdapter:
     line: str | None = None
 
-    def __init__(self, plan: ControllerSpec, inspection: Inspection) -> None:
-        self._plan = plan
-        self._entries = launch.entries(plan, inspection.project.root)
-        self._sensors = Sensors(plan.rig, plan.controller.messages)
+    def __init__(self, spec: ControllerSpec, inspection: Inspection) -> None:
+        self._spec = spec
+        self._entries = launch.entries(spec, inspection.project.root)
+        self._sensors = Sensors(spec.sensors, spec.controller.messages)
 
     def build(
         self, namespace: Namespace, drawn: dict[str, float], values: Mapping[str, Any]
     ) -> Built:
-        graph = Graph(self._plan.rig.offset)
+        graph = Graph(self._spec.sensors.offset)
         for rank, entry in enumerate(self._entries):
             params = building.filled(entry.params | (drawn if rank == 0 else {}), values)
             _, target = namespace.load(entry.algorithm)
             node = launch.start(graph, rank, entry, target, params)
             if rank == 0:
-                building.make_calls(node, building.filled(self._plan.controller.calls, values))
-        launch.check(graph, self._plan.controller.messages)
+                building.make_calls(node, building.filled(self._spec.controller.calls, values))
+        launch.check(graph, self._spec.controller.messages)
         return [graph]
 
     def decide(self, built: Built, reading: Reading, values: Mapping[str, Any]) -> Command | None:
         return self._sensors.step(built[0], reading, values.get("occupancy_grid"))
 
 
-def adapter_for(plan: ControllerSpec, inspection: Inspection) -> Adapter:
-    if plan.controller.interface == "ros2":
-        return RosAdapter(plan, inspection)
-    return MethodAdapter(plan, inspection)
+def adapter_for(spec: ControllerSpec, inspection: Inspection) -> Adapter:
+    if spec.controller.interface == "ros2":
+        return RosAdapter(spec, inspection)
+    return MethodAdapter(spec, inspection)

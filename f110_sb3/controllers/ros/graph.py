@@ -11,14 +11,14 @@ from f110_sb3.controllers.ros.messages import received
 from f110_sb3.controllers.ros.refusal import NotCovered
 from f110_sb3.controllers.ros.times import episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND, START
-from f110_sb3.controllers.sandbox.running import RUNNING
+from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.spec import Command
-from f110_sb3.controllers.state.introspection import Remembered
+from f110_sb3.controllers.state.introspection import Capturable
 
 DRIVE_TYPES = ("ackermann_msgs/msg/AckermannDriveStamped", "ackermann_msgs/msg/AckermannDrive")
 
 
-class NodeBase(Remembered):
+class NodeBase(Capturable):
     """Marks a class as a node."""
 
 
@@ -27,7 +27,7 @@ class Spinning(BaseException):
 
 
 @dataclass
-class Launch(Remembered):
+class Launch(Capturable):
     """How one entry of the stack was started."""
 
     rank: int
@@ -55,7 +55,7 @@ def checked_callback(callback: Callable[..., object]) -> Callable[..., object]:
 
 
 @dataclass(eq=False)
-class Subscription(Remembered):
+class Subscription(Capturable):
     launch: Launch
     msg_type: Any
     topic_name: str
@@ -69,7 +69,7 @@ class Subscription(Remembered):
 
 
 @dataclass(eq=False)
-class Publisher(Remembered):
+class Publisher(Capturable):
     graph: "Graph"
     launch: Launch
     msg_type: Any
@@ -104,7 +104,7 @@ class Publisher(Remembered):
 
 
 @dataclass(eq=False)
-class Timer(Remembered):
+class Timer(Capturable):
     timer_period_ns: int
     callback: Callable[..., object]
     due: int = 0
@@ -123,7 +123,7 @@ class Timer(Remembered):
     destroy = cancel
 
 
-class Graph(Remembered):
+class Graph(Capturable):
     def __init__(self, lidar_offset: float) -> None:
         self.lidar_offset = lidar_offset
         self.launching: Launch | None = None
@@ -144,11 +144,11 @@ class Graph(Remembered):
 
     @classmethod
     def running(cls) -> "Graph":
-        if RUNNING.graph is None:
+        if CURRENT.graph is None:
             raise NotCovered(
                 "ROS while its file is imported", '. Guard main() with `if __name__ == "__main__"`'
             )
-        return RUNNING.graph
+        return CURRENT.graph
 
     def connect(self) -> None:
         """Join publishers to subscribers by topic, and the rest to the car by type."""

@@ -11,7 +11,7 @@ from f110_sb3.config.schema.controller import StackedNode
 from f110_sb3.controllers.loading.building import read_params
 from f110_sb3.controllers.ros.graph import Graph, Launch, Spinning, plain_topic
 from f110_sb3.controllers.ros.sensors import fill
-from f110_sb3.controllers.sandbox.running import RUNNING
+from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.spec import ControllerSpec
 from f110_sb3.errors import UserError, suggest
 
@@ -37,11 +37,11 @@ def _sections(data: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return found
 
 
-def entries(plan: ControllerSpec, root: Path) -> list[Entry]:
-    controller = plan.controller
+def entries(spec: ControllerSpec, root: Path) -> list[Entry]:
+    controller = spec.controller
     first = StackedNode(
-        algorithm=plan.algorithm,
-        params=plan.params,
+        algorithm=spec.algorithm,
+        params=spec.params,
         params_file=controller.params_file,
         remap=controller.remap,
     )
@@ -69,7 +69,7 @@ def start(graph: Graph, rank: int, entry: Entry, target: Any, params: dict[str, 
     launch = Launch(rank, entry.remap, overrides, entry.sections)
     before = len(graph.nodes)
     graph.launching = launch
-    RUNNING.graph = graph
+    CURRENT.graph = graph
     try:
         made = target(**arguments)
     except (Spinning, SystemExit):
@@ -78,7 +78,7 @@ def start(graph: Graph, rank: int, entry: Entry, target: Any, params: dict[str, 
         made = None
     finally:
         graph.launching = None
-        RUNNING.graph = None
+        CURRENT.graph = None
     if len(graph.nodes) == before:
         raise UserError(f"{entry.algorithm} makes no rclpy Node")
     if made is not None:

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from f110_sb3.controllers.state.introspection import Remembered
+from f110_sb3.controllers.state.introspection import Capturable
 
 _F1TENTH = {
     "ackermann_msgs/msg/AckermannDrive": (
@@ -43,7 +43,7 @@ class _OnFirstUse:
         return value
 
 
-class Message(Remembered):
+class Message(Capturable):
     TYPE: ClassVar[str]
     """As in ``sensor_msgs/msg/LaserScan``."""
     FIELDS: ClassVar[dict[str, str | None]]

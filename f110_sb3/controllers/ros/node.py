@@ -17,7 +17,7 @@ from f110_sb3.controllers.ros.parameters import Parameter, Parameters
 from f110_sb3.controllers.ros.refusal import NotCovered
 from f110_sb3.controllers.ros.times import Clock, episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND
-from f110_sb3.controllers.state.introspection import Remembered
+from f110_sb3.controllers.state.introspection import Capturable
 
 
 class LoggingSeverity(enum.IntEnum):
@@ -39,7 +39,7 @@ def _at(severity: LoggingSeverity) -> Callable[..., bool]:
     return log
 
 
-class Logger(Remembered):
+class Logger(Capturable):
     def __init__(self, name: str) -> None:
         self.name = name
         self.level: int = LoggingSeverity.INFO

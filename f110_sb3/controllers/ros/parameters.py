@@ -7,7 +7,7 @@ from typing import Any
 
 from f110_sb3.controllers.ros.graph import Launch
 from f110_sb3.controllers.ros.messages import standard
-from f110_sb3.controllers.state.introspection import Remembered
+from f110_sb3.controllers.state.introspection import Capturable
 
 
 class ParameterNotDeclaredException(Exception):
@@ -18,7 +18,7 @@ class ParameterAlreadyDeclaredException(Exception):
     pass
 
 
-class Parameter(Remembered):
+class Parameter(Capturable):
     class Type(enum.IntEnum):
         NOT_SET = 0
         BOOL = 1
@@ -65,7 +65,7 @@ def _like(declared: Parameter.Type, value: Any) -> Any:
     return value
 
 
-class Parameters(Remembered):
+class Parameters(Capturable):
     """The base of ``Node``."""
 
     def _begin_parameters(self, launch: Launch, given: dict[str, Any], lenient: bool) -> None:

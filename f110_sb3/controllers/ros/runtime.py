@@ -8,8 +8,8 @@ from typing import Any
 from f110_sb3.controllers.ros.graph import Graph, Spinning
 from f110_sb3.controllers.ros.node import Node
 from f110_sb3.controllers.ros.refusal import NotCovered
-from f110_sb3.controllers.sandbox.running import RUNNING
-from f110_sb3.controllers.state.introspection import Remembered
+from f110_sb3.controllers.sandbox.current import CURRENT
+from f110_sb3.controllers.state.introspection import Capturable
 
 
 def do_nothing(*given: object, **named: object) -> None:
@@ -33,11 +33,11 @@ def spin_once(*given: object, **named: object) -> None:
 
 
 def shutdown(*, context: object = None) -> None:
-    if RUNNING.graph is not None and RUNNING.graph.is_running:
+    if CURRENT.graph is not None and CURRENT.graph.is_running:
         raise SystemExit("rclpy.shutdown()")
 
 
-class Inert(Remembered):
+class Inert(Capturable):
     """Settings that matter only to a real network, such as a QoS profile or a callback group."""
 
     def __init__(self, *given: object, **named: object) -> None:
@@ -104,14 +104,14 @@ class PackageNotFoundError(KeyError):
 
 def get_package_share_directory(package_name: str, print_warning: bool = True) -> str:
     """A package's source folder, which holds what building would have copied there."""
-    assert RUNNING.namespace is not None
-    packages = RUNNING.namespace.project.ros_packages
+    assert CURRENT.namespace is not None
+    packages = CURRENT.namespace.project.ros_packages
     if package_name not in packages:
         raise PackageNotFoundError(f"no package '{package_name}' lies beside the node's own")
     return str(packages[package_name])
 
 
-class FilterSubscriber(Remembered):
+class FilterSubscriber(Capturable):
     """``message_filters.Subscriber``."""
 
     def __init__(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from f110_sb3.controllers.ros.graph import Graph, plain_topic
 from f110_sb3.controllers.ros.messages import Message, received, standard
 from f110_sb3.controllers.sandbox.clock import SECOND, START
-from f110_sb3.controllers.sandbox.running import RUNNING
+from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.spec import Car, Command, Reading, SensorSpec
 from f110_sb3.errors import UserError, suggest
 
@@ -144,7 +144,7 @@ class Sensors:
         """Poses come before the scan, and timers after it. A later node overrides an earlier."""
         stamp = START + round(reading.time * SECOND)
         own = Car(*reading.cars[0])
-        RUNNING.graph = graph
+        CURRENT.graph = graph
         try:
             graph.pose = (own.x, own.y, own.yaw)
             graph.commands = {}
@@ -169,7 +169,7 @@ class Sensors:
             if graph.timers:
                 graph.run_timers(stamp + round(self._rig.period * SECOND))
         finally:
-            RUNNING.graph = None
+            CURRENT.graph = None
         return graph.commands[max(graph.commands)] if graph.commands else None
 
     def _start(self, graph: Graph, grid: Grid | None, stamp: int) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 from f110_sb3.controllers.ros.messages import standard
 from f110_sb3.controllers.sandbox import clock
 from f110_sb3.controllers.sandbox.clock import SECOND
-from f110_sb3.controllers.sandbox.running import RUNNING
-from f110_sb3.controllers.state.introspection import Remembered
+from f110_sb3.controllers.sandbox.current import CURRENT
+from f110_sb3.controllers.state.introspection import Capturable
 
 _TICK = 1000
 """ns that pass with each look at the clock, so that no two looks are at the same time."""
@@ -22,7 +22,7 @@ class ClockType(enum.IntEnum):
 
 
 @functools.total_ordering
-class _Span(Remembered):
+class _Span(Capturable):
     _MESSAGE = ""
 
     def __init__(
@@ -76,11 +76,11 @@ class Time(_Span):
 
 
 def episode_clock() -> clock.Clock:
-    assert RUNNING.clock is not None, "nodes run only within an episode"
-    return RUNNING.clock
+    assert CURRENT.clock is not None, "nodes run only within an episode"
+    return CURRENT.clock
 
 
-class Clock(Remembered):
+class Clock(Capturable):
     def __init__(self, *, clock_type: ClockType = ClockType.ROS_TIME) -> None:
         self.clock_type = clock_type
 

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 
 from f110_sb3.controllers.runners.journal import Journal
-from f110_sb3.controllers.spec import Observations, Origin, Replies, Runner
+from f110_sb3.controllers.spec import EpisodeState, Observations, Replies, Runner
 
 _SLOW_CALL = 100e-6
 _SLOW_BATCH = 1e-3
@@ -22,13 +22,13 @@ class Adaptive:
         """None once the choice is made."""
         self._batches: list[tuple[int, float]] = []
 
-    def act(self, origins: Mapping[int, Origin], senses: Observations) -> Replies:
-        replies = self._runner.act(origins, senses)
+    def act(self, origins: Mapping[int, EpisodeState], observations: Observations) -> Replies:
+        replies = self._runner.act(origins, observations)
         if self._journal is not None:
             self._journal.begin(origins)
-            self._journal.record(senses)
+            self._journal.record(observations)
             self._journal.forget(replies.faults)
-            self._batches.append((len(senses), replies.seconds))
+            self._batches.append((len(observations), replies.seconds))
             self._choose(self._journal)
         return replies
 
@@ -49,7 +49,7 @@ class Adaptive:
             self._runner = self._remote(journal)
             self._journal = None
 
-    def capture(self, worlds: Sequence[int]) -> dict[int, Origin]:
+    def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
         return self._runner.capture(worlds)
 
     def close(self) -> None:

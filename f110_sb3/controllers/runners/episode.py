@@ -11,36 +11,39 @@ from f110_sb3.controllers.sandbox.memory import ModuleMemory
 from f110_sb3.controllers.sandbox.patches import ProcessPatches
 from f110_sb3.controllers.sandbox.rng import EpisodeRNG
 from f110_sb3.controllers.sandbox.sandbox import Sandbox
-from f110_sb3.controllers.spec import OPENING_LIMIT, ControllerSpec, Origin, start_of
+from f110_sb3.controllers.spec import OPENING_LIMIT, ControllerSpec, EpisodeState, start_of
 from f110_sb3.controllers.state import attributes
 from f110_sb3.controllers.state.capturing import Capturing, Tree
 from f110_sb3.controllers.state.restoring import Restoring
 
-MEMORY_FORMAT = 1
+MEMORY_FORMAT = 2
+"""Release 0.2.0 wrote format 1."""
 
 
 class Episode:
-    def __init__(self, plan: ControllerSpec, surroundings: ProcessPatches, origin: Origin) -> None:
+    def __init__(
+        self, spec: ControllerSpec, surroundings: ProcessPatches, origin: EpisodeState
+    ) -> None:
         """Imports the controller. ``build`` or ``restore`` comes next."""
-        self._plan = plan
+        self._spec = spec
         self._surroundings = surroundings
-        self._limit = max(OPENING_LIMIT, plan.time_limit)
+        self._limit = max(OPENING_LIMIT, spec.time_limit)
         self._copies: dict[int, NDArray] = {}
         self.built: Built | None = None
         self.is_constructed = False
         self.kept: set[str] = set()
         """What the last capture left to construction."""
         self.move_to(origin)
-        self.sandbox = Sandbox(surroundings, self._key, plan.folder, plan.rig.period)
+        self.sandbox = Sandbox(surroundings, self._key, spec.folder, spec.sensors.period)
         self.modules = ModuleMemory(self.sandbox.namespace)
         self._run(self._import)
 
-    def move_to(self, origin: Origin) -> None:
+    def move_to(self, origin: EpisodeState) -> None:
         self.start = start_of(origin)
-        self.values: Mapping[str, Any] = self._plan.placeholders[origin["map"]] | {
+        self.values: Mapping[str, Any] = self._spec.placeholders[origin["map"]] | {
             "seed": origin["seed"]
         }
-        self._key = f"{origin['seed']} {self._plan.car}"
+        self._key = f"{origin['seed']} {self._spec.car}"
 
     def _run(self, function: Any, *given: Any) -> Any:
         try:
@@ -64,13 +67,13 @@ class Episode:
         self.is_constructed = True
         return built
 
-    def capture(self) -> Origin:
+    def capture(self) -> EpisodeState:
         capturing = Capturing(self._copies)
         memory = self.sandbox.run(self._limit, self._capture, capturing)
         self._copies = capturing.copies
         self.kept = capturing.kept
         memory["whole"] = not capturing.kept
-        return Origin(**self.start, memory=memory, lost=capturing.lost)
+        return EpisodeState(**self.start, memory=memory, lost=capturing.lost)
 
     def _capture(self, capturing: Capturing) -> dict[str, Tree]:
         assert self.built is not None
@@ -87,7 +90,7 @@ class Episode:
             return memory | {"state": capturing.take(instance.get_state(), "get_state()")}
         return memory | {"instance": capturing.take(instance, "self")}
 
-    def restore(self, origin: Origin, memory: dict[str, Tree]) -> list[str]:
+    def restore(self, origin: EpisodeState, memory: dict[str, Tree]) -> list[str]:
         """Returns what could not be restored."""
         self.move_to(origin)
         namespace = self.sandbox.namespace
@@ -108,6 +111,8 @@ class Episode:
         else:
             instance = restoring.give(instance, memory["instance"])
         self.built = [instance, *passed]
+        if memory["format"] < MEMORY_FORMAT:
+            restoring.upgrade()
 
     def restore_released(self, saved: Tree) -> None:
         assert self.built is not None

@@ -2,24 +2,24 @@
 
 from collections.abc import Iterable, Mapping
 
-from f110_sb3.controllers.spec import Observations, Origin
+from f110_sb3.controllers.spec import EpisodeState, Observations
 
 
 class Journal:
     def __init__(self) -> None:
-        self.origins: dict[int, Origin] = {}
+        self.origins: dict[int, EpisodeState] = {}
         self._rows: dict[int, list[tuple[Observations, int]]] = {}
         self.length = 0
 
-    def begin(self, origins: Mapping[int, Origin]) -> None:
+    def begin(self, origins: Mapping[int, EpisodeState]) -> None:
         self.forget(origins)
         self.origins |= origins
         self._rows |= {world: [] for world in origins}
 
-    def record(self, senses: Observations) -> None:
-        for row, world in enumerate(senses.worlds.tolist()):
+    def record(self, observations: Observations) -> None:
+        for row, world in enumerate(observations.worlds.tolist()):
             if world in self._rows:
-                self._rows[world].append((senses, row))
+                self._rows[world].append((observations, row))
                 self.length += 1
 
     def forget(self, worlds: Iterable[int]) -> None:
@@ -31,4 +31,4 @@ class Journal:
         return bool(self._rows[world])
 
     def since_origin(self, world: int) -> list[Observations]:
-        return [senses.rows(slice(row, row + 1)) for senses, row in self._rows[world]]
+        return [observations.rows(slice(row, row + 1)) for observations, row in self._rows[world]]

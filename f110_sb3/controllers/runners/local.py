@@ -12,11 +12,11 @@ from f110_sb3.controllers.loading.inspection import Inspection, inspect_controll
 from f110_sb3.controllers.runners.episode import Episode
 from f110_sb3.controllers.sandbox.log import open_log
 from f110_sb3.controllers.sandbox.patches import ProcessPatches
-from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, WORLD, Overdue
+from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, WORLD, CallTimeout
 from f110_sb3.controllers.spec import (
     ControllerSpec,
+    EpisodeState,
     Observations,
-    Origin,
     Reading,
     Replies,
     start_of,
@@ -49,38 +49,40 @@ def takes_state(inspection: Inspection) -> bool:
 
 
 class Local:
-    def __init__(self, plan: ControllerSpec, state: object | None = None) -> None:
+    def __init__(self, spec: ControllerSpec, state: object | None = None) -> None:
         """``state`` is for a controller that has ``setup(state)``."""
-        inspection = inspect_controller(plan.algorithm, plan.controller)
-        self._plan = plan
+        inspection = inspect_controller(spec.algorithm, spec.controller)
+        self._spec = spec
         self._state = state
-        self._adapter = adapter_for(plan, inspection)
-        self._surroundings = ProcessPatches(inspection.project, open_log(plan.log))
-        written = [plan.params, plan.controller.model_dump()]
+        self._adapter = adapter_for(spec, inspection)
+        self._surroundings = ProcessPatches(inspection.project, open_log(spec.log))
+        written = [spec.params, spec.controller.model_dump()]
         self._is_given_seed = "seed" in building.placeholders_in(written)
         self._episodes: dict[int, Episode] = {}
         self._openings: dict[int, _Opening] = {}
-        self._limit = _FIRST_CALL_GRACE * plan.time_limit
+        self._limit = _FIRST_CALL_GRACE * spec.time_limit
         self._slowest = 0.0
         self._calls = 0
         self._hangs = 0
 
-    def rehearse(self, origin: Origin) -> Built:
+    def rehearse(self, origin: EpisodeState) -> Built:
         """Build a controller that drives no episode. Its errors are raised."""
         with self._surroundings:
-            return Episode(self._plan, self._surroundings, origin).build(self._adapter, None)
+            return Episode(self._spec, self._surroundings, origin).build(self._adapter, None)
 
-    def warm_up(self, origin: Origin) -> None:
+    def warm_up(self, origin: EpisodeState) -> None:
         """Load the libraries that it uses, so that the first episode meets what later ones do."""
         WATCHDOG.board[WORLD] = -1
         with contextlib.suppress(Exception, SystemExit):  # the episode itself will report it
             self.rehearse(origin)
 
-    def act(self, origins: Mapping[int, Origin], senses: Observations) -> Replies:
+    def act(self, origins: Mapping[int, EpisodeState], observations: Observations) -> Replies:
         replies = Replies()
         waiting = dict(origins)
         with self._surroundings:
-            for world, reading in zip(senses.worlds.tolist(), senses.readings(), strict=True):
+            for world, reading in zip(
+                observations.worlds.tolist(), observations.readings(), strict=True
+            ):
                 if world in replies.faults:
                     continue
                 WATCHDOG.board[WORLD] = world
@@ -89,7 +91,7 @@ class Local:
                         replies.lost += self._put(world, waiting.pop(world))
                     self._call(world, reading, replies)
                 except BaseException as error:
-                    if faults.is_the_hosts(error):
+                    if faults.is_the_hosts(error) or isinstance(error, faults.Unsupported):
                         raise
                     self._fail(world, error, replies)
         return replies
@@ -101,7 +103,7 @@ class Local:
         self._surroundings.log.moment = (episode.start["seed"], reading.time)
         limit = self._limit
         if self._calls == 0:
-            self._limit = self._plan.time_limit
+            self._limit = self._spec.time_limit
         self._calls += 1
         command = sandbox.run(limit, self._adapter.decide, episode.built, reading, episode.values)
         if command is not None:
@@ -113,19 +115,19 @@ class Local:
     def _fail(self, world: int, error: BaseException, replies: Replies) -> None:
         self._episodes.pop(world, None)
         sources = self._surroundings.project.sources
-        fault = faults.fault_from(error, sources, self._plan.rig.beams)
+        fault = faults.fault_from(error, sources, self._spec.sensors.beams)
         replies.commands.pop(world, None)
         replies.faults[world] = replace(fault, line=fault.line or self._adapter.line)
-        if isinstance(error, Overdue):
+        if isinstance(error, CallTimeout):
             replies.faults[world] = faults.overdue(
-                self._plan.time_limit, replies.faults[world].line
+                self._spec.time_limit, replies.faults[world].line
             )
             self._hangs += 1
-            if self._hangs >= _HANGS_SEEN and self._plan.controller.time_limit is None:
+            if self._hangs >= _HANGS_SEEN and self._spec.controller.time_limit is None:
                 short = max(_SHORT_LIMIT, _SHORT_MARGIN * self._slowest)
-                self._limit = min(self._plan.time_limit, short)
+                self._limit = min(self._spec.time_limit, short)
 
-    def _put(self, world: int, origin: Origin) -> list[str]:
+    def _put(self, world: int, origin: EpisodeState) -> list[str]:
         """Make a world's controller what ``origin`` says. Returns what could not be restored."""
         self._surroundings.log.moment = (origin["seed"], 0.0)
         is_new = origin["map"] not in self._openings
@@ -142,11 +144,11 @@ class Local:
             self._episodes[world].restore_released(origin["released"])
         return []
 
-    def _open(self, world: int, origin: Origin) -> Episode:
-        self._episodes[world] = Episode(self._plan, self._surroundings, origin)
+    def _open(self, world: int, origin: EpisodeState) -> Episode:
+        self._episodes[world] = Episode(self._spec, self._surroundings, origin)
         return self._episodes[world]
 
-    def _first_opening(self, world: int, origin: Origin) -> _Opening:
+    def _first_opening(self, world: int, origin: EpisodeState) -> _Opening:
         began = time.perf_counter()
         episode = self._open(world, origin)
         episode.build(self._adapter, self._state)
@@ -159,7 +161,7 @@ class Local:
         reused = memory if is_slow and can_be_copied and not varies else None
         return _Opening(is_random, episode.kept, reused)
 
-    def _continue(self, world: int, origin: Origin, memory: dict[str, Tree]) -> list[str]:
+    def _continue(self, world: int, origin: EpisodeState, memory: dict[str, Tree]) -> list[str]:
         episode = self._episodes.get(world)
         if episode is None or not self._can_become(episode, origin, memory):
             episode = self._open(world, origin)
@@ -171,7 +173,7 @@ class Local:
             self._open(world, origin).build(self._adapter, self._state)
             return [f"its memory, which no longer fits its code ({error!r}),"]
 
-    def _can_become(self, episode: Episode, origin: Origin, memory: dict[str, Tree]) -> bool:
+    def _can_become(self, episode: Episode, origin: EpisodeState, memory: dict[str, Tree]) -> bool:
         """Whether what the memory leaves out is already right in ``episode``."""
         start = start_of(origin)
         if origin.get("lost") or self._openings[origin["map"]].is_random:
@@ -179,7 +181,7 @@ class Local:
         alike = episode.start | {"seed": start["seed"]} == start
         return memory["whole"] or (alike and episode.is_constructed)
 
-    def capture(self, worlds: Sequence[int]) -> dict[int, Origin]:
+    def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
         origins = {}
         with self._surroundings:
             for world in worlds:
@@ -188,12 +190,12 @@ class Local:
                     origins[world] = self._capture(self._episodes[world])
         return origins
 
-    def _capture(self, episode: Episode) -> Origin:
+    def _capture(self, episode: Episode) -> EpisodeState:
         try:
             origin = episode.capture()
-        except (Exception, Overdue) as error:  # noqa: BLE001 - from its hooks; it is reported
+        except (Exception, CallTimeout) as error:  # noqa: BLE001 - from its hooks; it is reported
             fault = faults.fault_from(error, self._surroundings.project.sources)
-            return Origin(
+            return EpisodeState(
                 **episode.start, lost=[f"its memory, as saving {faults.describe(fault)},"]
             )
         made_late = episode.kept - self._openings[origin["map"]].kept

@@ -21,8 +21,8 @@ from f110_sb3.controllers.spec import (
     Car,
     Command,
     ControllerSpec,
+    EpisodeState,
     Observations,
-    Origin,
     Reading,
     Replies,
     start_of,
@@ -43,17 +43,17 @@ class _Failure(Exception):
 
 
 class _Program:
-    def __init__(self, plan: ControllerSpec, origin: Origin) -> None:
+    def __init__(self, spec: ControllerSpec, origin: EpisodeState) -> None:
         self.start = start_of(origin)
-        self._plan = plan
-        self._log = open_log(plan.log)
-        values = plan.placeholders[origin["map"]] | {"seed": origin["seed"]}
-        self._params = building.filled(plan.params | origin["drawn"], values)
-        command = [str(word) for word in building.filled(plan.controller.command, values)]
+        self._spec = spec
+        self._log = open_log(spec.log)
+        values = spec.placeholders[origin["map"]] | {"seed": origin["seed"]}
+        self._params = building.filled(spec.params | origin["drawn"], values)
+        command = [str(word) for word in building.filled(spec.controller.command, values)]
         try:
             self._process = children.start(
                 command,
-                cwd=plan.folder,
+                cwd=spec.folder,
                 env={"F110_SEED": str(origin["seed"]), "PYTHONUNBUFFERED": "1"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -61,10 +61,10 @@ class _Program:
                 bufsize=0,
             )
         except OSError as error:
-            is_beside = "/" not in command[0] and Path(plan.folder, command[0]).exists()
+            is_beside = "/" not in command[0] and Path(spec.folder, command[0]).exists()
             advice = f". Write ./{command[0]}" if is_beside else ""
             raise UserError(
-                f"{plan.car}: controller.command: cannot start '{command[0]}' in {plan.folder} "
+                f"{spec.car}: controller.command: cannot start '{command[0]}' in {spec.folder} "
                 f"({error.strerror}){advice}"
             ) from error
         assert self._process.stdin and self._process.stdout
@@ -73,10 +73,10 @@ class _Program:
         os.set_blocking(self._input.fileno(), False)
         self._unsent = b""
         self._received = b""
-        self._limit = _START_GRACE * plan.time_limit
+        self._limit = _START_GRACE * spec.time_limit
 
     def ask(self, reading: Reading) -> None:
-        rig = self._plan.rig
+        rig = self._spec.sensors
         car = Car(*reading.cars[0])
         message = {
             "time": reading.time,
@@ -107,14 +107,14 @@ class _Program:
         deadline = time.monotonic() + max(self._limit - waited, self._limit / _START_GRACE)
         while not _is_answer(line := self._read_line(deadline).strip()):
             self._log.write(line.decode(errors="replace") + "\n")
-        self._limit = self._plan.time_limit
+        self._limit = self._spec.time_limit
         try:
             result = json.loads(line)
         except ValueError:
             raise _Failure(
                 f"gave {line.decode(errors='replace')!r:.60}, which is not JSON"
             ) from None
-        return faults.command_from(result, self._plan.controller.returns == SPEED_FIRST)
+        return faults.command_from(result, self._spec.controller.returns == SPEED_FIRST)
 
     def _read_line(self, deadline: float) -> bytes:
         while b"\n" not in self._received or time.monotonic() > deadline:
@@ -126,7 +126,7 @@ class _Program:
             ready = dict(waiting.poll(1000 * left)) if left > 0 else {}
             if not ready or len(self._received) > _LONGEST_LINE:
                 raise _Failure(
-                    f"{faults.overdue(self._plan.time_limit, None).message}. A program must "
+                    f"{faults.overdue(self._spec.time_limit, None).message}. A program must "
                     "answer each line with a line of JSON, and flush it"
                 )
             if self._output.fileno() not in ready:
@@ -136,7 +136,7 @@ class _Program:
             else:
                 self.end()
                 status = children.describe_exit(self._process.returncode)
-                raise _Failure(f"{status}; what it printed is in {self._plan.log}")
+                raise _Failure(f"{status}; what it printed is in {self._spec.log}")
         line, _, self._received = self._received.partition(b"\n")
         return line
 
@@ -167,35 +167,37 @@ def _end(programs: dict[int, _Program], worlds: Iterable[int]) -> None:
 class Programs:
     """All are asked before any is waited for, so they work side by side."""
 
-    def __init__(self, plan: ControllerSpec) -> None:
-        self._plan = plan
-        self._log = open_log(plan.log)
+    def __init__(self, spec: ControllerSpec) -> None:
+        self._spec = spec
+        self._log = open_log(spec.log)
         self._programs: dict[int, _Program] = {}
         weakref.finalize(self, _end, self._programs, self._programs.keys())
 
-    def act(self, origins: Mapping[int, Origin], senses: Observations) -> Replies:
+    def act(self, origins: Mapping[int, EpisodeState], observations: Observations) -> Replies:
         _end(self._programs, origins.keys() & self._programs.keys())
         for world, origin in origins.items():
-            self._programs[world] = _Program(self._plan, origin)
+            self._programs[world] = _Program(self._spec, origin)
         replies = Replies()
         began = time.perf_counter()
-        worlds = senses.worlds.tolist()
-        for world, reading in zip(worlds, senses.readings(), strict=True):
+        worlds = observations.worlds.tolist()
+        for world, reading in zip(worlds, observations.readings(), strict=True):
             self._programs[world].ask(reading)
         for world in worlds:
             waited = time.perf_counter() - began if replies.faults else 0.0
             try:
                 replies.commands[world] = self._programs[world].answer(waited)
-            except (_Failure, faults.Nonsense) as error:
+            except (_Failure, faults.InvalidCommand) as error:
                 replies.faults[world] = Fault(str(error), None)
         replies.seconds = time.perf_counter() - began
         _end(self._programs, replies.faults)
         self._log.settle()
         return replies
 
-    def capture(self, worlds: Sequence[int]) -> dict[int, Origin]:
+    def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
         running = [world for world in worlds if world in self._programs]
-        return {world: Origin(**self._programs[world].start, lost=[LOST]) for world in running}
+        return {
+            world: EpisodeState(**self._programs[world].start, lost=[LOST]) for world in running
+        }
 
     def close(self) -> None:
         _end(self._programs, self._programs.keys())

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from f110_sb3.controllers.runners.local import Local
 from f110_sb3.controllers.sandbox.watchdog import WATCHDOG
-from f110_sb3.controllers.spec import ControllerSpec, Observations, Origin, Replies
+from f110_sb3.controllers.spec import ControllerSpec, EpisodeState, Observations, Replies
 
 BOARD_BYTES = 16
 SHOW_STACK = signal.SIGUSR1
@@ -18,7 +18,7 @@ SHOW_STACK = signal.SIGUSR1
 
 @dataclass
 class Introduction:
-    plan: ControllerSpec
+    spec: ControllerSpec
     path: list[str]
     folder: str
     environment: dict[str, str]
@@ -28,8 +28,8 @@ class Introduction:
 @dataclass
 class Request:
     runner: int
-    origins: dict[int, Origin] = field(default_factory=dict)
-    senses: Observations | None = None
+    origins: dict[int, EpisodeState] = field(default_factory=dict)
+    observations: Observations | None = None
     captures: list[int] = field(default_factory=list)
     """The worlds to capture, after any calls."""
     introduction: Introduction | None = None
@@ -40,14 +40,14 @@ class Request:
 @dataclass
 class Response:
     replies: Replies
-    captured: dict[int, Origin]
+    captured: dict[int, EpisodeState]
 
 
-def _meet(introduction: Introduction, origin: Origin) -> Local:
+def _meet(introduction: Introduction, origin: EpisodeState) -> Local:
     sys.path[:] = introduction.path
     os.chdir(introduction.folder)
     os.environ.update(introduction.environment)
-    runner = Local(introduction.plan)
+    runner = Local(introduction.spec)
     runner.warm_up(origin)
     return runner
 
@@ -70,6 +70,8 @@ def main() -> None:
             origin = next(iter(request.origins.values()))
             runners[request.runner] = _meet(request.introduction, origin)
         runner = runners[request.runner]
-        replies = runner.act(request.origins, request.senses) if request.senses else Replies()
+        replies = (
+            runner.act(request.origins, request.observations) if request.observations else Replies()
+        )
         captured = runner.capture(request.captures) if request.captures else {}
         connection.send(Response(replies, captured))

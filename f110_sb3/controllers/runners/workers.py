@@ -56,7 +56,7 @@ class Worker:
             board.truncate(BOARD_BYTES)
             self._board = memoryview(mmap.mmap(board.fileno(), BOARD_BYTES)).cast("d")
             shared = [theirs.fileno(), board.fileno(), self._stacks.fileno()]
-            program = "from f110_sb3.drivers.controllers.worker import main; main()"
+            program = "from f110_sb3.controllers.runners.worker import main; main()"
             self._process = children.start(
                 [sys.executable, "-P", "-c", program, *map(str, shared)],
                 env={"PYTHONPATH": os.pathsep.join(_import_path())},
@@ -72,10 +72,10 @@ class Worker:
         """One that is busy between requests was interrupted, and owes an answer to nobody."""
         return self._process.poll() is None and not self.is_busy
 
-    def send(self, request: Request, plan: ControllerSpec) -> None:
+    def send(self, request: Request, spec: ControllerSpec) -> None:
         if request.runner not in self._met:
             self._met.add(request.runner)
-            request.introduction = Introduction(plan, _import_path(), os.getcwd(), dict(os.environ))
+            request.introduction = Introduction(spec, _import_path(), os.getcwd(), dict(os.environ))
         while self.closed:
             request.closed.append(self.closed.pop())
         self.is_busy = True
@@ -84,14 +84,14 @@ class Worker:
         except OSError:
             self._process.kill()  # receiving reports it
 
-    def receive(self, plan: ControllerSpec, sources: Collection[str]) -> Response | Death:
+    def receive(self, spec: ControllerSpec, sources: Collection[str]) -> Response | Death:
         strikes = 0
         while not self._connection.poll(_POLL):
             strikes = strikes + 1 if 0 < self._board[DEADLINE] < time.monotonic() else 0
             if strikes * _POLL > _GRACE:
                 self._process.send_signal(SHOW_STACK)
                 time.sleep(_POLL)
-                return self._death(faults.overdue(plan.time_limit, None).message, sources)
+                return self._death(faults.overdue(spec.time_limit, None).message, sources)
         try:
             response = self._connection.recv()
         except (EOFError, OSError):

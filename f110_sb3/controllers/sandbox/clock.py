@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from f110_sb3.controllers.sandbox.running import RUNNING
+from f110_sb3.controllers.sandbox.current import CURRENT
 
 SECOND = 10**9
 START = 1000_005_000_000
@@ -39,16 +39,16 @@ class Clock:
 
 
 def _nanoseconds(real: Callable[[], int]) -> Callable[[], int]:
-    return lambda: RUNNING.clock.look() if RUNNING.clock else real()
+    return lambda: CURRENT.clock.look() if CURRENT.clock else real()
 
 
 def _seconds(real: Callable[[], float]) -> Callable[[], float]:
-    return lambda: RUNNING.clock.look() / SECOND if RUNNING.clock else real()
+    return lambda: CURRENT.clock.look() / SECOND if CURRENT.clock else real()
 
 
 def sleep(seconds: float) -> None:
     """Pauses during construction are skipped, since every episode would pay for them."""
-    clock = RUNNING.clock
+    clock = CURRENT.clock
     if clock is None:
         time.sleep(seconds)
     elif clock.now >= START:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from f110_sb3.controllers.loading.project import Loader, ModuleSpec, Project, spec_of
-from f110_sb3.controllers.sandbox.running import RUNNING
+from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.errors import UserError, suggest
 
 Contents = tuple[str, Any, dict[str, Any]]
@@ -47,10 +47,10 @@ class Namespace(Loader):
     def enter(self) -> None:
         sys.modules.update(self.modules)
         sys.path = self.path
-        RUNNING.namespace = self
+        CURRENT.namespace = self
 
     def leave(self) -> None:
-        RUNNING.namespace = None
+        CURRENT.namespace = None
         self.path = sys.path
         for name in self.modules:
             sys.modules.pop(name, None)
@@ -64,7 +64,7 @@ class Namespace(Loader):
     def find_spec(
         cls, name: str, within: Sequence[str] | None, target: object = None
     ) -> ModuleSpec | None:
-        namespace = RUNNING.namespace
+        namespace = CURRENT.namespace
         if namespace is None or (within and name.rpartition(".")[0] not in namespace.modules):
             return None
         if name in sys.stdlib_module_names:  # a project's own `code.py` must not reach a library

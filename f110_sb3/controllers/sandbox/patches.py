@@ -8,9 +8,9 @@ import types
 
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.sandbox import rng
+from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.sandbox.log import Log
 from f110_sb3.controllers.sandbox.namespace import Namespace
-from f110_sb3.controllers.sandbox.running import RUNNING
 from f110_sb3.controllers.sandbox.substitutes import StubFinder
 from f110_sb3.controllers.sandbox.watchdog import WATCHDOG
 
@@ -56,7 +56,7 @@ class ProcessPatches:
     def __exit__(self, *error: object) -> None:
         try:
             rng.leave()
-            RUNNING.clock = None
+            CURRENT.clock = None
             sys.stdout, sys.stderr, sys.argv = self._host
             sys.path = self.host_path
             sys.meta_path.remove(Namespace)

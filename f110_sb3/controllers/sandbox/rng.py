@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.random import bit_generator, mtrand
 
-from f110_sb3.controllers.sandbox.running import RUNNING
+from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.state.capturing import Tree
 
 _Random = random.Random
@@ -28,8 +28,8 @@ class _SeededRandom(_Random):
     """Takes its seed from the episode where it would have asked the operating system."""
 
     def seed(self, a: Any = None, version: int = 2) -> None:
-        if a is None and RUNNING.chance is not None:
-            a = RUNNING.chance.entropy(128)
+        if a is None and CURRENT.rng is not None:
+            a = CURRENT.rng.entropy(128)
         super().seed(a, version)
 
 
@@ -42,16 +42,16 @@ class Relay:
         self.__name__ = usual.__name__
 
     def __call__(self, *given: Any, **named: Any) -> Any:
-        if RUNNING.chance is None:
+        if CURRENT.rng is None:
             return self.usual(*given, **named)
-        return getattr(getattr(RUNNING.chance, self.generator), self.__name__)(*given, **named)
+        return getattr(getattr(CURRENT.rng, self.generator), self.__name__)(*given, **named)
 
 
 class _GlobalState(np.random.RandomState):
     """Stands in for ``mtrand._rand``, to which SciPy and ``np.random.seed`` go directly."""
 
     def __getattribute__(self, name: str) -> Any:
-        current = RUNNING.chance
+        current = CURRENT.rng
         return getattr(_HOST_MTRAND["_rand"] if current is None else current.numpy, name)
 
 
@@ -60,7 +60,7 @@ def _methods_of(generator: object, module: dict[str, Any]) -> dict[str, Any]:
 
 
 def _entropy(bits: int) -> int:
-    return RUNNING.chance.entropy(bits) if RUNNING.chance else _HOST_ENTROPY["randbits"](bits)
+    return CURRENT.rng.entropy(bits) if CURRENT.rng else _HOST_ENTROPY["randbits"](bits)
 
 
 _HOST_RANDOM = _methods_of(_RANDOM["_inst"], _RANDOM)
@@ -91,13 +91,13 @@ def leave() -> None:
     """Give the process its own generators back."""
     for module, usual in _HOSTS:
         module.update(usual)
-    RUNNING.chance = None
+    CURRENT.rng = None
 
 
 @contextlib.contextmanager
 def suspended() -> Iterator[None]:
     """For a library that takes hold of the functions as it is imported, or as it compiles."""
-    current = RUNNING.chance
+    current = CURRENT.rng
     if current is not None:
         leave()
     try:
@@ -105,7 +105,7 @@ def suspended() -> Iterator[None]:
     finally:
         if current is not None:
             divert()
-            RUNNING.chance = current
+            CURRENT.rng = current
 
 
 class EpisodeRNG:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from f110_sb3.controllers.sandbox.clock import Clock
+from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.sandbox.namespace import Namespace
 from f110_sb3.controllers.sandbox.patches import ProcessPatches
 from f110_sb3.controllers.sandbox.rng import EpisodeRNG
-from f110_sb3.controllers.sandbox.running import RUNNING
-from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, Overdue
+from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, CallTimeout
 
 _Result = TypeVar("_Result")
 _TORCH_USERS = frozenset({"torch", "stable_baselines3", "sb3_contrib"})
@@ -31,7 +31,7 @@ class Sandbox:
         """Holds settings such as NumPy's handling of errors."""
 
     def run(self, limit: float, function: Callable[..., _Result], *given: Any) -> _Result:
-        """Raises ``Overdue`` after ``limit`` seconds."""
+        """Raises ``CallTimeout`` after ``limit`` seconds."""
         if self.project.compiled.draws:
             self.chance.seed_numba(self.clock.now)
         if _TORCH_USERS.isdisjoint(self.project.imported) or "torch" not in sys.modules:
@@ -44,8 +44,8 @@ class Sandbox:
     ) -> _Result:
         self._surroundings.move_to(self.folder)
         self.namespace.enter()
-        RUNNING.chance = self.chance
-        RUNNING.clock = self.clock
+        CURRENT.rng = self.chance
+        CURRENT.clock = self.clock
         try:
             WATCHDOG.start(limit)
             try:
@@ -57,5 +57,5 @@ class Sandbox:
                 WATCHDOG.recover()
             self.namespace.leave()
         if WATCHDOG.struck:  # the controller caught it, and answered late
-            raise Overdue
+            raise CallTimeout
         return result

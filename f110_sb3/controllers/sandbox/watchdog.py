@@ -24,7 +24,7 @@ _PREPARING = ("importlib._bootstrap", "numba.core.compiler_lock")
 """Time spent under these modules is importing or compiling, which is allowed to take long."""
 
 
-class Overdue(BaseException):
+class CallTimeout(BaseException):
     """Not an ``Exception``, so that a controller's usual handlers let it through."""
 
 
@@ -34,7 +34,7 @@ def _frames(frame: types.FrameType | None) -> list[types.FrameType]:
 
 def _raise_again(frame: types.FrameType, event: str, argument: object) -> Any:
     if event == "line":
-        raise Overdue
+        raise CallTimeout
     return _raise_again
 
 
@@ -106,7 +106,7 @@ class Watchdog:
         else:
             self.struck = True
             thread = ctypes.c_ulong(self._thread)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Overdue))
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(CallTimeout))
 
     def _interrupt(self, number: int, frame: types.FrameType | None) -> None:
         if not self._is_overdue():
@@ -117,7 +117,7 @@ class Watchdog:
                 if caller.f_builtins is not globals()["__builtins__"]:
                     caller.f_trace = _raise_again
         self.struck = True
-        raise Overdue
+        raise CallTimeout
 
 
 WATCHDOG = Watchdog()

@@ -25,7 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.controllers.state.introspection import (
-    Remembered,
+    Capturable,
     attributes_of,
     is_pure_python,
     is_stray,
@@ -256,7 +256,7 @@ class Capturing:
 
 
 _METHODS: list[tuple[Any, Callable[[Capturing, Any, Place], Tree]]] = [
-    (Remembered, Capturing._object),
+    (Capturable, Capturing._object),
     (enum.Enum, Capturing._member),
     (np.generic, Capturing._scalar),
     (np.ndarray, Capturing._array_subclass),

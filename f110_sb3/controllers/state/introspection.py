@@ -10,8 +10,23 @@ from typing import Any, TypeVar
 _Fact = TypeVar("_Fact")
 
 
-class Remembered:
+class Capturable:
     """A base for those of our own classes whose instances are part of a controller's memory."""
+
+    __slots__ = ()
+
+    def upgrade_memory(self) -> None:
+        """Bring the attributes up to date, once a memory of release 0.2.0 has been restored.
+
+        Objects are upgraded in the order in which they were saved, so a holder comes first.
+        """
+
+
+class Replayed:
+    """A base for those of our own classes that cannot be copied, such as a running program.
+
+    An episode that holds one is rewound by replaying its inputs, and no notice says so.
+    """
 
     __slots__ = ()
 

@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.controllers.ros.stored_names import MOVED
 from f110_sb3.controllers.state.capturing import CONTAINERS, Tree
-from f110_sb3.controllers.state.introspection import attributes_of, name_of, slots_of
+from f110_sb3.controllers.state.introspection import Capturable, attributes_of, name_of, slots_of
 
 _SPELLED = {
     "complex": complex,
@@ -37,6 +38,17 @@ def codes_within(code: types.CodeType) -> Iterator[types.CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from codes_within(constant)
+
+
+def _present_name(module: str, path: str) -> tuple[str, str]:
+    """Where a class or function of ours that a stored memory names is now."""
+    name = f"{module}:{path}"
+    matches = [old for old in MOVED if f"{name}.".startswith((f"{old}.", f"{old}:"))]
+    if not matches:
+        return module, path
+    old = max(matches, key=len)
+    module, _, path = (MOVED[old] + name[len(old) :]).partition(":")
+    return module, path
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
@@ -74,6 +86,12 @@ class Restoring:
         self._refilled.add(id(value))
         return value
 
+    def upgrade(self) -> None:
+        """Let our own objects adapt attributes that an earlier release saved."""
+        for value in self._made:
+            if isinstance(value, Capturable):
+                value.upgrade_memory()
+
     def give_named(self, live: Mapping[str, Any], pairs: list[list[Tree]]) -> dict[str, Any]:
         return {name: self.give(live.get(name), tree) for name, tree in pairs}
 
@@ -85,6 +103,8 @@ class Restoring:
 
     def _find(self, name: list[str]) -> Any:
         module, path = name
+        if module.startswith("f110_sb3.") and module not in sys.modules:
+            module, path = _present_name(module, path)
         found: Any = self._modules.get(module) or sys.modules.get(module or "numpy")
         for step in filter(None, path.split(".")):
             found = getattr(found, step, None)

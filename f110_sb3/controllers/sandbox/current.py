@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(slots=True)
-class Running:
-    chance: "EpisodeRNG | None" = None
+class Current:
+    rng: "EpisodeRNG | None" = None
     clock: "Clock | None" = None
     namespace: "Namespace | None" = None
     graph: "Graph | None" = None
 
 
-RUNNING = Running()
+CURRENT = Current()
