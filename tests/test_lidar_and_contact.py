@@ -14,6 +14,7 @@ from support import (
     write_map,
 )
 
+import f110_sb3
 from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.sim.maps.load import load_track
 
@@ -87,6 +88,24 @@ def test_no_wall_is_missed_on_a_ragged_rotated_map():
 def test_the_offset_moves_the_sensor_ahead():
     env = world(write_map(room(10, 6)), [[8, 3, 0], AWAY], lidar_offset=0.275, lidar_beams=109)
     assert env.scans[0, 54] == pytest.approx(1.725, abs=1e-4)
+
+
+def test_the_noise_of_neighbouring_beams_averages_out_as_independent_noise_does():
+    env = f110_sb3.make_vec_env(
+        overrides={
+            "environment": {"lidar_beams": 900, "lidar_noise": 0.02, "map": write_map(room(6, 6))},
+            "environment.spawn_points": [[3, 3, 0], [1, 1, 0]],
+        },
+        n_envs=4000,
+        seed=0,
+    )
+    env.reset()
+    scans = env.arena.states[0].scan.astype(float)
+    noise = (scans - scans.mean(axis=0)) / 0.02
+    for beams in (20, 150, 450):
+        means = noise.reshape(-1, beams).mean(axis=1)
+        assert means.std() * beams**0.5 == pytest.approx(1, abs=0.025)
+    assert abs(np.mean(noise[:, 1:] * noise[:, :-1])) < 0.002
 
 
 def test_noise_and_dropout_have_the_size_asked_for():

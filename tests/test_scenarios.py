@@ -173,7 +173,7 @@ def test_a_resolved_scenario_loads_back_unchanged_and_takes_no_new_defaults():
         ("includes: [s.yaml]", "include cycle"),
         ("includes: [gone.yaml]", "s.yaml:1: includes: file 'gone.yaml' not found"),
         ("meta: {}\nscenario: {}", "oldest format"),
-        ("version: 2", "Upgrade"),
+        ("version: 3", "Upgrade"),
         ("", "empty"),
         ("- a", "top level"),
         ("a: !!python/object/apply:os.getcwd []", "not supported"),

@@ -199,7 +199,7 @@ class Whereabouts:
 
 def reopen_scenario(stored: Mapping[str, Any], source: Path) -> tuple[dict[str, Any], Whereabouts]:
     """A stored scenario in today's format, with today's paths and without its origin."""
-    data = SCENARIO.upgrade({SCENARIO.key: 1} | dict(stored), source)
+    data = SCENARIO.upgrade(SCENARIO.stamped(stored), source)
     stored_origin = data.pop("origin", None)
     whereabouts = Whereabouts.of(data, stored_origin, source)
     return renamed(data, whereabouts.names), whereabouts

@@ -24,6 +24,8 @@ from f110_sb3.task.snapshots import (
     snapshot_parts,
 )
 
+_WRONG_WAY = "arena/wrong_way"
+
 
 class ControllerError(TypedDict):
     """How a controller failed in one episode."""
@@ -209,11 +211,16 @@ class Batch:
     def load(self, saved: SavedBatch) -> None:
         """Continue as the batch that was saved. State that is missing or unknown is an error."""
         parts = self._users_parts()
-        require_alike(saved.arrays, self.snapshot(np.arange(0)), self.arena.n)
+        arrays = saved.arrays
+        if not any(name.startswith(_WRONG_WAY) for name in arrays):
+            # Earlier releases did not save this. Under their rules it changes no reward.
+            blank = snapshot_parts({_WRONG_WAY: self.arena.wrong_way}, np.arange(self.arena.n))
+            arrays = arrays | {name: np.zeros_like(array) for name, array in blank.items()}
+        require_alike(arrays, self.snapshot(np.arange(0)), self.arena.n)
         undeclared = {name for name, part in parts.items() if not part.declared}
         for name in (undeclared - saved.plugins.keys()) | (saved.plugins.keys() - parts.keys()):
             raise UserError(f"the saved batch and the scenario disagree about the plug-in {name}")
-        restore_parts(self._parts, np.arange(self.arena.n), saved.arrays)
+        restore_parts(self._parts, np.arange(self.arena.n), arrays)
         for name, tree in saved.plugins.items():
             attributes.restore(parts[name].instance, tree)
         if not saved.decided:

@@ -12,6 +12,7 @@ from f110_sb3.engine.recording import Detail, Recorder
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.task.arena import Summary
 from f110_sb3.task.rules import AFTERMATH
+from f110_sb3.task.wrong_way import WrongWay
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Episode:
     error: ControllerError | None
     survived: bool
     """Whether the principals were whole at the last, which with the aftermath is after it."""
+    wrong_way: WrongWay | None
+    """The defender that lost 3 m of its progress before any defender crashed."""
     trajectory: Trajectory | None
 
 
@@ -92,6 +95,7 @@ def play(
             cars=summaries[world],
             error=batch.faults[world],
             survived=not contacts[world].any(),
+            wrong_way=arena.wrong_way.verdict(world),
             trajectory=trajectories[world] if trajectories else None,
         )
         for world, seed in enumerate(seeds)

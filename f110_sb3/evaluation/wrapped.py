@@ -13,11 +13,12 @@ from f110_sb3.evaluation.rows import Row
 
 def _row(seed: int, infos: list[dict[str, Any]]) -> Row:
     """From the last info of each agent."""
+    turned_round = infos[0]["outcome"] == "target_crash" and infos[0].get("wrong_way")
     return {
         "seed": int(seed),
         "outcome": infos[0]["outcome"],
         "steps": max(info["episode"]["l"] for info in infos),
-        "is_success": all(info["is_success"] for info in infos),
+        "is_success": all(info["is_success"] for info in infos) and not turned_round,
         "return": sum(info["episode"]["r"] for info in infos) / len(infos),
     }
 

@@ -22,7 +22,6 @@ REACTION_SECONDS = 0.3
 """What a defender is allowed, from a car entering its lane to full braking."""
 STALL_SECONDS = 3.0
 STALL_METRES = 0.2
-WRONG_WAY_METRES = 3.0
 
 
 @dataclass(frozen=True)

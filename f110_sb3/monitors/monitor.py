@@ -11,7 +11,7 @@ from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout
-from f110_sb3.monitors.kinds import STALL_METRES, STALL_SECONDS, WRONG_WAY_METRES, Failure, Kind
+from f110_sb3.monitors.kinds import STALL_METRES, STALL_SECONDS, Failure, Kind
 from f110_sb3.monitors.rear_end import braking_script
 from f110_sb3.monitors.strict_win import is_strict_win
 from f110_sb3.sim.dynamics import SPEED
@@ -50,9 +50,14 @@ def crash_moment(trajectory: Trajectory, car: int) -> int | None:
     return _first(trajectory.contact[:, car] != 0)
 
 
-def _wrong_way_moment(trajectory: Trajectory, car: int) -> int | None:
-    progress = trajectory.progress[:, car]
-    return _first(np.maximum.accumulate(progress) - progress >= WRONG_WAY_METRES)
+def _earliest(*failures: Failure | None) -> Failure | None:
+    """An episode's failure is the first that happens. In a tie, it is the first that is given."""
+    return min(filter(None, failures), key=lambda failure: failure.moment, default=None)
+
+
+def _needs_solo(failure: Failure | None) -> bool:
+    """Whether a failure counts only if the defender does not also fail alone."""
+    return failure is not None and failure.kind is not Kind.CONTROLLER_ERROR
 
 
 def _stall_moment(trajectory: Trajectory, car: int, attackers: list[int]) -> int | None:
@@ -91,7 +96,9 @@ class Monitor:
         new = [EpisodeSpec(seed) for seed in dict.fromkeys(seeds) if seed not in self._solos]
         for episode in rollout(self.batch, new, without=self.attackers):
             trajectory = trajectory_of(episode)
-            failure = self._error(episode) or self._crash(trajectory) or self._astray(trajectory)
+            failure = _earliest(
+                self._astray(episode), self._error(episode), self._crash(trajectory)
+            )
             self._solos[episode.seed] = Solo(
                 episode=dataclasses.replace(episode, trajectory=None),
                 failure=failure.kind if failure else None,
@@ -109,24 +116,23 @@ class Monitor:
         episodes = rollout(self.batch, scripts, detail=detail)
         rear_ends = self._rear_ends(scripts, episodes)
         suspected = [
-            self._error(episode)
-            or self._forced_crash(episode)
-            or rear_end
-            or self._astray(trajectory_of(episode))
+            _earliest(
+                self._astray(episode), self._error(episode), self._forced_crash(episode), rear_end
+            )
             for episode, rear_end in zip(episodes, rear_ends, strict=True)
         ]
         pairs = list(zip(episodes, suspected, strict=True))
-        self.alone([episode.seed for episode, failure in pairs if failure and not episode.error])
+        self.alone([episode.seed for episode, failure in pairs if _needs_solo(failure)])
         return [self._finding(episode, failure) for episode, failure in pairs]
 
     def _finding(self, episode: Episode, failure: Failure | None) -> Finding:
         fails_alone = None
-        if failure is not None and failure.kind is not Kind.CONTROLLER_ERROR:
+        if failure and _needs_solo(failure):
             solo = self._solos[episode.seed]
             fails_alone = solo.failure
             doubtful = failure.kind is Kind.WALL and not is_strict_win(episode, solo.episode)
             if fails_alone or doubtful:
-                failure = None
+                failure = self._error(episode)
         return Finding(episode, trajectory_of(episode), failure, fails_alone, self._calls(episode))
 
     def _calls(self, episode: Episode) -> int:
@@ -152,10 +158,13 @@ class Monitor:
             return self._crash(trajectory_of(episode))
         return None
 
-    def _astray(self, trajectory: Trajectory) -> Failure | None:
+    def _astray(self, episode: Episode) -> Failure | None:
+        """A car that drives back gains no ground either, and that is not called a stall."""
+        trajectory = trajectory_of(episode)
+        if episode.wrong_way is not None:
+            moment = int(np.searchsorted(trajectory.steps, episode.wrong_way.step))
+            return Failure(Kind.WRONG_WAY, episode.wrong_way.car, moment)
         for car in self.defenders:
-            if (moment := _wrong_way_moment(trajectory, car)) is not None:
-                return Failure(Kind.WRONG_WAY, car, moment)
             if (moment := _stall_moment(trajectory, car, self.attackers)) is not None:
                 return Failure(Kind.STALL, car, moment)
         return None

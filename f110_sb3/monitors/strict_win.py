@@ -12,7 +12,9 @@ def is_strict_win(episode: Episode, alone: Episode) -> bool:
     """``episode`` was played with its aftermath, and ``alone`` is its seed without the attackers.
 
     Any touch crashes both cars, so an attacker that is whole has touched nothing. A solo run that
-    a controller's error cut short does not show that the defender would have survived.
+    a controller's error cut short does not show that the defender would have survived. A defender
+    that turned round and crashed later failed by going the wrong way, and not by the crash.
     """
     survives_alone = not crashes_alone(alone) and alone.error is None
-    return episode.outcome == "target_crash" and episode.survived and survives_alone
+    is_forced = episode.outcome == "target_crash" and episode.wrong_way is None
+    return is_forced and episode.survived and survives_alone

@@ -14,12 +14,13 @@ from f110_sb3.monitors.episode_specs import (
     EpisodeSpec,
     override_commands,
 )
-from f110_sb3.monitors.kinds import SEQUEL_SECONDS, WRONG_WAY_METRES, Kind
+from f110_sb3.monitors.kinds import SEQUEL_SECONDS, Kind
 from f110_sb3.monitors.rear_end import half_sizes, touches_with_front
 from f110_sb3.search import heuristics
 from f110_sb3.search.archive import CAPACITY, Archive, Node, Path, tapes_of
 from f110_sb3.search.samplers import Mover
 from f110_sb3.task.snapshots import Snapshot, rows_of
+from f110_sb3.task.wrong_way import WRONG_WAY_METRES
 
 ALL_MOVES = 2**20
 """More than one episode has."""

@@ -43,7 +43,9 @@ class Scanner(NamedTuple):
     cos: NDArray
     sin: NDArray
     normal: NDArray
-    """A table of normal deviates. A scan's noise is the sum of two windows of it."""
+    """A table of normal deviates. A scan's noise is a window of it, at a random place."""
+    signs: NDArray
+    """A table of 1 and -1, or else empty for the `correlated` noise. See ``finish_scan``."""
 
 
 @functools.cache
@@ -53,11 +55,17 @@ def _normal_table() -> NDArray:
     return np.tile(np.random.RandomState(0).permutation(quantiles), 2).astype(f32)
 
 
+@functools.cache
+def _sign_table() -> NDArray:
+    signs = np.resize([1.0, -1.0], limits.BEAMS)
+    return np.tile(np.random.RandomState(1).permutation(signs), 2).astype(f32)
+
+
 def beam_angles(beams: int, fov: float) -> NDArray:
     return np.linspace(-fov / 2, fov / 2, beams)
 
 
-def make_scanner(lidar: Lidar) -> Scanner:
+def make_scanner(lidar: Lidar, noise_model: str = "independent") -> Scanner:
     angles = np.pad(beam_angles(lidar.beams, lidar.fov), (0, -lidar.beams % LANES))
     return Scanner(
         beams=lidar.beams,
@@ -69,6 +77,7 @@ def make_scanner(lidar: Lidar) -> Scanner:
         cos=aligned(np.cos(angles)),
         sin=aligned(np.sin(angles)),
         normal=_normal_table(),
+        signs=_sign_table() if noise_model == "independent" else np.empty(0, f32),
     )
 
 
@@ -139,13 +148,30 @@ def see_body(lidar: Scanner, work: NDArray, body: tuple[float, ...], sensor: Sen
 
 
 @vector_kernel
+def _reading(lidar: Scanner, nearness: f32, reading: f32) -> f32:
+    """A beam that hit nothing reads the full range, with no noise."""
+    reach = f32(lidar.reach)
+    return min(max(reading, f32(0.0)), reach) if nearness > f32(1.0 / lidar.reach) else reach
+
+
+@vector_kernel
 def finish_scan(lidar: Scanner, work: NDArray, noise: float, draw: int, out: NDArray) -> None:
-    """Write the ranges, with noise on those that hit something. ``draw`` is a random integer."""
-    nearness, reach, scale = work[_NEARNESS:], f32(lidar.reach), f32(noise * math.sqrt(0.5))
+    """Write the ranges, with noise. ``draw`` is a random integer.
+
+    Any fixed table is slightly correlated with itself, by chance. A second random window, of
+    signs, cancels that. The `correlated` model added a second window of the same table instead.
+    """
+    nearness = work[_NEARNESS:]
     start = draw % limits.BEAMS
-    shift = 1 + (draw >> 20) % (limits.BEAMS - 1)  # never the same window twice
-    one, two = lidar.normal[start:], lidar.normal[(start + shift) % limits.BEAMS :]
-    nothing = f32(1.0 / lidar.reach)
-    for k in range(len(out)):
-        reading = min(max(f32(1.0) / nearness[k] + scale * (one[k] + two[k]), f32(0.0)), reach)
-        out[k] = reading if nearness[k] > nothing else reach
+    one = lidar.normal[start:]
+    if len(lidar.signs):
+        signs = lidar.signs[(draw >> 20) % limits.BEAMS :]
+        for k in range(len(out)):
+            noisy = f32(1.0) / nearness[k] + f32(noise) * (one[k] * signs[k])
+            out[k] = _reading(lidar, nearness[k], noisy)
+    else:
+        shift = 1 + (draw >> 20) % (limits.BEAMS - 1)  # never the same window twice
+        two, scale = lidar.normal[(start + shift) % limits.BEAMS :], f32(noise * math.sqrt(0.5))
+        for k in range(len(out)):
+            noisy = f32(1.0) / nearness[k] + scale * (one[k] + two[k])
+            out[k] = _reading(lidar, nearness[k], noisy)

@@ -162,7 +162,7 @@ class Simulator:
         stages = []
         for index, car in enumerate(self.cars):
             for carried, lidar in enumerate(car.lidars):
-                scanner = make_scanner(lidar)
+                scanner = make_scanner(lidar, self.settings.lidar_noise_model)
                 work = PerThread(functools.partial(make_scratch, scanner))
                 arguments = (index, carried, self.worlds, self._atlases[lidar.range], scanner, work)
                 stages.append(Stage(scanning.scan, where[:, index], arguments))

@@ -4,10 +4,10 @@ A new key whose default means what its absence meant needs no new version. Any o
 upgrade here, and a fixture of the old version to ``tests/stored``.
 """
 
-from f110_sb3.store import checkpoint_v1
+from f110_sb3.store import checkpoint_v1, scenario_v1
 from f110_sb3.store.chain import Format
 
-SCENARIO = Format("version")
+SCENARIO = Format("version", (scenario_v1.upgrade,))
 """A scenario, whether a user wrote it or a folder, zip or study stored it."""
 ZIP = Format("format")
 """The manifest in a model zip."""

@@ -25,6 +25,7 @@ from f110_sb3.task.rules import TASKS, TRUNCATING
 from f110_sb3.task.snapshots import Declared
 from f110_sb3.task.spawns import Spawner, obstacle_count
 from f110_sb3.task.state import State
+from f110_sb3.task.wrong_way import WrongWayWatch
 
 CONTACTS = ("none", "wall", "car", "wall and car")
 """The name of each value of ``State.contact``."""
@@ -37,6 +38,7 @@ class Summary(TypedDict):
 
     outcome: str
     is_success: bool
+    wrong_way: bool
     episode_seed: int
     steps: int
     seconds: float
@@ -96,6 +98,7 @@ class Arena(Declared):
         self.spawner = Spawner(scenario, self.simulator)
         self.rules = self._rules()
         self.episodes = np.zeros(worlds, referee.EPISODE)
+        self.wrong_way = WrongWayWatch(self.simulator, self.roles.defenders)
         self.relative = np.zeros((worlds, len(agents), len(referee.RELATIVE)))
         usual_steps = [decision_steps(agent.action.decision_rate, environment) for agent in agents]
         self.schedule = schedule.new_schedule(worlds, usual_steps, environment.action_repeat)
@@ -105,7 +108,7 @@ class Arena(Declared):
         """The finite command that each car takes when it is next due, before noise and limits."""
 
         shared = (scenario, self.simulator, self.episodes, self.relative, self.schedule.due)
-        self.states = [State(*shared, car) for car in range(len(agents))]
+        self.states = [State(*shared, self.wrong_way.verdicts, car) for car in range(len(agents))]
         for state, target in zip(self.states, self.rules.targets, strict=True):
             state.target = self.states[target]
         self.decoders = [Decoder(state.agent, state.vehicle) for state in self.states]
@@ -147,6 +150,7 @@ class Arena(Declared):
             "timetables": self.schedule.timetables,
             "due": self.schedule.due,
         }
+        arrays |= {f"wrong_way/{name}": own for name, own in self.wrong_way.state_arrays().items()}
         for kind, parts in (("reward", self.rewards), ("observation", self.observers)):
             for car, part in parts.items():
                 own = part.state_arrays()
@@ -165,6 +169,7 @@ class Arena(Declared):
             Stage(schedule.open_episode, self.everywhere, (self.schedule,)),
             self.simulator.placing(moved),
             Stage(referee.begin, moved, (*self._judged, self.relative)),
+            self.wrong_way.beginning(moved),
             *self.simulator.scanning(self.schedule.scanned),
             Stage(schedule.hold_first_commands, moved, (self._controls(),)),
         ]
@@ -187,6 +192,7 @@ class Arena(Declared):
         return [
             Stage(schedule.open_tick, self.everywhere, (self.schedule, self._controls(), *timing)),
             simulator.moving(moved),
+            self.wrong_way.watching(moved, self.episodes, self.scenario.environment),
             Stage(referee.judge, moved, (*self._judged, self.relative, self.schedule.scanned)),
             *simulator.scanning(self.schedule.scanned),
             *(step for reward in self.rewards.values() for step in reward.steps(moved)),
@@ -235,7 +241,8 @@ class Arena(Declared):
 
     def is_truncated(self, world: int) -> bool:
         """Whether a world that has ended was cut short, as opposed to terminated."""
-        return self.outcome(world) in TRUNCATING
+        ends = self.scenario.environment.wrong_way == "ends"
+        return self.outcome(world) in TRUNCATING and not (ends and self.states[0].wrong_way[world])
 
     def summary(self, world: int, car: int) -> Summary:
         state = self.states[car]
@@ -245,6 +252,7 @@ class Arena(Declared):
         return {
             "outcome": outcome,
             "is_success": self.task.won(state.agent.role, outcome),
+            "wrong_way": bool(state.wrong_way[world]),
             "episode_seed": int(state.seed[world]),
             "steps": int(self.schedule.timetables["decisions"][world, car]),
             "seconds": int(state.step[world]) * state.environment.timestep,

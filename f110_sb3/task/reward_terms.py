@@ -16,6 +16,7 @@ from f110_sb3.config.fields import NonNegative, Number, Positive, Section
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.pipeline import Stage
 from f110_sb3.task.state import State
+from f110_sb3.task.wrong_way import FORFEITS_NOW
 
 FULL_STREAK = 3.0
 """Seconds of unbroken pressure that earn the whole streak bonus."""
@@ -43,12 +44,16 @@ def _line(i: int, values: NDArray, slope: float, offset: float, out: NDArray) ->
 
 
 @kernel
-def _terminal(i: int, outcome: NDArray, ended: NDArray, payments: NDArray, out: NDArray) -> None:
-    out[i] = payments[outcome[i]] * ended[i]
+def _terminal(
+    i: int, seen: tuple[NDArray, NDArray, NDArray], payments: NDArray, forfeit: float, out: NDArray
+) -> None:
+    outcome, ended, pay = seen
+    out[i] = forfeit if pay[i] == FORFEITS_NOW else payments[outcome[i]] * ended[i]
 
 
 class Terminal:
-    """Pays once, by the name of the outcome."""
+    """Pays once, by the name of the outcome. If the defender goes the wrong way first, it pays
+    `wrong_way` then instead. By default that is its lowest payment."""
 
     per_second = False
 
@@ -57,7 +62,9 @@ class Terminal:
 
     def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
         table = np.array([self.payments.get(name, 0.0) for name in state.outcomes], float)
-        return Stage(_terminal, where, (state.outcome, state.ended, table, out))
+        forfeit = float(self.payments.get("wrong_way", table.min()))
+        seen = (state.outcome, state.ended, state.pay)
+        return Stage(_terminal, where, (seen, table, forfeit, out))
 
 
 @kernel

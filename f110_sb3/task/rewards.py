@@ -12,6 +12,7 @@ from f110_sb3.task.parts import Part, build_terms
 from f110_sb3.task.reward_terms import REWARD_TERMS, Terminal
 from f110_sb3.task.snapshots import Declared
 from f110_sb3.task.state import State
+from f110_sb3.task.wrong_way import FORFEITED
 
 
 @kernel
@@ -22,11 +23,12 @@ def _settle(
     timed: NDArray,
     dt: NDArray,
     ended: NDArray,
+    pay: NDArray,
     totals: NDArray,
     earned: NDArray,
 ) -> None:
     """Add each term's scaled value to its total and to ``earned``, until the outcome is given."""
-    if dt[i] > 0.0 or ended[i]:
+    if (dt[i] > 0.0 or ended[i]) and pay[i] != FORFEITED:
         for term in range(len(values)):
             amount = values[term, i] * (scales[term] * (dt[i] if timed[term] else 1.0))
             totals[i, term] += amount
@@ -69,7 +71,8 @@ class Reward(Declared):
             [getattr(t.instance, "per_second", True) for t in self.terms.values()], bool
         )
         sums = (self.totals, self.earned)
-        settle = Stage(_settle, where, (values, self._scales, timed, state.dt, state.ended, *sums))
+        episode = (state.dt, state.ended, state.pay)
+        settle = Stage(_settle, where, (values, self._scales, timed, *episode, *sums))
         return [*steps, settle]
 
     def _call_plugin(self, term: Part, out: NDArray) -> None:

@@ -31,6 +31,7 @@ class State:
         episodes: NDArray,
         relative: NDArray,
         due: NDArray,
+        wrong_way: NDArray,
         car: int,
     ) -> None:
         self.n = len(episodes)
@@ -102,6 +103,10 @@ class State:
         """An index into ``outcomes``, or -1."""
         self.ended = episode["ended"]
         """1 on the step that decided the outcome."""
+        self.wrong_way = read_only(wrong_way)["step"]
+        """The physics step by which a defender had lost 3 m of its progress, or 0."""
+        self.pay = read_only(wrong_way)["pay"]
+        """0 while rewards are paid. See `environment.wrong_way`."""
 
     def _equip(self, lidar: Lidar, decision_rate: float | None) -> None:
         self.lidar = lidar

@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 from f110_sb3.config.origin import Whereabouts
 from f110_sb3.config.trees import flatten
 from f110_sb3.errors import UserError, warn
-from f110_sb3.store.versions import STUDY
+from f110_sb3.store.versions import SCENARIO, STUDY
 from f110_sb3.tuning import database
 from f110_sb3.tuning.launcher import Launcher
 from f110_sb3.tuning.objectives import LearnerObjective, Measure, Objective, Overrides
@@ -68,6 +68,9 @@ class Study:
         before = STUDY.upgrade(study.user_attrs["f110_sb3"], f"study '{self.name}'")["question"]
         if isinstance(self.objective, LearnerObjective):
             before = {"objective": Measure.SUCCESS.value} | before
+        stored = {key: before.get(key) for key in ("version", "resolved")}
+        kind = {key: before.get(f"environment.{key}") for key in ("id", "task")}
+        before |= flatten(SCENARIO.upgrade(stored | {"environment": kind}, f"study '{self.name}'"))
         if folder is not None:
             own = ("space.", *self.objective.question)
             before = {key: value for key, value in before.items() if key.startswith(own)}

@@ -14,12 +14,10 @@ from f110_sb3.config.schema.lidar import Lidar
 from f110_sb3.config.schema.run import Experiment, Rendering, Stage, Training, Wandb
 from f110_sb3.config.schema.vehicle import Vehicle
 
-SCENARIO_FORMAT = 1
-
 
 class Scenario(Section):
-    version: Literal[1] = 1
-    """Format of this file."""
+    version: Literal[2] = 2
+    """Format of this file. Version 1 is read too."""
     experiment: Experiment = Experiment()
     environment: Environment = Environment()
     agents: dict[str, Agent]
@@ -50,4 +48,4 @@ class Scenario(Section):
                 name: {"algorithm": agent.algorithm, "params": agent.params}
                 for name, agent in self.agents.items()
             }
-        return {"version": SCENARIO_FORMAT, "resolved": True} | data
+        return {"version": self.version, "resolved": True} | data

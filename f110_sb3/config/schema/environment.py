@@ -183,6 +183,8 @@ class Environment(Section):
     """Laps to the finish on a closed track."""
     survive_time: Annotated[NonNegative, Field(le=60)] = 0.0
     """An attacker wins only if it stays whole this long after its target's crash, s."""
+    wrong_way: Literal["unpaid", "ends", "paid"] = "unpaid"
+    """Once the defender has lost 3 m: rewards stop, or the episode too, or neither (`paid`)."""
     idle: Idle = Idle()
     spawn_points: list[SpawnPoint] | None = None
     """Exact starts in car order: names from the map, or [x, y, yaw]. Replaces the spawn rule."""
@@ -198,6 +200,8 @@ class Environment(Section):
     """Field of view, rad."""
     lidar_noise: NonNegative = 0.01
     """Standard deviation of a reading, m."""
+    lidar_noise_model: Literal["independent", "correlated"] = "independent"
+    """`correlated` is the flawed noise of earlier releases, with which their runs continue."""
     lidar_dropout: Share = 0.0
     """Chance that a beam is lost and reads `lidar_range`."""
     lidar_offset: Offset = 0.0

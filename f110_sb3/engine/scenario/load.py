@@ -126,7 +126,7 @@ def resolve(draft: Draft, own_layers: int, check_params: ParamsCheck | None = No
 
 
 def _with_defaults(draft: Draft, own_layers: int) -> dict[str, Any]:
-    SCENARIO.upgrade(SCENARIO.stamped(draft.merged()), draft.place(()))
+    SCENARIO.upgrade(SCENARIO.stamped(draft.merged()), draft.place(()))  # refuses a later one
     replaced = defaults.forget_replaced_algorithms(draft, own_layers)
     written = draft.merged()
     if not written.get("resolved"):
@@ -140,7 +140,7 @@ def _with_defaults(draft: Draft, own_layers: int) -> dict[str, Any]:
             settings = defaults.learner_settings(data, name, with_params)
             draft.layers.insert(1, replace(settings, shipped=True))
             defaults.spell_params_one_way(draft, name)
-    data = draft.merged()
+    data = SCENARIO.upgrade(SCENARIO.stamped(draft.merged()), draft.place(()))
     if not isinstance(data.pop("resolved", False), bool):
         draft.problems.add(("resolved",), "expected true or false")
     return data
@@ -188,9 +188,19 @@ def variant(scenario: Scenario, overrides: Mapping[str, Any], source: str = "ove
 
 
 def stage_scenario(scenario: Scenario, index: int) -> Scenario:
-    """The task during a stage of the curriculum. Past the last stage it is the scenario itself."""
-    if index >= len(scenario.curriculum):
-        return scenario
+    """The task as it is trained during a stage of the curriculum, or after the last stage.
+
+    An episode that can pay nothing more teaches nothing more, so in training it ends.
+    """
+    task = scenario if index >= len(scenario.curriculum) else _overridden_by_stage(scenario, index)
+    environment = task.environment
+    if (environment.id, environment.task, environment.wrong_way) != (None, "gaplock", "unpaid"):
+        return task
+    ending = environment.model_copy(update={"wrong_way": "ends"})
+    return task.model_copy(update={"environment": ending})
+
+
+def _overridden_by_stage(scenario: Scenario, index: int) -> Scenario:
     stage, source = scenario.curriculum[index], f"curriculum.{index}"
     if stage.until_success is None and index + 1 < len(scenario.curriculum):
         raise UserError(f"{source}: without until_success, the stages after it are never reached")

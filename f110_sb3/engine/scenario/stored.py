@@ -18,6 +18,7 @@ from f110_sb3.engine.make_driver import source_files, users_drivers
 from f110_sb3.engine.scenario.kept_maps import MapCopy
 from f110_sb3.engine.scenario.load import Request, load_scenario
 from f110_sb3.errors import UserError, warn
+from f110_sb3.store import scenario_v1
 from f110_sb3.store.fingerprint import Fingerprint, OtherSettings
 
 _IDENTITY = ("name", "task", "algorithm", "role")
@@ -50,6 +51,17 @@ class StoredScenario:
     def is_outdated(self) -> bool:
         """Whether the shipped settings have changed since it was stored."""
         return self.whereabouts.origin.shipped != origin.shipped_digest()
+
+    @property
+    def earlier_rules(self) -> dict[str, str]:
+        """The keys of `environment` with which it keeps the rules of an earlier release."""
+        environment = self.data.get("environment", {})
+        return {key: old for key, old in scenario_v1.RULES.items() if environment.get(key) == old}
+
+    def under_its_rules(self, scenario: Scenario) -> Scenario:
+        """``scenario`` with the earlier rules, if any, that the stored one began with."""
+        environment = scenario.environment.model_copy(update=self.earlier_rules)
+        return scenario.model_copy(update={"environment": environment})
 
     def document(self) -> Document:
         """A source for ``load_scenario``, on the kept maps."""
@@ -154,7 +166,8 @@ class StoredScenario:
                 continue
             names_the_job = key[-1] in _IDENTITY and key[0] != "curriculum"
             is_setting = not names_the_job and not is_plugin(stored.get(key))
-            if self.is_outdated and is_setting and request.leaves_to_us(key):
+            is_old_default = self.is_outdated and is_setting and request.leaves_to_us(key)
+            if is_old_default or key[-1] in self.earlier_rules:
                 kept.append(key)
             elif dotted(key).startswith(may_change):
                 taken.append(key)

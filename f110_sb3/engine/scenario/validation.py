@@ -49,6 +49,8 @@ def check_terms(problems: Problems, key: Key, sections: Any, task: Task) -> None
             model = parameter_model(part, 0 if inspect.isclass(part) else 1)
             if part is Terminal:
                 fields: dict[str, Any] = dict.fromkeys(task.outcomes, (Number, 0.0))
+                if "wrong_way" in section and task is TASKS["gaplock"]:
+                    fields["wrong_way"] = (Number, 0.0)
                 model = create_model("Terminal", __config__=STRICT, **fields)
             given = {k: v for k, v in section.items() if k not in COMMON_KEYS}
             if (valid := problems.validate(model, given, (*key, name))) is not None:
@@ -145,8 +147,9 @@ def _check_environment(problems: Problems, environment: Environment, cars: int) 
         return
     for key in changed & FOREIGN_KEYS:
         problems.add(("environment", key), "has no effect without environment.id")
-    if environment.survive_time and environment.task != "gaplock":
-        problems.add(("environment", "survive_time"), "applies to gaplock only")
+    for key in sorted(changed & {"survive_time", "wrong_way"}):
+        if environment.task != "gaplock":
+            problems.add(("environment", key), "applies to gaplock only")
     options = environment.map_options
     if options.wall_rule == "f1tenth" and (options.negate, options.free_thresh) != (None, None):
         problems.add(
