@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from support import evaluation, room, sets, write, write_map
 
+from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.engine.scenario.load import load_request, load_scenario, stage_scenario
 from f110_sb3.engine.scenario.stored import StoredScenario
+from f110_sb3.sim.maps.load import load_track
 
 DRIVERS = """
 import numpy as np
@@ -63,6 +65,10 @@ def duel(points, map_name, start=(8, 1, 0), **environment):
     }
 
 
+def has_centerline(overrides):
+    return load_track(overrides["environment"]["map"], MapOptions()).centerline is not None
+
+
 def standing_still(overrides):
     """The attacker's rewards, and the last step's other results."""
     env = gymnasium.make("F110Gaplock-v0", overrides=overrides)
@@ -81,10 +87,7 @@ def standing_still(overrides):
 )
 def test_the_failure_is_the_first_that_happens(centerline, points, failure):
     overrides = duel(points, hall(centerline), wrong_way="paid")
-    track = (
-        gymnasium.make("F110Gaplock-v0", overrides=overrides).unwrapped.arena.states[0].tracks[0]
-    )
-    assert (track.centerline is not None) == centerline
+    assert has_centerline(overrides) == centerline
     (row,) = evaluation("parked", "--episodes=1", *sets(overrides))["rows"]
     assert (row["outcome"], row["failure"]) == ("target_crash", failure)
     assert row["strict"] == (failure == "wall")
@@ -94,9 +97,8 @@ def test_a_hairpin_on_a_map_with_no_centerline_is_not_the_wrong_way():
     free = np.vstack([room(14, 4), np.pad(room(3, 6), ((0, 0), (20, 200)))])
     free[39:41, :240] = free[100:110, 45:55] = free[150:160, 45:55] = False
     points = [[12.2, 1], [13.1, 2], [12.2, 3], [6, 3], [5, 9]]
-    overrides = duel(points, write_map(free), map_options={"centerline": None})
-    env = gymnasium.make("F110Gaplock-v0", overrides=overrides)
-    assert env.unwrapped.arena.states[0].tracks[0].centerline is None
+    overrides = duel(points, write_map(free))
+    assert not has_centerline(overrides)
     *_, info = standing_still(overrides)
     assert (info["outcome"], info["wrong_way"], info["seconds"] > 6) == (
         "target_crash",
@@ -139,7 +141,8 @@ def test_training_ends_such_an_episode_unless_its_run_began_under_the_earlier_ru
     data = load_scenario().resolved() | {"version": 1}
     del data["environment"]["wrong_way"], data["environment"]["lidar_noise_model"]
     stored = StoredScenario.read(write("run/scenario.yaml", dump_yaml(data)))
-    environment = stage_scenario(stored.continued(load_request()), 0).environment
+    with pytest.warns(Warning, match="environment.wrong_way paid"):
+        environment = stage_scenario(stored.continued(load_request()), 0).environment
     assert (environment.wrong_way, environment.lidar_noise_model) == ("paid", "correlated")
 
 
