@@ -166,7 +166,7 @@ def test_a_hardening_continues_into_its_second_round():
 @pytest.mark.parametrize("name", ["study", "own_study", "defender_study"])
 def test_a_study_takes_more_trials_with_its_original_command(name, monkeypatch):
     for module in ("objectives", "tune"):
-        monkeypatch.setattr(f"f110_sb3.training.{module}.FRESH_SEEDS", range(2))
+        monkeypatch.setattr(f"f110_sb3.tuning.{module}.FRESH_SEEDS", range(2))
     (before,) = read_csv(f"{name}/trials.csv")
     assert cli(*COMMANDS[name]) == 0
     first, second = read_csv(f"{name}/trials.csv")

@@ -37,18 +37,15 @@ class Waypoints:
         steer *= state.absences[:, self.spooker] == 0
         return np.stack([steer, np.full(state.n, 2.0)], axis=1)
 """
-BACK_INTO_THE_WALL = [[12, 1], [12.8, 2], [12, 2.9], [6, 2.9], [4, 9]]
+BACK_INTO_THE_WALL = [[12, 1], [12.8, 2], [12, 2.9], [6, 2.9], [4, -9]]
 STRAIGHT_INTO_THE_WALL = [[12, 1], [14, -9]]
 
 
 def hall(centerline):
-    """60 by 4 m."""
+    """An open room, in which no centerline can be derived."""
     if centerline:
-        write("hall_centerline.csv", "".join(f"{x},2\n" for x in range(1, 60)))
-        return write_map(room(60, 4), "hall")
-    free = room(60, 4)
-    free[:6, 600:606] = free[20:26, 900:906] = free[50:56, 1000:1006] = False
-    return write_map(np.vstack([free, np.pad(room(4, 30), ((0, 0), (500, 620)))]), "hall")
+        write("hall_centerline.csv", "".join(f"{x},2\n" for x in range(1, 45)))
+    return write_map(room(45, 20), "hall")
 
 
 def duel(points, map_name, start=(8, 1, 0), **environment):
@@ -94,9 +91,9 @@ def test_the_failure_is_the_first_that_happens(centerline, points, failure):
 
 
 def test_a_hairpin_on_a_map_with_no_centerline_is_not_the_wrong_way():
-    free = np.vstack([room(14, 4), np.pad(room(3, 6), ((0, 0), (20, 200)))])
-    free[39:41, :240] = free[100:110, 45:55] = free[150:160, 45:55] = False
-    points = [[12.2, 1], [13.1, 2], [12.2, 3], [6, 3], [5, 9]]
+    free = room(20, 20)
+    free[39:41, :240] = False
+    points = [[12.2, 1], [13.1, 2], [12.2, 3], [6, 3], [5, -9]]
     overrides = duel(points, write_map(free))
     assert not has_centerline(overrides)
     *_, info = standing_still(overrides)

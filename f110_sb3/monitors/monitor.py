@@ -36,6 +36,8 @@ class Finding:
     """How the defender fails with no attacker, where that is why a failure does not count."""
     calls: int
     """Of the defenders' controllers, in this episode."""
+    first_failure: Failure | None
+    """As ``failure``, but whoever is to blame, and even if the defender also fails alone."""
 
     @property
     def kind(self) -> Kind | None:
@@ -96,9 +98,7 @@ class Monitor:
         new = [EpisodeSpec(seed) for seed in dict.fromkeys(seeds) if seed not in self._solos]
         for episode in rollout(self.batch, new, without=self.attackers):
             trajectory = trajectory_of(episode)
-            failure = _earliest(
-                self._astray(episode), self._error(episode), self._crash(trajectory)
-            )
+            failure = self.first_failure(episode)
             self._solos[episode.seed] = Solo(
                 episode=dataclasses.replace(episode, trajectory=None),
                 failure=failure.kind if failure else None,
@@ -106,6 +106,11 @@ class Monitor:
                 calls=self._calls(episode),
             )
         return [self._solos[seed] for seed in seeds]
+
+    def first_failure(self, episode: Episode) -> Failure | None:
+        """The first thing that went wrong for a defender, whoever is to blame."""
+        crash = self._crash(trajectory_of(episode))
+        return _earliest(self._astray(episode), self._error(episode), crash)
 
     def solo_episodes(self, seeds: Sequence[int]) -> list[Episode]:
         return [solo.episode for solo in self.alone(seeds)]
@@ -133,7 +138,8 @@ class Monitor:
             doubtful = failure.kind is Kind.WALL and not is_strict_win(episode, solo.episode)
             if fails_alone or doubtful:
                 failure = self._error(episode)
-        return Finding(episode, trajectory_of(episode), failure, fails_alone, self._calls(episode))
+        calls, first = self._calls(episode), self.first_failure(episode)
+        return Finding(episode, trajectory_of(episode), failure, fails_alone, calls, first)
 
     def _calls(self, episode: Episode) -> int:
         answered = trajectory_of(episode).decided[:, self.defenders].sum()
