@@ -8,7 +8,7 @@ from pydantic import Field
 
 from f110_sb3.config.lookup import ZIP_DRIVER, find_part, load_object
 from f110_sb3.config.schema.agent import PoolMember
-from f110_sb3.drivers import gap_variants, reactive, scripted, wall_following
+from f110_sb3.drivers import gap_variants, reactive, scripted, traffic, wall_following
 
 
 @dataclass
@@ -30,6 +30,7 @@ DRIVERS = {
     "pure_pursuit": scripted.PurePursuit,
     "cut_in": scripted.CutIn,
     "overtaker": scripted.Overtaker,
+    "traffic": traffic.Traffic,
     "random": scripted.Random,
     "parked": scripted.Parked,
     "absent": scripted.Absent,

@@ -1,0 +1,1 @@
+"""Grading a controller: traffic, margins, and the comparison of two versions."""

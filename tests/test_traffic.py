@@ -1,0 +1,131 @@
+"""The fair opponent, and the rules that judge any opponent's conduct."""
+
+import numpy as np
+import pytest
+from support import SHARED, needs_shared
+
+from f110_sb3.analysis.staging import seated, staged
+from f110_sb3.engine.recording import Detail
+from f110_sb3.engine.rollout import play
+from f110_sb3.engine.scenario.load import load_scenario
+from f110_sb3.grading.traffic import alone_scenario, traffic_scenario
+from f110_sb3.monitors.conduct import (
+    REAL_BRAKING,
+    REAL_GRIP,
+    Conduct,
+    Foul,
+    conduct_of,
+    fouls_of,
+    is_defenders_fault,
+)
+from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout, tape_of
+
+HALLS = {"generate": {"extent": 20, "length": [45, 65], "width": [1.5, 2.2], "count": 2}}
+
+
+def races(map_name, pace, episodes, **overrides):
+    chosen = load_scenario("gaplock", {"environment.map": map_name} | overrides)
+    scenario = traffic_scenario(alone_scenario(chosen), pace)
+    return scenario, play(seated(scenario, episodes), range(episodes), detail=Detail.MOTION)
+
+
+def scripted(poses, speeds, opponent, defender=((0, 0.0, 3.0),), steps=150):
+    """An episode in the corridor, in which both cars follow lists of (step, steer, speed)."""
+    start = {"points": poses, "speeds": speeds}
+    scenario = staged(load_scenario("gaplock", {"environment.spawn_pool": [start]}))
+    tapes = {
+        car: tape_of((*move, 1.0) for move in moves)
+        for car, moves in enumerate([opponent, defender])
+    }
+    (episode,) = rollout(seated(scenario, 1), [EpisodeSpec(0, tapes, steps, probe=False)])
+    return scenario, episode
+
+
+AHEAD = [[8, 0, 0], [0, 0, 0]]
+BESIDE = [[0.2, 0.35, 0], [0, -0.35, 0]]
+
+
+@pytest.mark.parametrize(
+    ("poses", "speed", "moves", "fouls"),
+    [
+        (AHEAD, 2, [(0, 0, 2)], []),
+        (AHEAD, 0, [(0, 0, 2)], []),
+        (AHEAD, 3, [(10 * k, 0, 3 - 0.25 * k) for k in range(6)], []),
+        (AHEAD, 1, [(0, 0, 1)], [Foul.CRAWLS]),
+        (AHEAD, 0, [(0, 0, 0)], [Foul.CRAWLS]),
+        (AHEAD, 4, [(0, 0, 4), (50, 0, 2)], [Foul.BRAKES]),
+        (AHEAD, 4, [(0, 0.4, 4), (20, -0.4, 4), (50, 0.1, 4)], [Foul.SLIDES]),
+        (BESIDE, 3, [(0, -0.02, 3)], [Foul.CROWDS]),
+        (BESIDE, 3, [(0, 0.01, 3)], []),
+        ([[8, 0, 3.14], [0, 0, 0]], 2, [(0, 0, 2)], [Foul.REVERSES]),
+    ],
+)
+def test_each_foul_is_named(poses, speed, moves, fouls):
+    scenario, episode = scripted(poses, [speed, 3], moves)
+    assert fouls_of(scenario, episode.trajectory, pace=3.0) == fouls
+    assert conduct_of(scenario, episode.trajectory, 3.0) == ("hostile" if fouls else "fair")
+
+
+def test_an_episode_with_no_opponent_is_alone():
+    scenario = alone_scenario(load_scenario("gaplock"))
+    (episode,) = play(seated(scenario, 1), [0], detail=Detail.MOTION)
+    assert conduct_of(scenario, episode.trajectory, 3.0) is Conduct.ALONE
+
+
+@pytest.mark.parametrize(
+    ("poses", "opponent", "defender", "blamed"),
+    [
+        ([[1.5, 0, 0], [0, 0, 0]], (0, 2), (0, 3), True),
+        ([[0, 0, 0], [1.5, 0, 0]], (0, 4), (0, 3), False),
+        (BESIDE, (-0.03, 3), (0, 3), False),
+        (BESIDE, (0, 3), (0.03, 3), True),
+    ],
+)
+def test_a_contact_is_the_fault_of_the_car_behind_or_of_the_one_that_moved_over(
+    poses, opponent, defender, blamed
+):
+    speeds = [opponent[1], defender[1]]
+    scenario, episode = scripted(poses, speeds, [(0, *opponent)], [(0, *defender)])
+    assert episode.outcome == "collision"
+    assert is_defenders_fault(scenario, episode.trajectory, 0) is blamed
+
+
+def test_the_limits_of_fair_driving_are_the_real_cars():
+    real = load_scenario("gaplock", {"environment.vehicle_params.preset": "f110_real"})
+    car = real.vehicle("car_0")
+    assert pytest.approx(9.81 * car.mu * min(car.D_f, car.D_r), abs=0.01) == REAL_GRIP
+    assert car.a_max == REAL_BRAKING
+
+
+@pytest.mark.parametrize(
+    ("map_name", "speed"),
+    [
+        ("hall", 3),
+        ("line_map", 6),
+        pytest.param(HALLS, 4.5, marks=pytest.mark.slow),
+        pytest.param(str(SHARED / "maps/benchmarks/aut.yaml"), 3, marks=needs_shared),
+    ],
+)
+def test_traffic_is_fair_and_does_not_crash_by_itself(map_name, speed):
+    scenario, episodes = races(map_name, 0.9 * speed, 200, **{"agents.car_1.params.speed": speed})
+    assert sum(bool(fouls_of(scenario, one.trajectory, 0.9 * speed)) for one in episodes) <= 2
+    assert sum(one.outcome == "self_crash" for one in episodes) <= 1
+
+
+def test_traffic_changes_lane_passes_is_passed_and_defends():
+    def leads(episodes):
+        """(episodes, 2): how far ahead the opponent is in the corridor, at the start and end."""
+        return np.array([-np.diff(one.trajectory.states[[0, -1], :, 0])[:, 0] for one in episodes])
+
+    scenario, episodes = races("line_map", 2.9, 200)
+    start, end = leads(episodes).T
+    assert 0.3 < np.mean(end[start > 1] < -0.6) < 0.95
+    behind = [one.trajectory for one, lead in zip(episodes, start, strict=True) if lead < -1]
+    assert np.mean([np.diff(one.states[:, :, 0]).min() < -0.6 for one in behind]) > 0.5
+    assert np.median([np.ptp(one.trajectory.lateral[:, 0]) for one in episodes]) > 0.3
+
+    def passes(defending):
+        changed = load_scenario(scenario, {"agents.car_0.params.defending": defending})
+        return np.sum(leads(play(seated(changed, 200), range(200), detail=Detail.MOTION))[:, 1] < 0)
+
+    assert passes(1.0) < 0.9 * passes(0.0)
