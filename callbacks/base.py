@@ -22,8 +22,9 @@ class Stop(Exception):
     Returning False from ``on_step`` would end it before the last transition is stored.
     """
 
-    def __init__(self, status: str) -> None:
+    def __init__(self, status: str, reason: str | None = None) -> None:
         super().__init__(status)
+        self.reason = reason
         self.status = Status(status)
 
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import cli, evaluation, read_json, read_metrics, sets, tiny
+from support import cli, evaluation, read_json, read_metrics, sets, tiny, tiny_settings
 
 from f110_sb3.callbacks import evaluation as evaluation_callback
 from f110_sb3.engine.scenario.load import load_scenario, stage_scenario
@@ -38,6 +38,44 @@ def test_strict_wins_choose_the_best_model_and_stop_training(monkeypatch, tmp_pa
     assert (last["eval/best_success_rate"], last["eval/best_strict_success_rate"]) == (1.0, 0.75)
     manifest = ModelZip(tmp_path / "run" / "best_model.zip").manifest
     assert (manifest.timesteps, manifest.selection.strict_success_rate) == (256, 0.75)
+
+
+def script_strict_rates(monkeypatch, rates):
+    real, rates = evaluation_callback.EvaluationCallback._play, iter(rates)
+
+    def play(self):
+        return real(self) | {"strict_success_rate": next(rates)}
+
+    monkeypatch.setattr(evaluation_callback.EvaluationCallback, "_play", play)
+
+
+def test_a_run_with_no_budget_ends_once_it_wins_steadily(monkeypatch, capsys):
+    script_strict_rates(monkeypatch, [1.0, 0.98, 0.99, 0.995, 1.0, 1.0, 1.0])
+    settings = sets(tiny_settings("ppo")) + sets({"training.eval_every": 64})
+    assert cli("train", "--algo=ppo", *settings, "--out=run") == 0
+    assert "because 2 evaluations in a row won 99% or more" in capsys.readouterr().out
+    assert read_json("run/run.json")["timesteps"] == 256
+    assert cli("train", "--resume=run", "--timesteps=448") == 0
+    record = read_json("run/run.json")
+    assert (record["status"], record["timesteps"], record["stop_reason"]) == ("finished", 448, None)
+
+
+@pytest.mark.parametrize(
+    ("source", "overrides", "steady"),
+    [
+        ("gaplock", {}, 0.99),
+        ("gaplock", {"experiment.timesteps": 1000}, None),
+        ("gaplock", {"experiment.episodes": 10}, None),
+        ("gaplock", {"training.stop_at_success": 1.0}, None),
+        ("gaplock", {"training.steady_success": None}, None),
+        ("gaplock", {"training.steady_success": 0.9, "experiment.timesteps": 1000}, 0.9),
+        ("lidar_only", {}, None),
+    ],
+)
+def test_only_a_budget_that_nobody_set_ends_at_steady_wins(source, overrides, steady):
+    scenario = load_scenario(source, overrides, "td3")
+    assert scenario.training.steady_success == steady
+    assert load_scenario(scenario) == scenario
 
 
 DEFERRED = """

@@ -34,7 +34,8 @@ def _work_done(run: "TrainedRun") -> str:
 
 def _show(run: "TrainedRun") -> None:
     ending = "Stopped early" if run.status == "stopped_early" else "Finished"
-    print(f"{ending}: {_work_done(run)}.")
+    reason = f", because {run.stop_reason}" if run.stop_reason else ""
+    print(f"{ending}: {_work_done(run)}{reason}.")
     won = f"won {run.best_rate:.1%}"
     if run.strict_evaluations:
         won += " strictly"
@@ -67,7 +68,7 @@ def train(
     Args:
         scenario: A file or a built-in name. By default, ``gaplock``.
         algo: ppo, td3, sac, dqn, recurrent_ppo, qrdqn, rainbow, a2c, ddpg, tqc or file.py:Name.
-        timesteps: Decisions to train for, in all.
+        timesteps: Decisions to train for, in all. With no budget, a run ends once it wins steadily.
         episodes: Episodes to train for, in all.
         seed: Seeds the model and its training episodes.
         out: The run folder. By default, a new one under ``runs/``.

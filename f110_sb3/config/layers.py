@@ -34,6 +34,9 @@ _SECTIONS |= {"idle", "randomize", "map_options", "action", "spawn", "params", "
 _SECTIONS |= {"curriculum", "includes"}
 _TEXT_KEYS = ("experiment.name", "wandb.notes")
 """On the command line these are taken as typed, not as YAML."""
+_BUDGETS: tuple[tuple[str, str], ...] = (("experiment", "timesteps"), ("experiment", "episodes"))
+"""Alternatives: the later one wins."""
+_STEADY = ("training", "steady_success")
 _ABSENT = object()
 
 
@@ -113,12 +116,16 @@ class Draft:
 
     def merged(self) -> dict[str, Any]:
         data: dict[str, Any] = {}
+        replaced_by_a_budget = _BUDGETS
         for layer in self.layers:
-            budget = dig(layer.data, ("experiment",))
-            if isinstance(budget, dict) and isinstance(data.get("experiment"), dict):
-                for given, other in (("episodes", "timesteps"), ("timesteps", "episodes")):
-                    if budget.get(given) is not None:  # alternatives: the later one wins
-                        data["experiment"].pop(other, None)
+            has_budget = any(dig(layer.data, key) is not None for key in _BUDGETS)
+            if has_budget:
+                for section, name in replaced_by_a_budget:
+                    if isinstance(data.get(section), dict):
+                        data[section].pop(name, None)
+            if dig(layer.data, _STEADY) is not None:
+                # A stop that came with a budget goes with it, so `--timesteps` runs in full.
+                replaced_by_a_budget = (*_BUDGETS, _STEADY) if has_budget else _BUDGETS
             data = merge(data, layer.data)
         return data
 

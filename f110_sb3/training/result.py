@@ -24,6 +24,8 @@ class TrainedRun:
     """Of strict wins. Empty unless the learner is an attacker."""
     controller_errors: int
     """Training episodes that a controller's failure cut short."""
+    stop_reason: str | None = None
+    """Why it stopped early."""
 
     @classmethod
     def of(cls, folder: Path, record: Data) -> "TrainedRun":
@@ -37,6 +39,7 @@ class TrainedRun:
             [tuple(pair) for pair in record["evaluations"]],
             [tuple(pair) for pair in record.get("strict_evaluations", [])],
             record.get("controller_errors", 0),
+            record.get("stop_reason"),
         )
 
     @property

@@ -69,6 +69,7 @@ class Run:
         self.stream = Stream()
         self._saved_randomness: Data | None = None
         self._rollout_begun = True
+        self.stop_reason: str | None = None
 
         stage = 0
         if checkpoint is not None and scenario.curriculum:
@@ -143,6 +144,7 @@ class Run:
         try:
             self.model.learn(left, callbacks, log_interval=never, reset_num_timesteps=False)
         except Stop as stop:
+            self.stop_reason = stop.reason
             return stop.status
         except (ValueError, RuntimeError):
             check_finite(self.model.policy)  # the likeliest cause, and the clearest way to say it

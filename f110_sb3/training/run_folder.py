@@ -37,6 +37,7 @@ MAY_CHANGE = (
     "training.log_every",
     "training.eval_every",
     "training.stop_at_success",
+    "training.steady_",
     "training.checkpoint_seconds",
     "training.keep_checkpoints",
     "wandb.",

@@ -98,7 +98,8 @@ def train(scenario: Scenario, folder: Path | None, session: Session) -> TrainedR
             run.stream.fail()
             run_folder.update_record(folder, status=Status.FAILED)
             raise
-        trained = TrainedRun.of(folder, run_folder.update_record(folder, status=status))
+        record = run_folder.update_record(folder, status=status, stop_reason=run.stop_reason)
+        trained = TrainedRun.of(folder, record)
     if status == Status.INTERRUPTED:
         raise Interrupted(trained)
     return trained
@@ -141,7 +142,8 @@ def _opening(run: Run, folder: Path, session: Session, checkpoint: Checkpoint | 
     budget = run.scenario.experiment
     if budget.episodes:
         return f"Training {run.algorithm} for {budget.episodes:,} episodes in {folder}"
-    return f"Training {run.algorithm} for {budget.timesteps:,} steps in {folder}"
+    limit = "up to " if run.scenario.training.steady_success else ""
+    return f"Training {run.algorithm} for {limit}{budget.timesteps:,} steps in {folder}"
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,10 @@ def _add_callbacks(run: Run, folder: Path, session: Session) -> _Watch:
     callbacks["metrics"] = watch.metrics
     if training.stop_at_success is not None:
         callbacks["early_stop"] = EarlyStopCallback(training.stop_at_success, watch.evaluation)
+    if training.steady_success is not None:
+        callbacks["steady_stop"] = EarlyStopCallback(
+            training.steady_success, watch.evaluation, training.steady_evaluations
+        )
     if session.extra is not None:
         callbacks["extra"] = session.extra(watch.evaluation)
     if session.seconds is not None:

@@ -43,6 +43,10 @@ class Training(Section):
     """An evaluation ends after this many episodes if they score below the best, or far short."""
     stop_at_success: Annotated[Share, Field(gt=0)] | None = None
     """Stop once an evaluation reaches this success rate. An attacker counts strict wins alone."""
+    steady_success: Annotated[Share, Field(gt=0)] | None = None
+    """Stop once `steady_evaluations` in a row reach this rate. 0.99 if no budget is given."""
+    steady_evaluations: Count = 2
+    """Evaluations in a row that must reach `steady_success`."""
     log_every: Count = 10_000
     """Timesteps between rows of metrics."""
     checkpoint_seconds: NonNegative = 30.0

@@ -17,6 +17,7 @@ from f110_sb3.task.rules import AFTERMATH, TASKS, Task
 
 _SPAWN_GAP = 1.9
 """m. Each further car starts this much farther along the track."""
+_STEADY_SUCCESS = 0.99
 _FOREIGN_TIMESTEPS = 100_000
 _FOREIGN_EQUIPMENT = {
     ("lidar", "beams"): ("lidar_beams", USUAL_BEAMS),
@@ -233,6 +234,8 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
         if entry.trains_for_strict_wins and with_params:
             defaults |= _strict_training(data, name)
         timesteps = entry.timesteps
+        if dig(data, ("training", "stop_at_success")) is None:
+            defaults = merge(defaults, {"training": {"steady_success": _STEADY_SUCCESS}})
     settings = merge({"experiment": {"timesteps": timesteps}}, defaults)
     return Layer(f"shipped {algorithm} settings", copy.deepcopy(settings))
 
