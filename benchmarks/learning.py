@@ -38,7 +38,7 @@ class Result(NamedTuple):
 def train_and_score(scenario: Scenario, folder: Path) -> Result:
     run = train_or_continue(scenario, folder)
     report = score(open_matchup(str(folder)), EPISODES)
-    return Result(report["strict_success_rate"], run.strict_evaluations)
+    return Result(report.win_rate, run.strict_evaluations)
 
 
 def _steps_to_target(curve: Evaluations) -> str:

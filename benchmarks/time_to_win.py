@@ -37,7 +37,7 @@ def train(side: dict[str, str], algorithm: str, *flags: str) -> Result:
         stop = f"--set=training.stop_at_success={TARGET}"
         timing = timed(["train", f"--algo={algorithm}", f"--out={folder}", stop, *flags], side)
         report = score(open_matchup(folder), EPISODES)
-    return Result(timing, report["strict_success_rate"])
+    return Result(timing, report.win_rate)
 
 
 def _medians(results: list[Result]) -> Timing:

@@ -9,12 +9,13 @@ import torch
 
 from f110_sb3.callbacks.base import Callback
 from f110_sb3.config.schema import Scenario
+from f110_sb3.deadline import NEVER
 from f110_sb3.engine.scenario.load import learners
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.record import film, write_video
-from f110_sb3.evaluation.summary import Report, summarise
+from f110_sb3.evaluation.summary import Evaluation, summarise
 from f110_sb3.models.manifest import Selection, ZipWriter
 from f110_sb3.models.policy import Policy
 from f110_sb3.seeds import SELECTION
@@ -41,9 +42,9 @@ def best_rate(history: History) -> float:
     return max((rate for _, rate in history), default=0.0)
 
 
-def _share_of_winnable(report: Report) -> float:
+def _share_of_winnable(report: Evaluation) -> float:
     """The rate of wins, leaving out the episodes that the defender is known to lose by itself."""
-    rows = [row for row in report["rows"] if not row.get("crashes_alone")]
+    rows = [row for row in report.rows if not row.get("crashes_alone")]
     wins: int = sum(row.get("strict", row["is_success"]) for row in rows)
     return wins / len(rows) if rows else 0.0
 
@@ -58,6 +59,8 @@ class EvaluationCallback(Callback):
         self._writer = writer
         self._folder = folder
         self._scorer: Scorer | None = None
+        self.deadline = NEVER
+        """An evaluation plays fewer episodes rather than end after this."""
         self.won_all_it_could = False
         """Whether the evaluation just made missed only episodes that the defender loses alone."""
 
@@ -101,17 +104,17 @@ class EvaluationCallback(Callback):
         self._scorer.use(policy)  # the statistics that normalise its observations move
         return self._scorer
 
-    def _play(self) -> Report:
+    def _play(self) -> Evaluation:
         training = self._scenario.training
         scorer = self._current_scorer()
         seeds = range(SELECTION, SELECTION + training.eval_episodes)
-        first = scorer.score(seeds[: training.eval_screen])
-        rest = seeds[first["episodes"] :]
-        if not rest or not self._is_promising(first):
+        first = scorer.score(seeds[: training.eval_screen], self.deadline)
+        rest = seeds[first.episodes :]
+        if not rest or self.deadline.passed or not self._is_promising(first):
             return first
-        return summarise(self._scenario, first["rows"] + scorer.score(rest)["rows"])
+        return summarise(self._scenario, first.rows + scorer.score(rest, self.deadline).rows)
 
-    def _is_promising(self, report: Report) -> bool:
+    def _is_promising(self, report: Evaluation) -> bool:
         target = self._scenario.training.stop_at_success or 1.0
         return _share_of_winnable(report) >= max(best_rate(self.scores), _PROMISING * target)
 
@@ -125,30 +128,30 @@ class EvaluationCallback(Callback):
         if self._scenario.rendering.record_video:
             self._record_video()
 
-    def _remember(self, report: Report) -> None:
+    def _remember(self, report: Evaluation) -> None:
         steps = self.model.num_timesteps
-        strict = report.get("strict_success_rate")
+        strict = report.strict_success_rate
         if strict is not None and len(self.strict_history) == len(self.history):
             self.state["strict"] = [*self.strict_history, [steps, strict]]
-        self.history.append([steps, report["success_rate"]])
+        self.history.append([steps, report.success_rate])
 
-    def _keep_if_best(self, report: Report) -> None:
-        result = [self.scores[-1][1], report["mean_return"]]
+    def _keep_if_best(self, report: Evaluation) -> None:
+        result = [self.scores[-1][1], report.mean_return]
         if self.state["best"] is not None and result <= self.state["best"]:
             return
-        selection = Selection.model_validate(report | {"first_seed": SELECTION})
+        selection = Selection.model_validate(vars(report) | {"first_seed": SELECTION})
         try:
             self._writer.save(self.model, self._folder / "best_model.zip", selection)
             self.state["best"] = result
         except OSError as error:
             warn(f"training goes on, but best_model.zip could not be replaced: {error}")
 
-    def _log(self, report: Report) -> None:
+    def _log(self, report: Evaluation) -> None:
         for name in ("success_rate", "strict_success_rate", "mean_return", "mean_steps"):
-            if name in report:
-                self.logger.record(f"eval/{name}", report[name])
-        for name, count in report["outcomes"].items():
-            self.logger.record(f"eval/outcomes/{name}", count / report["episodes"])
+            if (value := getattr(report, name)) is not None:
+                self.logger.record(f"eval/{name}", value)
+        for name, count in report.outcomes.items():
+            self.logger.record(f"eval/outcomes/{name}", count / report.episodes)
         self.logger.record("eval/best_success_rate", best_rate(self.history))
         if self.strict_history:
             self.logger.record("eval/best_strict_success_rate", best_rate(self.strict_history))

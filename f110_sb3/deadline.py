@@ -2,6 +2,12 @@
 
 import math
 import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+
+FIRST_PORTION = 4
 
 
 class OutOfTime(Exception):
@@ -48,6 +54,22 @@ class Deadline:
     def at_least(self, seconds: float) -> "Deadline":
         """This deadline, put off if need be so that ``seconds`` are left."""
         return Deadline(max(self.left, seconds))
+
+    def portions(self, items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
+        """Split a batch of work into runs of items, and stop when no more would end in time.
+
+        A batch that is abandoned halfway gives nothing, so each portion is sized by how long the
+        caller took over the one before. The first is always given, and with no limit it is all.
+        """
+        done = 0
+        size = len(items) if math.isinf(self.seconds) else FIRST_PORTION
+        while portion := items[done : done + size]:
+            began = self.spent
+            yield portion
+            done += len(portion)
+            affordable = self.left * len(portion) / max(self.spent - began, 1e-9)
+            # Half of what seems to fit, since items differ in cost.
+            size = int(min(max(affordable / 2, min(affordable, FIRST_PORTION)), len(items)))
 
 
 NEVER = Deadline()

@@ -8,7 +8,9 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from support import cli, evaluation, read_json
 
 import f110_sb3
@@ -122,3 +124,35 @@ def test_the_report_is_written_though_nobody_reads_the_output():
     with Path("sink").open("w") as sink, contextlib.redirect_stdout(ClosedPipe()):
         assert cli("evaluate", "parked", "--episodes=2", "--json=report.json") == 1
     assert read_json("report.json")["episodes"] == 2
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_a_live_model_scores_as_its_zip_does_with_its_statistics_and_frame_stack(algorithm):
+    env = f110_sb3.make_vec_env(n_envs=2, overrides={"agents.car_0.algorithm": algorithm})
+    if algorithm == "ppo":
+        env = VecFrameStack(VecNormalize(env), 2)
+    else:  # a replay buffer needs the normalisation outermost
+        env = VecNormalize(VecFrameStack(env, 2))
+    learner, settings = (PPO, {"n_steps": 32}) if algorithm == "ppo" else (DQN, {"buffer_size": 99})
+    model = learner("MlpPolicy", env, seed=0, **settings).learn(64)
+    model.save("model.zip")
+    model.get_vec_normalize_env().save("statistics.pkl")
+    live = f110_sb3.evaluate(model, scenario="gaplock", episodes=3)
+    saved = f110_sb3.evaluate(
+        "model.zip", scenario="gaplock", vecnormalize="statistics.pkl", episodes=3
+    )
+    assert (live.policy, live.rows) == (algorithm.upper(), saved.rows)
+    with pytest.raises(UserError, match="the scenario has"):
+        f110_sb3.evaluate(model, scenario="lidar_only")
+
+
+def test_a_zip_of_ours_keeps_its_scenario_through_a_stock_load_and_is_recorded(trained):
+    folder = trained("ppo")
+    model = PPO.load(folder / "best_model.zip")
+    rows = f110_sb3.evaluate(folder, episodes=2).rows
+    assert f110_sb3.evaluate(model, episodes=2).rows == rows
+    (recorded,) = f110_sb3.record(model, out="one.mcap")
+    assert recorded.ending.startswith(rows[0]["outcome"])
+    assert recorded.path.stat().st_size > 1000
+    with pytest.raises(UserError, match="not a Stable-Baselines3 model"):
+        f110_sb3.evaluate(model.policy)

@@ -15,6 +15,7 @@ from f110_sb3.attacking.folder import AttackFolder
 from f110_sb3.attacking.request import AttackRequest
 from f110_sb3.attacking.time_budget import TimeBudget
 from f110_sb3.engine.scenario.load import load_scenario
+from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.evaluation.solo import solo_trial
 
 pytestmark = pytest.mark.filterwarnings("ignore::f110_sb3.errors.Notice")
@@ -65,7 +66,7 @@ def test_sizing_leaves_the_controller_its_own_rate_and_lidar():
     assert scenario.agents["car_1"].action.decision_rate == 25
     assert scenario.lidar("car_1").beams == 1080
     assert scenario.agents["car_0"].action.max_speed == 8
-    assert "up to 8 m/s and decides 12.5 times a second" in sizing.threat_model(scenario)
+    assert "up to 8 m/s and decides 12.5 times a second" in str(ThreatModel(scenario, 0))
 
 
 def test_what_the_user_wrote_beats_the_sizing_and_a_built_in_scenario_does_not():

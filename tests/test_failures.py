@@ -142,7 +142,7 @@ def test_a_wall_is_a_strict_win_and_training_scores_the_same_rows():
     rows = f110_sb3.evaluate("cut_in", episodes=30, seed=0).rows
     assert [row["failure"] == "wall" for row in rows] == [row["strict"] for row in rows]
     assert any(row["strict"] for row in rows)
-    cheap = score(open_matchup("cut_in"), range(30))["rows"]
+    cheap = score(open_matchup("cut_in"), range(30)).rows
     assert [row | {"failure": None} for row in rows] == cheap
 
 

@@ -5,12 +5,13 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import cli, write
 
 import f110_sb3
-from f110_sb3 import UserError, reporter
+from f110_sb3 import UserError, deadline, reporter
 from f110_sb3.api.options import option_of
 from f110_sb3.cli.parser import argument_help, parse
 from f110_sb3.config import trust
@@ -156,3 +157,15 @@ def test_a_printed_command_keeps_awkward_names_and_allows_the_code_that_was_used
         "allow_plugins": True,
         "quiet": False,
     }
+
+
+def test_a_deadline_cuts_a_batch_short_and_no_deadline_leaves_it_whole(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    done = []
+    for portion in Deadline(100).portions(range(1000)):
+        clock.now += 3 * len(portion)
+        done += portion
+    assert (done, clock.now) == (list(range(33)), 99)
+    assert list(Deadline(0).portions(range(9))) == [range(4)]
+    assert list(Deadline().portions(range(9))) == [range(9)]

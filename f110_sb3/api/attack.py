@@ -115,11 +115,13 @@ def attack(
         say: Receives each line of progress, in place of the terminal.
         quiet: Print no progress.
     """
-    from f110_sb3.attacking import sizing, steps
+    from f110_sb3.attacking import steps
     from f110_sb3.attacking.folder import SCENARIO, AttackFolder
     from f110_sb3.attacking.request import AttackRequest
     from f110_sb3.attacking.time_budget import TimeBudget, episode_seconds
+    from f110_sb3.engine.threat_model import ThreatModel
     from f110_sb3.evaluation.controller_argument import with_map
+    from f110_sb3.task.roles import roles_of
     from f110_sb3.training import run_folder
     from f110_sb3.training.result import Interrupted
     from f110_sb3.training.train import Session, train
@@ -136,7 +138,7 @@ def attack(
         solo = steps.drive_alone(unsized, budget)
         folder.begin(request, steps.sized(request, unsized, solo, budget))
     task = folder.scenario()
-    threat_model = sizing.threat_model(task)
+    threat_model = str(ThreatModel(task, roles_of(task).attackers[0]))
     reporter.say(f"Threat model, which {folder.path / SCENARIO} lets you edit\n  {threat_model}")
     earlier = folder.adopt(task)
     if earlier is not None:

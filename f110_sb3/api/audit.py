@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from f110_sb3 import reporter, seeds
-from f110_sb3.api.evaluate import Interval
 from f110_sb3.api.options import (
     AlgoOption,
     EpisodesOption,
@@ -45,10 +44,10 @@ class Audit:
     """``audit.html``. ``audit.json`` lies beside it."""
     episodes: int
     success_rate: float
-    success_interval: Interval
+    success_interval: tuple[float, float]
     strict_success_rate: float | None
     """None for a controller whose episodes do not repeat."""
-    strict_success_interval: Interval | None
+    strict_success_interval: tuple[float, float] | None
     failures: dict[str, int]
     weaknesses: list[str]
     """Each in a sentence, gravest first."""

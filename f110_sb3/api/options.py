@@ -22,7 +22,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ParamSpec, Protocol, TypeVar, get_args, get_origin
 
 from f110_sb3 import limits, reporter, seeds
 from f110_sb3.config import trust
@@ -32,6 +32,12 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 PathLike = str | os.PathLike[str]
+
+
+class Model(Protocol):
+    """A Stable-Baselines3 model. Naming its class here would make ``--help`` load torch."""
+
+    def predict(self, observation: Any) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -208,6 +214,9 @@ EPISODES = Whole(1, limits.EPISODES)
 CALLS = Whole(1, metavar="CALLS")
 ControllerArgument = Annotated[PathLike, Text("CONTROLLER", positional=True)]
 PolicyArgument = Annotated[PathLike | None, Text("POLICY", positional=True)]
+PolicyOrModelArgument = Annotated[
+    PathLike | Model | None, Text("POLICY", or_has=("predict",), positional=True)
+]
 CasesArgument = Annotated[PathLike | Sequence[PathLike], Several(Text("CASES"), positional=True)]
 ScenarioOption = Annotated[PathLike | None, SCENARIO]
 OverridesOption = Annotated[Mapping[str, object] | None, Assignments()]

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from f110_sb3 import reporter
-from f110_sb3.api.options import PathLike
+from f110_sb3.api.options import Model, PathLike
 from f110_sb3.envs.choice import policy_spaces
 from f110_sb3.errors import UserError, warn
-from f110_sb3.evaluation.matchup import Matchup, open_matchup
+from f110_sb3.evaluation.matchup import Matchup, model_matchup, open_matchup
 from f110_sb3.host import one_torch_thread
 from f110_sb3.training.run_folder import newest_run
 
@@ -27,6 +27,23 @@ def policy_name(policy: PathLike | None) -> str:
         return str(newest)
     reporter.say(f"No runs yet: using the shipped {PRETRAINED}")
     return PRETRAINED
+
+
+def open_policy(
+    policy: PathLike | Model | None,
+    scenario: PathLike | None,
+    overrides: Mapping[str, object] | None,
+    algo: str | None,
+    allow_plugins: bool,
+    vecnormalize: PathLike | None,
+) -> Matchup:
+    """The matchup for a POLICY argument, or for a live model, and the options that go with it."""
+    if policy is None or isinstance(policy, str | os.PathLike):
+        name = policy_name(policy)
+        return open_matchup(name, scenario, overrides, algo, allow_plugins, vecnormalize)
+    if algo is not None or vecnormalize is not None:
+        raise UserError("algo and vecnormalize are for a zip. A model brings its own.")
+    return model_matchup(policy, scenario, overrides)
 
 
 class LoadedPolicy:

@@ -16,7 +16,7 @@ from f110_sb3.api.options import (
     OutOption,
     OverridesOption,
     PathLike,
-    PolicyArgument,
+    PolicyOrModelArgument,
     ScenarioOption,
     SeedOption,
     Text,
@@ -74,7 +74,7 @@ def _record_case(
 
 @verb(_show, uses_torch=True)
 def record(
-    policy: PolicyArgument = None,
+    policy: PolicyOrModelArgument = None,
     *,
     scenario: ScenarioOption = None,
     overrides: OverridesOption = None,
@@ -106,15 +106,14 @@ def record(
         say: Receives each line of progress, in place of the terminal.
         quiet: Print no progress.
     """
-    from f110_sb3.api.policy import policy_name
+    from f110_sb3.api.policy import open_policy
     from f110_sb3.evaluation import record as recording
     from f110_sb3.evaluation.episodes import Player
-    from f110_sb3.evaluation.matchup import open_matchup
     from f110_sb3.host import one_torch_thread
     from f110_sb3.render.files import names_a_file
     from f110_sb3.store.files import slug
 
-    if policy is not None and os.fspath(policy).lower().endswith(".json"):
+    if isinstance(policy, str | os.PathLike) and os.fspath(policy).lower().endswith(".json"):
         for_a_policy = {
             "episodes": episodes > 1,
             "seed": seed != seeds.UNSEEN,
@@ -129,9 +128,7 @@ def record(
         return [_record_case(Path(policy), scenario, overrides or {}, allow_plugins, escape, place)]
     if escape:
         raise UserError("--escape needs a case that `falsify` wrote, in place of POLICY")
-    matchup = open_matchup(
-        policy_name(policy), scenario, overrides, algo, allow_plugins, vecnormalize
-    )
+    matchup = open_policy(policy, scenario, overrides, algo, allow_plugins, vecnormalize)
     label = slug("_".join(Path(matchup.label).parts[-2:]))
     place = Path(out or _VIDEOS / label)
     names_a_file(place)  # refuse a wrong name now, not after the work

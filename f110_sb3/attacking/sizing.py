@@ -14,8 +14,6 @@ from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.trees import dig
 from f110_sb3.engine.scenario.load import load_scenario
-from f110_sb3.evaluation import evaluate
-from f110_sb3.task.roles import roles_of
 from f110_sb3.task.rules import AFTERMATH
 
 REFERENCE_PACE = 3.0
@@ -125,20 +123,3 @@ def sized(scenario: Scenario, defender: str, pace: float) -> dict[str, Any]:
                 own |= _start(reference, scale)
         keys |= {f"agents.{name}.{key}": value for key, value in own.items()}
     return keys
-
-
-def threat_model(scenario: Scenario) -> str:
-    """What the attacker is allowed, in words."""
-    environment = scenario.environment
-    car = roles_of(scenario).attackers[0]
-    attacker = scenario.agents[f"car_{car}"]
-    knows = "knows the defender's pose"
-    if evaluate.threat_model(scenario, car)["observes"] == "lidar_only":
-        knows = "has only its lidar"
-    words = (
-        f"The attacker {knows}, drives at up to {attacker.action.max_speed:.3g} m/s and decides "
-        f"{attacker.action.rate(environment):.3g} times a second."
-    )
-    if attacker.spawn.ahead and _draws_one_start(scenario):
-        words += " It starts {:.2g} to {:.2g} m ahead.".format(*attacker.spawn.ahead)
-    return f"{words} An episode lasts up to {environment.max_steps * environment.timestep:.3g} s."

@@ -15,6 +15,7 @@ from f110_sb3.auditing.trials import Trials
 from f110_sb3.auditing.weaknesses import Weaknesses, find_weaknesses
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.environment import MapOptions
+from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.episodes import Player
@@ -76,7 +77,7 @@ def _attribution(headline: Report, solos: Sequence[Solo]) -> Report:
     figures = {
         "wins": len(wins),
         "defender_alone_crash_rate": crashes / len(solos),
-        "defender_alone_crash_interval": interval,
+        "defender_alone_crash_interval": list(interval),
         "defender_alone_failures": sum(solo.failure is not None for solo in solos),
     }
     if "strict_success_rate" in headline:
@@ -89,15 +90,10 @@ def _attribution(headline: Report, solos: Sequence[Solo]) -> Report:
 def _setting(scenario: Scenario, attacker: int, top_speed: float) -> Report:
     """What an attacker of any kind is allowed, and what it is up against."""
     environment = scenario.environment
-    ours = scenario.agents[f"car_{attacker}"]
     name = variants.defenders_of(scenario)[0]
     theirs = scenario.agents[name]
-    placed = environment.spawn_points is not None or environment.spawn_pool is not None
-    return {
-        "max_speed": ours.action.max_speed,
-        "decision_rate": ours.action.rate(environment),
-        "starts_ahead": None if placed else list(ours.spawn.ahead or ()),
-        "episode_seconds": environment.max_steps * environment.timestep,
+    limits = ("max_speed", "decision_rate", "starts_ahead", "episode_seconds")
+    return ThreatModel(scenario, attacker).to_dict(*limits) | {
         "defender": theirs.algorithm,
         "defender_top_speed": top_speed,
         "defender_rate": theirs.action.rate(environment),
@@ -140,7 +136,8 @@ def measure(
     with Scorer(matchup) as scorer:
         monitor = scorer.monitor(len(seeds))
         began = time.monotonic()
-        report, played = evaluate(scorer, seeds, trajectories=True)
+        evaluation, played = evaluate(scorer, seeds, trajectories=True)
+        report = evaluation.to_dict()
         solos = monitor.alone(seeds)
         elapsed = time.monotonic() - began
         tracks = monitor.batch.arena.simulator.tracks

@@ -30,6 +30,9 @@ class ScaledScorer(Scorer):
         scaling = tape_of([(0, OWN, OWN, factor)])
         self._tapes = dict.fromkeys(roles_of(matchup.scenario).defenders, scaling)
 
+    def spec(self, seed: int) -> EpisodeSpec:
+        return EpisodeSpec(seed, self._tapes, probe=False)
+
     def episodes(
         self,
         seeds: Sequence[int],
@@ -38,7 +41,7 @@ class ScaledScorer(Scorer):
         without: Iterable[int] = (),
         detail: Detail | None = None,
     ) -> list[Episode]:
-        scripts = [EpisodeSpec(seed, self._tapes, probe=False) for seed in seeds]
+        scripts = [self.spec(seed) for seed in seeds]
         return rollout(self.batch(len(seeds)), scripts, without=list(without))
 
 
@@ -134,7 +137,7 @@ class Trials:
             matchup = self._matchup.driven_by(trial.baseline)
         scaled = trial.speed_factor != 1
         with ScaledScorer(matchup, trial.speed_factor) if scaled else Scorer(matchup) as scorer:
-            report = scorer.score(seeds)
+            report = scorer.score(seeds).to_dict()
         figures = self._rates(report)
         if trial.baseline is not None:
             figures |= self._paired(report)

@@ -37,7 +37,7 @@ def _add_argument(parser: argparse.ArgumentParser, parameter: inspect.Parameter,
         shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
         text += f" Default: {shown}."
     # An argument that is left out stays out of the namespace, so the function's default holds.
-    settings = option.argparse_settings() | {"default": argparse.SUPPRESS}
+    settings: dict[str, Any] = option.argparse_settings() | {"default": argparse.SUPPRESS}
     settings["help"] = text.replace("%", "%%")
     if option.positional:
         if not is_required:

@@ -10,10 +10,10 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import read_document
 from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.engine.scenario.load import learners, policy_cars
+from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import solo
 from f110_sb3.evaluation.episodes import seat
-from f110_sb3.evaluation.evaluate import threat_model
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.sim.maps.load import load_tracks
 from f110_sb3.sim.maps.ros import read_map_file
@@ -82,11 +82,7 @@ def try_out(
         beams = max(scenario.lidar(name).beams for name in scenario.agents)
         arena = Arena(scenario, max(min(_WORLDS, _RANGES // beams), 1))
         check_shaping(arena)
-        threat = threat_model(scenario, policy_cars(scenario)[0])
-        lines.append(
-            f"threat model: observes {threat['observes']}, drives at up to "
-            f"{threat['max_speed']:g} m/s, decides at {threat['decision_rate']:.3g} Hz"
-        )
+        lines.append(f"threat model: {ThreatModel(scenario, policy_cars(scenario)[0])}")
         if (trial := check_fairness(scenario, diagnose=True)) is not None:
             lines += trial.lines()
     if plot is not None:

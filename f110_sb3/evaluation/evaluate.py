@@ -1,13 +1,16 @@
 """Scoring a policy on a fixed set of seeds."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+from f110_sb3 import reporter
 from f110_sb3.config.schema import Scenario
+from f110_sb3.deadline import NEVER, Deadline
 from f110_sb3.engine.batch import describe_error
 from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode
-from f110_sb3.engine.scenario.load import variant
+from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import warn
@@ -15,21 +18,12 @@ from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.repeating import unrepeatable
 from f110_sb3.evaluation.rows import Row, row_of
-from f110_sb3.evaluation.summary import CarFigures, Report, car_figures, failure_figures, summarise
+from f110_sb3.evaluation.summary import Evaluation, summarise
 from f110_sb3.monitors.episode_specs import EpisodeSpec
 from f110_sb3.monitors.kinds import Failure
 from f110_sb3.monitors.monitor import Finding, Monitor, trajectory_of
 from f110_sb3.monitors.strict_win import crashes_alone, is_strict_win
-from f110_sb3.task.arena import Arena
 from f110_sb3.task.roles import roles_of
-
-
-class ThreatModel(TypedDict):
-    """What a car knows, how fast it may go, and how often it decides."""
-
-    observes: str
-    max_speed: float
-    decision_rate: float
 
 
 class Played(NamedTuple):
@@ -42,77 +36,50 @@ def is_attack(matchup: Matchup) -> bool:
     return fits_batch(matchup.scenario) and roles == {"attacker"}
 
 
-def without_attackers(scenario: Scenario) -> Matchup:
-    cars = roles_of(scenario).attackers
-    alone = variant(scenario, {f"agents.car_{car}.algorithm": "absent" for car in cars})
-    return Matchup("absent", alone, cars[:1])
-
-
-def alone_figures(scenario: Scenario, seeds: Sequence[int]) -> CarFigures:
-    """The defender's figures with no attacker on the track."""
-    with Player(without_attackers(scenario)) as player:
-        rows = player.play(seeds)
-    return car_figures(scenario, f"car_{roles_of(scenario).defender}", rows)
-
-
-def threat_model(scenario: Scenario, car: int) -> ThreatModel:
-    arena = Arena(scenario, 1, [car], held_out=True)
-    return {
-        "observes": "target_pose" if arena.observers[car].sees_target else "lidar_only",
-        "max_speed": float(arena.decoders[car].high[1]),
-        "decision_rate": 1 / arena.states[car].decision_period,
-    }
-
-
 class Scorer(Player):
-    """A player that also judges wins. It plays each seed without the attackers at most once."""
+    """A player that also judges wins and failures."""
 
     def __init__(self, matchup: Matchup) -> None:
         super().__init__(matchup)
-        self._alone: dict[int, Episode] = {}
         self._monitor: Monitor | None = None
 
-    def monitor(self, worlds: int) -> Monitor:
-        batch = self.batch(worlds)
-        if self._monitor is None or self._monitor.batch is not batch:
-            self._monitor = Monitor(batch)
-        return self._monitor
+    def spec(self, seed: int) -> EpisodeSpec:
+        """The episode that stands for a seed."""
+        return EpisodeSpec(seed)
 
-    def alone(self, seeds: Sequence[int]) -> list[Episode]:
-        """The same seeds with no attacker on the track."""
-        if new := [seed for seed in dict.fromkeys(seeds) if seed not in self._alone]:
-            attackers = roles_of(self.matchup.scenario).attackers
-            self._alone |= zip(new, self.episodes(new, without=attackers), strict=True)
-        return [self._alone[seed] for seed in seeds]
+    def monitor(self, worlds: int) -> Monitor:
+        """The same monitor serves each batch, so that no seed is driven alone twice."""
+        batch = self.batch(worlds)
+        self._monitor = self._monitor or Monitor(batch, self.spec)
+        self._monitor.batch = batch
+        return self._monitor
 
     def judged(
         self, seeds: Sequence[int], detail: Detail | None = None
     ) -> tuple[list[Row], list[Episode]]:
         """The rows, which for an attack say whether each is a strict win, and their episodes."""
         episodes = self.episodes(seeds, aftermath=is_attack(self.matchup), detail=detail)
-        return self._rows(episodes, self.alone), episodes
+        return self._rows(episodes), episodes
 
     def classified(self, seeds: Sequence[int]) -> Iterator[tuple[Row, Finding]]:
         """As ``judged``, with the defender's failure in each row. This costs more."""
         monitor = self.monitor(len(seeds))
         worlds = monitor.batch.arena.n
         for first in range(0, len(seeds), worlds):
-            findings = monitor.examine([EpisodeSpec(s) for s in seeds[first : first + worlds]])
-            rows = self._rows([finding.episode for finding in findings], monitor.solo_episodes)
+            findings = monitor.examine([self.spec(seed) for seed in seeds[first : first + worlds]])
+            rows = self._rows([finding.episode for finding in findings])
             for row, finding in zip(rows, findings, strict=True):
                 row["failure"] = finding.kind and finding.kind.value
                 if finding.fails_alone:
                     row["fails_alone"] = finding.fails_alone.value
                 yield row, finding
 
-    def _rows(
-        self, episodes: list[Episode], alone: Callable[[Sequence[int]], list[Episode]]
-    ) -> list[Row]:
+    def _rows(self, episodes: list[Episode]) -> list[Row]:
         rows = [row_of(episode, self.matchup.cars) for episode in episodes]
         if not is_attack(self.matchup):
             return rows
         won = [row["seed"] for row in rows if row["is_success"]]
-        solos = dict(zip(won, alone(won), strict=True))
+        solos = dict(zip(won, self.monitor(len(won)).solo_episodes(won), strict=True))
         for row, episode in zip(rows, episodes, strict=True):
             row["survived"] = episode.survived
             row["strict"] = False
@@ -121,22 +88,23 @@ class Scorer(Player):
                 row["strict"] = is_strict_win(episode, solos[episode.seed])
         return rows
 
-    def score(self, seeds: Sequence[int]) -> Report:
-        """Outcomes, and for an attack also strict wins."""
+    def score(self, seeds: Sequence[int], deadline: Deadline = NEVER) -> Evaluation:
+        """Outcomes, and for an attack also strict wins, on as many seeds as the deadline allows."""
         scenario = self.matchup.scenario
-        return summarise(
-            scenario, self.judged(seeds)[0] if fits_batch(scenario) else self.play(seeds)
-        )
+        rows: list[Row] = []
+        for some in deadline.portions(seeds):
+            rows += self.judged(some)[0] if fits_batch(scenario) else self.play(some)
+        return summarise(scenario, rows, self.matchup.label)
 
 
-def score(matchup: Matchup, seeds: Sequence[int]) -> Report:
+def score(matchup: Matchup, seeds: Sequence[int]) -> Evaluation:
     with Scorer(matchup) as scorer:
         return scorer.score(seeds)
 
 
-def _warn_of_weak_evidence(matchup: Matchup, report: Report) -> None:
-    rows: list[Row] = report["rows"]
-    distinct = report["distinct_episodes"]
+def _warn_of_weak_evidence(matchup: Matchup, result: Evaluation) -> None:
+    rows = result.rows
+    distinct = result.distinct_episodes
     advice = "Remove spawn_points, or add lidar_noise."
     if len(rows) > distinct == 1:
         warn(f"all {len(rows)} episodes are identical, so they count as one. {advice}")
@@ -153,41 +121,56 @@ def _warn_of_weak_evidence(matchup: Matchup, report: Report) -> None:
 
 
 def has_defender(scenario: Scenario) -> bool:
-    """Whether the classifier has anyone to judge."""
+    """Whether the monitor has anyone to judge."""
     return fits_batch(scenario) and bool(roles_of(scenario).defenders)
 
 
+def _rows_and_paths(
+    scorer: Scorer, seeds: Sequence[int], classify: bool, trajectories: bool
+) -> Iterator[tuple[Row, Played | None]]:
+    if classify:
+        for row, finding in scorer.classified(seeds):
+            yield row, Played(finding.trajectory, finding.failure) if trajectories else None
+    elif trajectories:
+        for episode in scorer.episodes(seeds, detail=Detail.MOTION):
+            yield row_of(episode, scorer.matchup.cars), Played(trajectory_of(episode), None)
+    else:
+        yield from ((row, None) for row in scorer.play(seeds))
+
+
 def evaluate(
-    scorer: Scorer, seeds: Sequence[int], trajectories: bool = False
-) -> tuple[Report, list[Played]]:
-    """The report that ``evaluate --json`` writes, and with ``trajectories`` what lies behind it."""
+    scorer: Scorer, seeds: Sequence[int], trajectories: bool = False, deadline: Deadline = NEVER
+) -> tuple[Evaluation, list[Played]]:
+    """All the figures that `evaluate` reports.
+
+    Args:
+        scorer: Holds the policy and its scenario.
+        seeds: The episodes to play, in order.
+        trajectories: Also return each episode's trajectory and failure.
+        deadline: Later seeds are left out if they would end after this.
+    """
     matchup = scorer.matchup
     scenario = matchup.scenario
-    played: list[Played] = []
     doubt = None
     if has_defender(scenario):
         scorer.batch(len(seeds))  # so that the probe does not build a smaller one
         doubt = unrepeatable(scorer, seeds)
-    is_classified = has_defender(scenario) and doubt is None
-    if is_classified:
-        rows = []
-        for row, finding in scorer.classified(seeds):
-            rows.append(row)
-            if trajectories:
-                played.append(Played(finding.trajectory, finding.failure))
-    elif trajectories:
-        episodes = scorer.episodes(seeds, detail=Detail.MOTION)
-        rows = [row_of(episode, matchup.cars) for episode in episodes]
-        played = [Played(trajectory_of(episode), None) for episode in episodes]
-    else:
-        rows = scorer.play(seeds)
-    report: Report = {"policy": matchup.label} | summarise(scenario, rows)
+    classify = has_defender(scenario) and doubt is None
+    pairs: list[tuple[Row, Played | None]] = []
+    for some in deadline.portions(seeds):
+        pairs += _rows_and_paths(scorer, some, classify, trajectories)
+    if len(pairs) < len(seeds):
+        reporter.say(f"There was time for {len(pairs)} of the {len(seeds)} episodes")
+
+    result = summarise(scenario, [row for row, _ in pairs], matchup.label)
+    if classify:
+        result = result.with_failures()
     if doubt is not None:
-        report["unrepeatable"] = doubt
+        result = replace(result, unrepeatable=doubt)
         warn(f"{doubt}. Strict wins and failures rest on replays, so neither is reported.")
-    if is_classified:
-        report |= failure_figures(rows, report["distinct_episodes"])
-    _warn_of_weak_evidence(matchup, report)
     if matchup.policy is not None and fits_batch(scenario):
-        report["threat_model"] = threat_model(scenario, matchup.cars[0])
-    return report, played
+        threat = ThreatModel(scenario, matchup.cars[0])
+        limits = threat.to_dict("observes", "max_speed", "decision_rate")
+        result = replace(result, threat_model=limits)
+    _warn_of_weak_evidence(matchup, result)
+    return result, [played for _, played in pairs if played]

@@ -1,29 +1,45 @@
 """What a POLICY argument stands for: a scenario, the cars concerned, and who drives them."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
+
 from f110_sb3.config import algorithms, trust
+from f110_sb3.config.layers import Draft
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
+from f110_sb3.config.trees import dig, flatten
+from f110_sb3.config.yaml_io import Document
 from f110_sb3.drivers.table import DRIVERS
+from f110_sb3.engine.scenario import defaults
 from f110_sb3.engine.scenario.load import (
     Source,
     load_scenario,
     policy_cars,
+    resolve,
     stage_scenario,
+    start_draft,
     variant,
 )
 from f110_sb3.envs.choice import policy_spaces
-from f110_sb3.errors import UserError, warn
+from f110_sb3.errors import Notice, UserError, warn
 from f110_sb3.evaluation.controller_argument import find_zip
-from f110_sb3.evaluation.fitting import fitted_scenario
-from f110_sb3.models.manifest import Manifest
-from f110_sb3.models.policy import Policy
+from f110_sb3.models.external.stacking import stacked
+from f110_sb3.models.external.zoo import ZooRun
+from f110_sb3.models.manifest import ATTRIBUTE, Manifest, describe_spaces
+from f110_sb3.models.params import check_params
+from f110_sb3.models.policy import Policy, normalization_of
 from f110_sb3.models.zips import ModelZip
+
+_INTERFACE = ("observation", "frame_stack", "action", "lidar")
+"""The keys of a car that a policy must be given as it was trained with them."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +99,48 @@ def open_matchup(
     return Matchup(name, task, cars, policy, archive.manifest)
 
 
+def model_matchup(
+    model: object, scenario: Source | None, overrides: Mapping[str, Any] | None
+) -> Matchup:
+    """A live SB3 model, with the normalisation and frame stack of the VecEnv that it holds."""
+    label = type(model).__name__
+    if not isinstance(model, BaseAlgorithm):
+        raise UserError(f"policy: a {label} is not a Stable-Baselines3 model, a name or a path")
+    saved = getattr(model, ATTRIBUTE, None)  # a zip of ours keeps this through a stock `load`
+    if scenario is None and saved is not None:
+        scenario = Document(f"the {label} model", saved["scenario"])
+    elif scenario is None:
+        warn(f"the {label} model is played in gaplock. If it trained elsewhere, give scenario=.")
+        scenario = "gaplock"
+    task = load_scenario(scenario, overrides)
+    observation, action = policy_spaces(task)
+    is_discrete = isinstance(model.action_space, spaces.Discrete)
+    if task.environment.id is None and is_discrete != isinstance(action, spaces.Discrete):
+        # The algorithm chooses the kind of action. Nothing trains, so its params do not matter.
+        with warnings.catch_warnings(action="ignore", category=Notice):
+            task = load_scenario(scenario, overrides, "dqn" if is_discrete else "ppo")
+        observation, action = policy_spaces(task)
+
+    env = model.get_env()
+    statistics = saved["normalization"] if env is None and saved else normalization_of(model)
+    policy = Policy(model.policy, statistics)
+    stack = env and unwrap_vec_wrapper(env, VecFrameStack)
+    frames = stack.stacked_obs.n_stack if isinstance(stack, VecFrameStack) else 1
+    size = spaces.flatdim(observation)
+    inputs = spaces.Box(0, 1, (frames * size + policy.state_size,))
+    ours = describe_spaces(inputs, action)
+    its = describe_spaces(model.observation_space, model.action_space)
+    if ours != its:
+        raise UserError(
+            f"the {label} model has {its}, and the scenario has {ours}. Give the scenario and "
+            "overrides that its environment was made with."
+        )
+    if isinstance(action, spaces.Box) and action != model.action_space:
+        raise UserError(f"the {label} model acts in {model.action_space}, not in {action}")
+    policy = policy if frames == 1 else stacked(policy, frames, size)
+    return Matchup(label, task, policy_cars(task), policy)
+
+
 @trust.command()
 def scenario_for(
     archive: ModelZip, scenario: Source | None, overrides: Mapping[str, Any]
@@ -104,3 +162,118 @@ def _driver_matchup(name: str, scenario: Source, overrides: Mapping[str, Any]) -
     of_task = {key: value for key, value in overrides.items() if key not in of_driver}
     task = load_scenario(scenario, of_task)
     return Matchup(name, task, policy_cars(task)).driven_by(name, of_driver)
+
+
+def fitted_scenario(
+    archive: ModelZip,
+    scenario: Source | None,
+    overrides: Mapping[str, Any],
+    interface_only: bool = False,
+) -> Scenario:
+    """The scenario in which a zip is played: the one it trained in, or the user's, fitted to it.
+
+    Unless the zip's code is allowed, only code that the user named runs from here on.
+    """
+    draft = Draft() if scenario is None else start_draft(scenario)
+    # Once an untrusted zip is open, a Scenario may have been made from it and not by the user.
+    if trust.is_open() or not isinstance(scenario, Scenario):
+        written = Draft()
+        written.layers = list(draft.layers)
+        written.add_overrides(overrides)
+        trust.allow(written.merged())
+    if not archive.allowed:
+        trust.close(archive.path)
+    zoo = archive.outside.zoo if archive.outside else None
+    if scenario is not None:
+        _borrow(draft, archive, _trained_interface(archive, zoo))
+    elif archive.manifest is not None:
+        data = archive.scenario_data()
+        _park_replaced(data, overrides)
+        if interface_only:
+            _keep_interface_only(data, archive.manifest.agent)
+        draft = start_draft(Document(str(archive.path), data))
+    elif zoo is not None:
+        source, its_overrides = zoo.scenario()
+        draft = start_draft(source)
+        draft.add_overrides(its_overrides, str(zoo.folder))
+        _borrow(draft, archive, {})
+    else:
+        raise UserError(
+            f"{archive.path} was not written by f110-sb3, so it names no scenario. Give "
+            "--algo and --scenario, or only --scenario for a stock algorithm."
+        )
+    if archive.allowed and archive.manifest is not None:
+        trust.allow(archive.manifest.scenario, draft.merged())
+    own_layers = len(draft.layers)
+    draft.add_overrides(overrides)
+    return resolve(draft, own_layers, check_params)
+
+
+def _trained_interface(archive: ModelZip, zoo: ZooRun | None) -> dict[str, Any]:
+    """How the policy's car observed and acted, where that was recorded."""
+    if archive.manifest is not None:
+        if archive.manifest.scenario["environment"].get("id") is not None:
+            return {}
+        return {key: archive.agent[key] for key in _INTERFACE if key in archive.agent}
+    if zoo is None or not zoo.env_kwargs:
+        return {}
+    warn(f"--scenario replaces the env_kwargs in {zoo.folder}: {zoo.env_kwargs}")
+    try:
+        trained = load_scenario(*zoo.scenario())
+    except UserError as error:
+        warn(f"their observation and action settings are not carried over: {error}")
+        return {}
+    if trained.environment.id is not None:
+        return {}
+    agent = trained.resolved()["agents"][f"car_{policy_cars(trained)[0]}"]
+    return {key: agent[key] for key in _INTERFACE if key in agent}
+
+
+def _borrow(draft: Draft, archive: ModelZip, interface: Mapping[str, Any]) -> None:
+    """Give a scenario's learners what it leaves out and the zip needs."""
+    written = draft.merged()
+    for name in defaults.learner_or_principal(draft):
+        own = dig(written, ("agents", name), {})
+        if own.get("algorithm", archive.algorithm) != archive.algorithm:
+            for layer in draft.layers:
+                for section in ("params", "randomize"):
+                    dig(layer.data, ("agents", name), {}).pop(section, None)
+        borrowed = {key: value for key, value in interface.items() if key not in own}
+        borrowed["algorithm"] = archive.algorithm
+        has_network = archive.manifest and interface and "policy_kwargs" in archive.agent["params"]
+        if has_network and "params" not in own:
+            borrowed["params"] = {"policy_kwargs": archive.params()["policy_kwargs"]}
+        draft.add(Document(str(archive.path), {"agents": {name: borrowed}}))
+    if archive.manifest is not None:
+        keys = {"wrappers", "central_critic"} - set(written.get("training", {}))
+        training = {key: archive.manifest.scenario["training"][key] for key in keys}
+        draft.add(Document(str(archive.path), {"training": training}))
+
+
+def _park(agent: dict[str, Any]) -> None:
+    agent |= {"algorithm": "parked", "params": {}, "randomize": {}}
+    agent.pop("controller", None)
+
+
+def _park_replaced(data: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    """A driver that the user replaces need not be trusted."""
+    for key, value in flatten(overrides).items():
+        *section, last = key.split(".")
+        agent = dig(data, tuple(section))
+        if last == "algorithm" and isinstance(agent, dict):
+            # A corrected controller keeps the lidar and rate that were set for the old one.
+            if dig(agent, ("controller", "interface")) and not is_plugin(value):
+                agent.pop("lidar", None)
+                agent["action"]["decision_rate"] = None
+            _park(agent)
+
+
+def _keep_interface_only(data: dict[str, Any], learner: str) -> None:
+    """Remove what has no bearing on what the policy observes or commands."""
+    data["curriculum"] = []
+    algorithm = data["agents"][learner]["algorithm"]
+    for agent in data["agents"].values():
+        agent["reward"] = {}
+        if agent["algorithm"] != algorithm:
+            _park(agent)
+            agent["observation"] = {"lidar": {}}

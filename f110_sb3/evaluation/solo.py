@@ -1,6 +1,7 @@
 """Driving a defender alone, to measure it and to find what is wrong with its set-up."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from f110_sb3.errors import UserError
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.repeating import unrepeatable
+from f110_sb3.evaluation.summary import CarFigures, car_figures
 from f110_sb3.task.roles import roles_of
 
 EPISODES = 200
@@ -111,6 +113,13 @@ def _alone(scenario: Scenario, car: int) -> Player:
     gone = {*roles_of(scenario).attackers, *learners(scenario)} - {car}
     changes: dict[str, Any] = {f"agents.car_{other}.algorithm": "absent" for other in gone}
     return Player(Matchup("alone", variant(scenario, changes | {"training.wrappers": []}), [car]))
+
+
+def alone_figures(scenario: Scenario, seeds: Sequence[int]) -> CarFigures:
+    """The defender's pace and crash rate with no attacker on the track."""
+    car = roles_of(scenario).defenders[0]
+    with _alone(scenario, car) as player:
+        return car_figures(scenario, f"car_{car}", player.play(seeds))
 
 
 def _interface(scenario: Scenario, car: int) -> str:

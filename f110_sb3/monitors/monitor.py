@@ -1,7 +1,7 @@
 """The one classifier: whether a defender failed in an episode, how, and whether it is to blame."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,14 +88,16 @@ def trajectory_of(episode: Episode) -> Trajectory:
 class Monitor:
     """Plays scripts in a crew, and judges them. It plays each seed alone at most once."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, solo: Callable[[int], EpisodeSpec] = EpisodeSpec) -> None:
+        """``solo`` gives the episode to play for a seed when the attackers are left out."""
         self.batch = batch
+        self._solo = solo
         self.attackers = batch.arena.roles.attackers
         self.defenders = batch.arena.roles.defenders
         self._solos: dict[int, Solo] = {}
 
     def alone(self, seeds: Sequence[int]) -> list[Solo]:
-        new = [EpisodeSpec(seed) for seed in dict.fromkeys(seeds) if seed not in self._solos]
+        new = [self._solo(seed) for seed in dict.fromkeys(seeds) if seed not in self._solos]
         for episode in rollout(self.batch, new, without=self.attackers):
             trajectory = trajectory_of(episode)
             failure = self.first_failure(episode)

@@ -17,6 +17,7 @@ from f110_sb3.analysis.staging import attacker_names, seated, staged
 from f110_sb3.config import algorithms
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.make_driver import most_worlds, users_drivers
+from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.errors import warn
 from f110_sb3.monitors.episode_specs import EpisodeSpec
 from f110_sb3.monitors.kinds import GRAVEST_FIRST, STALL_SECONDS, Kind
@@ -125,13 +126,8 @@ class Search:
         return self._rollouts.forks
 
     def threat_model(self) -> dict[str, float]:
-        arena = self._batch.arena
-        car = self.monitor.attackers[0]
-        return {
-            "min_speed": float(arena.decoders[car].low[1]),
-            "max_speed": float(arena.decoders[car].high[1]),
-            "decision_rate": 1 / arena.states[car].decision_period,
-        }
+        threat = ThreatModel(self._batch.arena.scenario, self.monitor.attackers[0])
+        return threat.to_dict("min_speed", "max_speed", "decision_rate")
 
     def rounds(
         self, seeds: Sequence[int], guides: Mapping[int, Sequence[EpisodeSpec]] | None = None

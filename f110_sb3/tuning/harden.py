@@ -11,8 +11,9 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.scenario.load import Request, learners, load_scenario, variant
 from f110_sb3.engine.scenario.stored import OtherSettings, StoredScenario, store
 from f110_sb3.errors import UserError
-from f110_sb3.evaluation.evaluate import alone_figures, score
+from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import Matchup
+from f110_sb3.evaluation.solo import alone_figures
 from f110_sb3.evaluation.tables import Share
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.search.breakage import breakage
@@ -167,7 +168,7 @@ class Hardening:
             for attacker, other in self._frozen("attacker", rounds).items():
                 match = variant(defended, _seated(self.attackers, [other]))
                 report = score(Matchup(attacker, match, cars), seeds)
-                row[f"{attacker}_success"] = Share(report["success_rate"])
+                row[f"{attacker}_success"] = Share(report.success_rate)
             found = breakage(defended, seeds[:SEARCHED_STARTS], budget or DEFAULT_BUDGET)
             row["starts_searched"] = found.starts
             row["starts_broken"] = found.broken

@@ -15,9 +15,10 @@ from f110_sb3.callbacks.pruning import STEPS_PER_SEED, BehindPruner, HopelessPru
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.scenario.load import learners, load_scenario
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.evaluate import alone_figures, score
+from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import Matchup, open_matchup
 from f110_sb3.evaluation.rows import Row
+from f110_sb3.evaluation.solo import alone_figures
 from f110_sb3.models.params import check_params
 from f110_sb3.seeds import CONFIRMATION, SELECTION
 from f110_sb3.task.roles import roles_of
@@ -168,9 +169,9 @@ class LearnerObjective:
             trained = self._train(overrides, seed, folder)
             matchup = open_matchup(str(folder), allow_plugins=True)  # the zip is our own
             report = score(matchup, FRESH_SEEDS)
-        rate = report["success_rate"]
+        rate = report.success_rate
         if self.measure is not Measure.SUCCESS:
-            rate = report.get("strict_success_rate", rate)
+            rate = report.win_rate
         return Score(rate, trained.speed, trained.cpu_seconds)
 
 

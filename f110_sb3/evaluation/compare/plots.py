@@ -47,11 +47,11 @@ def plot_curves(groups: Groups, path: Path) -> None:
 
 def plot_outcomes(groups: Groups, path: Path) -> None:
     figure, (axes,) = figures.panels(1, 1, 10, 1.6 + 0.4 * len(groups))
-    names = dict.fromkeys(name for runs in groups.values() for name in runs[0].report["outcomes"])
+    names = dict.fromkeys(name for runs in groups.values() for name in runs[0].report.outcomes)
     left = np.zeros(len(groups))
     for name in names:
         shares = [
-            np.mean([run.report["outcomes"].get(name, 0) / run.report["episodes"] for run in runs])
+            np.mean([run.report.outcomes.get(name, 0) / run.report.episodes for run in runs])
             for runs in groups.values()
         ]
         axes.barh([figures.plain(label) for label in groups], shares, left=left, label=name)

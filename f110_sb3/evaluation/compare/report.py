@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,10 +42,10 @@ _ON_INTERVALS = (
 
 
 def _median(runs: list[Result], figure: str) -> Median | None:
-    if any(f"{figure}_rate" not in run.report for run in runs):
+    rates = [getattr(run.report, f"{figure}_rate") for run in runs]
+    if None in rates:
         return None
-    rates = [run.report[f"{figure}_rate"] for run in runs]
-    return median_over_seeds(rates, [run.report[f"{figure}_interval"] for run in runs])
+    return median_over_seeds(rates, [getattr(run.report, f"{figure}_interval") for run in runs])
 
 
 def _interval(median: Median) -> Interval:
@@ -65,7 +66,7 @@ def group_row(label: str, runs: list[Result]) -> dict[str, object]:
     return {
         "group": label,
         "seeds": [run.seed for run in runs],
-        "success_by_seed": [Share(run.report["success_rate"]) for run in runs],
+        "success_by_seed": [Share(run.report.success_rate) for run in runs],
         "median_success": Share(success.value),
         "success_interval": _interval(success),
         "median_strict_success": strict and Share(strict.value),
@@ -79,7 +80,7 @@ def group_row(label: str, runs: list[Result]) -> dict[str, object]:
 
 def _car_rows(label: str, runs: list[Result]) -> list[dict[str, object]]:
     def mean(car: str, key: str) -> float | None:
-        values = [run.report["cars"][car][key] for run in runs]
+        values: list[Any] = [run.report.cars[car].get(key) for run in runs]
         known = [value for value in values if value is not None]
         return statistics.mean(known) if known else None
 
@@ -93,7 +94,7 @@ def _car_rows(label: str, runs: list[Result]) -> list[dict[str, object]]:
             "pace": mean(car, "pace"),
             "mean_lap_time": mean(car, "mean_lap_time"),
         }
-        for car, figures in runs[0].report.get("cars", {}).items()
+        for car, figures in runs[0].report.cars.items()
     ]
 
 

@@ -13,7 +13,7 @@ from f110_sb3.engine.scenario.stored import StoredScenario
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import open_matchup
-from f110_sb3.evaluation.summary import Report
+from f110_sb3.evaluation.summary import Evaluation
 
 _INCIDENTAL = (
     *("experiment.seed", "wandb.", "rendering."),
@@ -38,7 +38,7 @@ class Result:
     """The scenario, flattened."""
     algorithm: str
     curve: Curve
-    report: Report
+    report: Evaluation
 
     @property
     def seed(self) -> int:
@@ -125,7 +125,7 @@ def _one_of_each_seed(label: str, runs: list[Result]) -> list[Result]:
     """A copy of a run is no further evidence."""
     kept: list[Result] = []
     for run in sorted(runs, key=lambda run: run.seed):
-        if any(run.seed == other.seed and run.report == other.report for other in kept):
+        if any(run.seed == other.seed and run.report.rows == other.report.rows for other in kept):
             warn(f"{label}: two runs of seed {run.seed} are the same, and count as one")
         else:
             kept.append(run)
