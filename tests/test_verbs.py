@@ -65,6 +65,7 @@ def test_flags_become_python_values():
     assert keywords["overrides"] == {"a.b": 1, "c.d": 2}
     assert keywords["kinds"] == ["wall", "stall", "rear_end"]
     assert (keywords["budget"], keywords["verdicts"], keywords["seconds"]) == (1000, False, 1.5)
+    assert parse(["grid", "--seeds", "5", "--seeds", "0", "1"])[1]["seeds"] == [0, 1]
 
 
 @pytest.mark.parametrize("name", VERBS)

@@ -152,7 +152,9 @@ def falsify(
     kinds: Annotated[Sequence[str] | None, Several(Text("K"))] = None,
     method: Annotated[str, Choice(("tree", "random"))] = "tree",
     moves: Annotated[str | None, Choice(("free", "nudge"))] = None,
-    near: Annotated[PathLike | Sequence[PathLike] | None, Several(Text("CASES"))] = None,
+    near: Annotated[
+        PathLike | Sequence[PathLike] | None, Several(Text("CASES"), last_wins=True)
+    ] = None,
     allow_plugins: bool = False,
     verdicts: bool = True,
     seconds: SecondsOption = None,

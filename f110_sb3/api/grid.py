@@ -45,7 +45,7 @@ def grid(
     *,
     overrides: OverridesOption = None,
     algo: Annotated[str | Sequence[str] | None, Several(Text("ALGO"))] = None,
-    seeds: Annotated[int | Sequence[int], Several(TRAINING_SEED)] = (0, 1, 2),
+    seeds: Annotated[int | Sequence[int], Several(TRAINING_SEED, last_wins=True)] = (0, 1, 2),
     timesteps: CountOption = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,

@@ -160,10 +160,14 @@ class Several(Option):
     item: Option
     repeat_flag: bool = False
     """Each item has its own flag, as in ``--map a --map b``, and there may be none."""
+    last_wins: bool = False
+    """A second use of the flag replaces the list, in place of adding to it."""
 
     def argparse_settings(self) -> dict[str, Any]:
-        gather = {"action": "append"} if self.repeat_flag else {"action": "extend", "nargs": "+"}
-        return self.item.argparse_settings() | gather
+        settings = self.item.argparse_settings()
+        if self.repeat_flag:
+            return settings | {"action": "append"}
+        return settings | {"action": "store" if self.last_wins else "extend", "nargs": "+"}
 
     def parse(self, words: Any) -> object:
         return [self.item.parse(word) for word in words]
