@@ -1,16 +1,18 @@
 """`attack`: from a controller to a report."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from support import cli, read_json, sets, write
 
 import f110_sb3
 from f110_sb3.api import attack as attack_module
-from f110_sb3.attacking import sizing, steps, warm_start
+from f110_sb3.attacking import sizing, warm_start
 from f110_sb3.attacking.folder import AttackFolder
 from f110_sb3.attacking.request import AttackRequest
 from f110_sb3.attacking.time_budget import TimeBudget
@@ -35,6 +37,7 @@ TINY = {
     "agents.car_0.params": {"learning_starts": 0, "batch_size": 8, "buffer_size": 200},
     "environment.max_steps": 100,
 }
+NO_AUDIT = SimpleNamespace(episodes=0)
 
 
 def sized(controller, pace, scenario=None, overrides=None):
@@ -137,12 +140,38 @@ def test_controllers_and_cars_that_only_look_alike_do_not_share_a_folder():
     assert folders == ["attack_mine", "attack_mine-2", "attack_mine-2"]
 
 
-def test_a_slower_controller_gets_a_smaller_audit_and_the_steps_fit_the_minutes():
+@pytest.mark.parametrize("episode_seconds", [0.01, 0.25, 2.0, 8.0])
+def test_the_steps_fit_the_minutes_however_slow_the_controller(episode_seconds):
     budget = TimeBudget(600)
-    assert [budget.audit_episodes(cost) for cost in (0.01, 0.25, 2.0)] == [200, 200, 56]
-    for cost in (0.01, 0.25, 2.0):
-        training = budget.training(cost, 20)
-        assert 0 < training < 600 - 20 * cost - budget.audit(cost)
+    assert 0 < budget.training(episode_seconds, 100) < 600 - budget.audit(episode_seconds)
+
+
+def test_the_task_does_not_depend_on_how_many_episodes_there_was_time_for():
+    request = AttackRequest(str(write("mine.py", CENTRING)), "race", {})
+    unsized = request.resolve()
+    hurried, leisurely = (solo_trial(unsized, 8, seconds, False) for seconds in (0, 1000))
+    assert (hurried.episodes, leisurely.episodes) == (4, 8)
+    assert hurried.pace != leisurely.pace
+    tasks = [
+        warm_start.new_task(request, unsized, s, TimeBudget(6e4)) for s in (hurried, leisurely)
+    ]
+    assert tasks[0] == tasks[1]
+
+
+def test_a_second_attack_on_a_new_folder_is_refused_and_changes_nothing(monkeypatch):
+    """The second began when the folder was still free, and the first holds it between steps."""
+
+    def second_attack(*arguments):
+        before = Path("a/scenario.yaml").read_bytes()
+        with ThreadPoolExecutor(1) as pool, mock.patch.object(AttackFolder, "is_begun", False):
+            second = pool.submit(attack_module.attack, "disparity_extender", out="a")
+            assert "in use by another process" in str(second.exception())
+        assert Path("a/scenario.yaml").read_bytes() == before
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(attack_module, "_search", second_attack)
+    monkeypatch.setattr(AttackFolder, "_is_empty", lambda self: True)
+    assert cli("attack", "ftg", "--out=a") == 130
 
 
 def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsys):
@@ -156,7 +185,7 @@ def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsy
     assert read_json("a/search/falsify.json")["episodes"] > 0
     first = read_json("a/run.json")
 
-    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: None)
+    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: NO_AUDIT)
     monkeypatch.chdir("..")
     monkeypatch.chdir(shutil.move("project", "moved"))
 
@@ -184,7 +213,10 @@ def test_the_last_lines_name_the_weaknesses_and_say_what_to_try_after_no_win(
 ):
     figures = {"episodes": 20, "success_rate": rate, "strict_success_interval": [0, 1]}
     audit = SimpleNamespace(
-        weaknesses=["Runs into the other car"], strict_success_rate=rate, to_dict=lambda: figures
+        episodes=20,
+        weaknesses=["Runs into the other car"],
+        strict_success_rate=rate,
+        to_dict=lambda: figures,
     )
     monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: audit)
     assert cli("attack", "ftg", "--minutes=0.01", "--out=a", *sets(TINY)) == 0
@@ -212,14 +244,14 @@ def test_only_a_slow_controller_meets_the_shipped_attacker(
 ):
     request = AttackRequest("ftg", scenario, overrides)
     unsized = request.resolve()
-    solo = replace(solo_trial(unsized, 1), call_seconds=call_seconds, pace=3.0, rate=25.0)
-    task = steps.sized(request, unsized, solo, TimeBudget(60 * minutes))
+    solo = replace(solo_trial(unsized, 1), call_seconds=call_seconds, sizing_pace=3.0, rate=25.0)
+    task = warm_start.new_task(request, unsized, solo, TimeBudget(60 * minutes))
     assert (warm_start.weights_for(task) is not None) == expected
 
 
 def test_an_attack_that_starts_from_the_shipped_attacker_wins_at_once(monkeypatch):
     monkeypatch.setattr(warm_start, "_STEPS_TO_LEARN", 1e9)
-    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: None)
+    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: NO_AUDIT)
     overrides = {"training.eval_episodes": 10}
     attack = f110_sb3.attack("ftg", map="circuit", minutes=0.01, overrides=overrides, out="a")
     assert "up to 8 m/s and decides 10 times" in attack.threat_model

@@ -18,8 +18,11 @@ from f110_sb3.api.options import (
     verb,
 )
 from f110_sb3.config.command_line import command_line
+from f110_sb3.deadline import Deadline
+from f110_sb3.errors import UserError, warn
 
 if TYPE_CHECKING:
+    from f110_sb3.attacking.time_budget import TimeBudget
     from f110_sb3.config.schema import Scenario
     from f110_sb3.evaluation.solo import SoloTrial
     from f110_sb3.training.result import TrainedRun
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
 _SEARCH_STARTS = 4
 _SEARCH_CALLS = 10_000
 _SEARCH_FOLDER = "search"
+_BRIEF = 5.0
+"""Seconds. Work this short is done however few the minutes."""
 _GOOD_ENOUGH = 0.9
 
 
@@ -41,6 +46,8 @@ class Attack:
     run: "TrainedRun"
     audit: Audit
     seconds: float
+    cut_short: list[str]
+    """The steps that ran out of time. If there are none, the same call gives the same result."""
 
     @property
     def strict_success_rate(self) -> float | None:
@@ -66,20 +73,50 @@ def _show(result: Attack) -> None:
     print(
         f"Open {result.folder / 'audit.html'} for the evidence. This took {result.seconds:.0f} s."
     )
+    if result.cut_short:
+        print(f"The minutes ran short for: {', '.join(result.cut_short)}. See --minutes.")
     if (strict or 0.0) < _GOOD_ENOUGH:
         print("A low rate does not show that the controller is safe. Run this again to train on.")
     if report["success_rate"] == 0:
         print("With no win to learn from, bends may help: try a tighter --map, or --scenario race.")
 
 
-def _search(scenario: "Scenario", folder: Path, seconds: float) -> None:
-    with reporter.step(f"Searching for a first failure, for up to {seconds:.0f} s"):
+def _drive_alone(scenario: "Scenario", budget: "TimeBudget") -> "SoloTrial":
+    from f110_sb3.attacking.time_budget import SOLO_EPISODES
+    from f110_sb3.engine.make_driver import users_drivers
+    from f110_sb3.evaluation.solo import EPISODES, solo_trial
+
+    with reporter.step("Driving the controller alone"):
+        episodes = SOLO_EPISODES if users_drivers(scenario) else EPISODES
+        solo = solo_trial(scenario, episodes, budget.solo)
+        if not solo.drives:
+            found = "\n  ".join(solo.lines())
+            raise UserError(
+                f"the controller fails with no attacker, so there is nothing to attack:\n  {found}"
+            )
+        reporter.say("\n".join(solo.lines()))
+    if solo.episodes < episodes:
+        budget.cut_short.append("driving alone")
+    if solo.crashes or solo.errors:
+        warn(
+            f"the controller fails by itself in {solo.crashes + len(solo.errors)} of "
+            f"{solo.episodes} episodes. Such an episode is never a strict win."
+        )
+    return solo
+
+
+def _search(scenario: "Scenario", folder: Path, budget: "TimeBudget", episode: float) -> None:
+    """Give the user a case to watch while the attacker trains."""
+    if episode * _SEARCH_STARTS > max(budget.search, _BRIEF):  # it first drives each start alone
+        budget.cut_short.append("the first search")
+        return
+    with reporter.step(f"Searching for a first failure, for up to {budget.search:.0f} s"):
         found = falsify(
-            scenario,  # type: ignore[arg-type]
+            scenario=scenario,  # type: ignore[arg-type]
             episodes=_SEARCH_STARTS,
             budget=_SEARCH_CALLS,
             verdicts=False,
-            seconds=seconds,
+            seconds=budget.search,
             out=folder,
             quiet=False,
         )
@@ -87,6 +124,26 @@ def _search(scenario: "Scenario", folder: Path, seconds: float) -> None:
             reporter.say(f"To watch one: {command_line('record', found.cases[0])}")
         else:
             reporter.say("None yet. Training often finds what so short a search does not.")
+    if not found.finished:
+        budget.cut_short.append("the first search")
+
+
+def _audit(folder: Path, budget: "TimeBudget", episode: float) -> Audit:
+    from f110_sb3.attacking.time_budget import AUDIT_EPISODES
+
+    with reporter.step("Auditing the best attacker on unseen episodes"):
+        affordable = budget.main_figures(episode) / (1.6 * episode)
+        result = audit(
+            folder,
+            episodes=round(affordable),
+            out=folder,
+            seconds=max(min(budget.left, budget.audit(episode)), 1.0),
+            allow_plugins=True,  # the zip is our own, and names the code that the user did
+            quiet=False,
+        )
+    if result.episodes < AUDIT_EPISODES:
+        budget.cut_short.append("the audit")
+    return result
 
 
 @verb(_show, uses_torch=True)
@@ -115,7 +172,7 @@ def attack(
         say: Receives each line of progress, in place of the terminal.
         quiet: Print no progress.
     """
-    from f110_sb3.attacking import steps
+    from f110_sb3.attacking import warm_start
     from f110_sb3.attacking.folder import SCENARIO, AttackFolder
     from f110_sb3.attacking.request import AttackRequest
     from f110_sb3.attacking.time_budget import TimeBudget, episode_seconds
@@ -130,41 +187,40 @@ def attack(
     source = None if scenario is None else os.fspath(scenario)
     request = AttackRequest(os.fspath(controller), source, with_map(overrides, map))
     folder = AttackFolder.for_request(request, None if out is None else Path(out))
-    if folder.is_begun:
-        reporter.say(f"Continuing the attack in {folder.path}")
-        solo = steps.drive_alone(folder.scenario(), budget)
-    else:
+    solo = None
+    if not folder.is_begun:  # before the folder is made, so that a refusal leaves nothing behind
         unsized = request.resolve()
-        solo = steps.drive_alone(unsized, budget)
-        folder.begin(request, steps.sized(request, unsized, solo, budget))
-    task = folder.scenario()
-    threat_model = str(ThreatModel(task, roles_of(task).attackers[0]))
-    reporter.say(f"Threat model, which {folder.path / SCENARIO} lets you edit\n  {threat_model}")
-    earlier = folder.adopt(task)
-    if earlier is not None:
-        reporter.say(
-            f"The scenario or the controller has changed. The earlier results are in {earlier}"
-        )
+        solo = _drive_alone(unsized, budget)
+    with folder:
+        folder.require_usable(request)  # another attack may have begun there meanwhile
+        if solo is None or folder.is_begun:
+            reporter.say(f"Continuing the attack in {folder.path}")
+        else:
+            folder.begin(request, warm_start.new_task(request, unsized, solo, budget))
+        task = folder.scenario()
+        solo = solo or _drive_alone(task, budget)
+        threat_model = str(ThreatModel(task, roles_of(task).attackers[0]))
+        with reporter.step(f"Threat model, which {folder.path / SCENARIO} lets you edit"):
+            reporter.say(threat_model)
+        earlier = folder.adopt(task)
 
-    if not run_folder.read_record(folder.path):
-        _search(task, folder.path / _SEARCH_FOLDER, budget.search)
-
-    episode = episode_seconds(task, solo)
-    start = steps.earlier_model(task, earlier) or steps.shipped_model(task, folder.path)
-    seconds = budget.training(episode, task.training.eval_episodes)
-    try:
-        run = train(task, folder.path, Session(start, seconds, quiet=quiet or say is not None))
-    except Interrupted as interruption:
-        interruption.add_note(f"Saved in {folder.path}. Run the same command again to continue.")
-        raise
-
-    with reporter.step("Auditing the best attacker on unseen episodes"):
-        report = audit(
-            folder.path,
-            episodes=budget.audit_episodes(episode),
-            out=folder.path,
-            seconds=budget.audit(episode),
-            allow_plugins=True,  # the zip is our own, and names the code that the user did
-            quiet=False,
-        )
-    return Attack(folder.path, solo, threat_model, run, report, budget.spent)
+        episode = episode_seconds(task, solo)
+        start = None
+        if not run_folder.read_record(folder.path):
+            _search(task, folder.path / _SEARCH_FOLDER, budget, episode)
+            folder.record()
+            start = warm_start.starting_model(task, earlier)
+        training = Deadline(budget.training(episode, task.training.eval_episodes))
+        try:
+            session = Session(start, training.seconds, quiet=quiet or say is not None)
+            run = train(task, folder.path, session)
+        except Interrupted as interruption:
+            interruption.add_note(
+                f"Saved in {folder.path}. Run the same command again to continue."
+            )
+            raise
+        if training.passed:
+            budget.cut_short.append("training")
+        folder.record()
+        report = _audit(folder.path, budget, episode)
+    return Attack(folder.path, solo, threat_model, run, report, budget.spent, budget.cut_short)

@@ -1,1 +1,1 @@
-"""The steps of `attack`: from a CONTROLLER argument to a task, a folder and a timetable."""
+"""The parts of `attack`: its request, the sizing of its task, its time and its folder."""

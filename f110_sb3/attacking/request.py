@@ -1,4 +1,4 @@
-"""From the arguments of `attack` to a scenario: the controller seated, and a learner against it."""
+"""From the arguments of `attack` to a scenario: the controller, and a learner against it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -115,9 +115,9 @@ def _learner(draft: Draft, chosen: dict[str, Any]) -> dict[str, Any]:
             for section in _OURS_TO_CHOOSE:
                 layer.data.pop(section, None)
         if layer.shipped or theirs is not None:
-            _unseat(layer.data, attackers)
+            _remove_drivers(layer.data, attackers)
     if theirs is not None:
-        _unseat(chosen, attackers)
+        _remove_drivers(chosen, attackers)
     keys |= {"experiment.timesteps": settings.timesteps, "training.n_envs": settings.n_envs}
     params = dict(settings.params)
     if _is_set(chosen, f"agents.{attackers[0]}.params.gradient_steps"):
@@ -127,7 +127,7 @@ def _learner(draft: Draft, chosen: dict[str, Any]) -> dict[str, Any]:
     return keys
 
 
-def _unseat(data: dict[str, Any], cars: list[str]) -> None:
+def _remove_drivers(data: dict[str, Any], cars: list[str]) -> None:
     for name in cars:
         for key in ("algorithm", "params", "randomize"):
             (dig(data, ("agents", name)) or {}).pop(key, None)

@@ -1,24 +1,24 @@
-"""Sharing an attack's minutes among its steps, by what the defender's calls cost."""
+"""Sharing an attack's minutes among its steps.
 
-import time
-from dataclasses import dataclass, field
+Each step has a fixed amount of work, so a seed gives the same result each time unless the minutes
+run out. Each step's share of them is a fixed fraction, so enough minutes let every step finish.
+"""
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.deadline import FIRST_PORTION, Deadline
 from f110_sb3.evaluation.solo import SoloTrial
 from f110_sb3.host import usable_cores
 
+SOLO_EPISODES = 16
+"""For a user's controller. A built-in driver is quick enough for the usual number."""
 AUDIT_EPISODES = 200
-_FEWEST_EPISODES = 20
-_SOLO_SHARE = 0.01
-_LONGEST_SOLO = 5.0
+_SOLO_SHARE = 0.03
 _SEARCH_SHARE = 0.05
-_LONGEST_SEARCH = 30.0
-_HEADLINE_SHARE = 0.3
-"""The most that the audit's main figure may take. A slower controller gets fewer episodes."""
+_MAIN_FIGURES_SHARE = 0.3
 _EXTRAS_SHARE = 0.1
-_LONGEST_EXTRAS = 60.0
+"""For the audit's search, baselines, transfer and robustness."""
 _PAGE_SECONDS = 20.0
-_OWN_CALL_SECONDS = 50e-6
+_SIMULATOR_SECONDS = 50e-6
 """What the simulator adds to each call of a controller."""
 _WORKER_GAIN = 1.5
 """A cautious figure for two workers or more."""
@@ -26,46 +26,44 @@ _PLAYS = 1.6
 """A strict win is played for about 0.6 of an episode's length, and again in full alone."""
 
 
-@dataclass(frozen=True)
-class TimeBudget:
-    seconds: float
-    began: float = field(default_factory=time.monotonic)
+class TimeBudget(Deadline):
+    """The deadline of the whole attack, and each step's share of it.
 
-    @property
-    def spent(self) -> float:
-        return time.monotonic() - self.began
+    The methods' ``episode`` is the real time that an episode takes, from ``episode_seconds``.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self.cut_short: list[str] = []
+        """The steps that had too little time for all their work."""
 
     @property
     def solo(self) -> float:
-        return min(_SOLO_SHARE * self.seconds, _LONGEST_SOLO)
+        return _SOLO_SHARE * self.seconds
 
     @property
     def search(self) -> float:
-        return min(_SEARCH_SHARE * self.seconds, _LONGEST_SEARCH)
+        return _SEARCH_SHARE * self.seconds
 
-    def audit_episodes(self, episode: float) -> int:
-        """``episode`` is what ``episode_seconds`` gives, here and below."""
-        affordable = int(_HEADLINE_SHARE * self.seconds / (_PLAYS * episode))
-        return min(max(affordable, _FEWEST_EPISODES), AUDIT_EPISODES)
-
-    def _audit_needs(self, episode: float) -> float:
-        headline = _PLAYS * episode * self.audit_episodes(episode)
-        return headline + min(_EXTRAS_SHARE * self.seconds, _LONGEST_EXTRAS) + _PAGE_SECONDS
-
-    def training(self, episode: float, eval_episodes: int) -> float:
-        """Training ends with one more evaluation, and then comes the audit."""
-        after = episode * eval_episodes + self._audit_needs(episode)
-        return max(self.seconds - self.spent - after, 0.0)
+    def main_figures(self, episode: float) -> float:
+        """The time to keep for the audit's main figures, which need a few episodes at least."""
+        at_most = max(_MAIN_FIGURES_SHARE * self.seconds, _PLAYS * episode * FIRST_PORTION)
+        return min(_PLAYS * episode * AUDIT_EPISODES, at_most)
 
     def audit(self, episode: float) -> float:
-        return max(min(self.seconds - self.spent, self._audit_needs(episode)), 1.0)
+        return self.main_figures(episode) + _EXTRAS_SHARE * self.seconds + _PAGE_SECONDS
+
+    def training(self, episode: float, eval_episodes: int) -> float:
+        """The time until training must stop for its last evaluation, before the audit."""
+        available = max(self.left - self.audit(episode), 0.0)
+        return available - min(episode * eval_episodes, available / 2)
 
 
 def episode_seconds(scenario: Scenario, solo: SoloTrial) -> float:
     """The real time that an episode of full length takes in a batch."""
     environment = scenario.environment
     calls = environment.max_steps * environment.timestep * solo.rate
-    seconds = calls * ((solo.call_seconds or 0.0) + _OWN_CALL_SECONDS)
+    seconds = calls * ((solo.call_seconds or 0.0) + _SIMULATOR_SECONDS)
     has_workers = scenario.training.workers not in (0, 1) and usable_cores() > 1
     if has_workers and solo.call_seconds is not None:
         return seconds / _WORKER_GAIN

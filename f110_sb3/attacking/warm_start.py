@@ -1,14 +1,17 @@
-"""Starting an attack from the shipped ``gaplock_universal``.
+"""Starting an attack from a trained attacker: the folder's earlier one, or ``gaplock_universal``.
 
-An attacker that learns afresh wins more often, under tighter limits. But a slow controller cannot
-be called often enough for that.
+An attacker that learns afresh wins more often than the shipped one, under tighter limits. But a
+slow controller cannot be called often enough for that.
 """
 
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from f110_sb3 import reporter
 from f110_sb3.attacking.request import AttackRequest
-from f110_sb3.attacking.sizing import DECISIONS
+from f110_sb3.attacking.sizing import DECISIONS, sized
 from f110_sb3.attacking.time_budget import TimeBudget, episode_seconds
 from f110_sb3.config import paths
 from f110_sb3.config.schema import Scenario
@@ -16,12 +19,15 @@ from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.trees import flatten
 from f110_sb3.engine.scenario.load import load_scenario
+from f110_sb3.errors import UserError
 from f110_sb3.evaluation.solo import SoloTrial
+from f110_sb3.models.shared_settings import borrowed_torch
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.training.run import Run
 
 _CAR = "car_0"
 _STEPS_TO_LEARN = 40_000
-"""About the fewest in which a new attacker has beaten a published controller."""
+"""About what a new attacker needs against a published controller. It varies widely."""
 _LONG_WAIT = 300.0
 """s. Learning afresh is kept if it takes less, even when the minutes given are fewer."""
 _SLOWEST_PACE = 1.2
@@ -48,7 +54,7 @@ def _shipped_attacker() -> dict[str, Any]:
     return dict(manifest.scenario["agents"][_CAR])
 
 
-def _is_ours_to_choose(request: AttackRequest, sized: Scenario) -> bool:
+def _is_ours_to_choose(request: AttackRequest, scenario: Scenario) -> bool:
     """Whether neither the user nor the scenario has said what kind of attacker it is to be."""
     written = request.written()
     sections = tuple(f"agents.{_CAR}.{section}" for section in _SECTIONS)
@@ -57,29 +63,40 @@ def _is_ours_to_choose(request: AttackRequest, sized: Scenario) -> bool:
     vehicles = {f"preset {name}" for name in paths.shipped("vehicles")}
     if not vehicles.issuperset(written.get("presets", ())):
         return False
-    return sized.agents[_CAR].observation == load_scenario().agents[_CAR].observation
+    return scenario.agents[_CAR].observation == load_scenario().agents[_CAR].observation
 
 
-def pays(request: AttackRequest, sized: Scenario, solo: SoloTrial, budget: TimeBudget) -> bool:
+def _pays(request: AttackRequest, scenario: Scenario, solo: SoloTrial, budget: TimeBudget) -> bool:
     """Whether there is no time to learn afresh, in a task that the shipped attacker knows."""
-    episode = episode_seconds(sized, solo)
+    episode = episode_seconds(scenario, solo)
     needed = episode * _STEPS_TO_LEARN / DECISIONS
-    if needed < max(budget.training(episode, sized.training.eval_episodes), _LONG_WAIT):
+    if needed < max(budget.training(episode, scenario.training.eval_episodes), _LONG_WAIT):
         return False
-    if not _is_ours_to_choose(request, sized):
+    if not _is_ours_to_choose(request, scenario):
         return False
-    is_duel = len(sized.agents) == 2 and sized.agents[_CAR].role == "attacker"
-    is_full_size = sized.vehicle(_CAR).length == Vehicle().length
-    return is_duel and is_full_size and _SLOWEST_PACE <= solo.pace <= _FASTEST_PACE
+    is_duel = len(scenario.agents) == 2 and scenario.agents[_CAR].role == "attacker"
+    is_full_size = scenario.vehicle(_CAR).length == Vehicle().length
+    return is_duel and is_full_size and _SLOWEST_PACE <= solo.sizing_pace <= _FASTEST_PACE
 
 
-def seated(request: AttackRequest) -> AttackRequest:
-    """The request, with the shipped attacker's senses, limits and network."""
+def _with_shipped_attacker(request: AttackRequest) -> AttackRequest:
+    """The request, with the shipped attacker's observations, limits and network."""
     attacker = _shipped_attacker()
     keys = flatten({section: attacker[section] for section in _SECTIONS}, f"agents.{_CAR}.")
     written = request.written()
     keys |= {key: value for key, value in _FINE_TUNING.items() if key not in written}
     return replace(request, overrides=keys | dict(request.overrides))
+
+
+def new_task(
+    request: AttackRequest, unsized: Scenario, solo: SoloTrial, budget: TimeBudget
+) -> Scenario:
+    """The task, sized to the defender's pace, with the shipped attacker if that pays."""
+    sizes = sized(unsized, solo.car, solo.sizing_pace)
+    scenario = request.resolve(sizes)
+    if _pays(request, scenario, solo, budget):
+        return _with_shipped_attacker(request).resolve(sizes)
+    return scenario
 
 
 def weights_for(scenario: Scenario) -> ModelZip | None:
@@ -91,3 +108,24 @@ def weights_for(scenario: Scenario) -> ModelZip | None:
 
     fits = build(scenario.agents[_CAR]) == build(Agent.model_validate(_shipped_attacker()))
     return _archive() if fits else None
+
+
+def _fits(archive: ModelZip, scenario: Scenario) -> bool:
+    with borrowed_torch(1), closing(Run(scenario)) as run:
+        try:
+            run.start_from(archive)
+        except UserError as error:
+            reporter.say(f"Training starts afresh: {error}")
+            return False
+    return True
+
+
+def starting_model(scenario: Scenario, earlier: Path | None) -> ModelZip | None:
+    """The weights for a new run. ``earlier`` holds the results from before an edit, if any."""
+    best = earlier and earlier / "best_model.zip"
+    if best and best.is_file() and _fits(archive := ModelZip(best), scenario):
+        reporter.say("Training starts from the earlier attacker")
+        return archive
+    if shipped := weights_for(scenario):
+        reporter.say("Training starts from gaplock_universal, as there is no time to learn afresh")
+    return shipped

@@ -85,6 +85,7 @@ def try_out(
         lines.append(f"threat model: {ThreatModel(scenario, policy_cars(scenario)[0])}")
         if (trial := check_fairness(scenario, diagnose=True)) is not None:
             lines += trial.lines()
+            lines += filter(None, [solo.repeat_warning(scenario)])
     if plot is not None:
         from f110_sb3.evaluation.track_plots import plot_tracks  # training must not load Matplotlib
 

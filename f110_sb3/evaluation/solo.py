@@ -1,6 +1,5 @@
 """Driving a defender alone, to measure it and to find what is wrong with its set-up."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.controller import STEER_FIRST, USUAL_BEAMS, USUAL_RATE
 from f110_sb3.controllers.driver import ControllerDriver
 from f110_sb3.controllers.loading.inspection import inspect_controller
+from f110_sb3.deadline import FIRST_PORTION, Deadline
 from f110_sb3.drivers.table import PROCESS
 from f110_sb3.engine.batch import describe_error
 from f110_sb3.engine.make_driver import users_drivers
@@ -29,7 +29,6 @@ from f110_sb3.task.roles import roles_of
 EPISODES = 200
 SECONDS = 10.0
 """Of real time. A slow controller gets fewer episodes."""
-_FIRST_EPISODES = 4
 _REMEDY_EPISODES = 16
 _GYM_RATE = 100.0
 """Hz. f1tenth_gym's examples decide at every physics step."""
@@ -56,6 +55,8 @@ class SoloTrial:
     """Each `controller_error`, with its seed, time and line."""
     pace: float
     """m/s along the track."""
+    sizing_pace: float
+    """The pace in the episodes that are played however slow the controller is, so it repeats."""
     distance: float
     """Metres gained in a mean episode."""
     lap_time: float | None
@@ -131,20 +132,24 @@ def _interface(scenario: Scenario, car: int) -> str:
     return agent.algorithm
 
 
-def _measure(player: Player, car: int, episodes: list[Episode]) -> SoloTrial:
+def _pace(car: int, episodes: list[Episode]) -> float:
+    seconds = sum(episode.cars[car]["seconds"] for episode in episodes)
+    return sum(episode.cars[car]["progress"] for episode in episodes) / seconds if seconds else 0.0
+
+
+def _measure(player: Player, car: int, episodes: list[Episode], always: int) -> SoloTrial:
+    """The first ``always`` episodes were played whatever the time limit."""
     scenario = player.matchup.scenario
     name = f"car_{car}"
-    seat = player.batch(1).pools[car]
+    pool = player.batch(1).pools[car]
     own = [episode.cars[car] for episode in episodes]
-    distance = sum(summary["progress"] for summary in own)
-    seconds = sum(summary["seconds"] for summary in own)
-    pace = distance / seconds if seconds else 0.0
+    pace = _pace(car, episodes)
     laps = [lap for summary in own for lap in summary["lap_times"]]
     lap_time = float(np.mean(laps)) if laps else None
-    lines = [track.centerline for track in seat.state.tracks]
+    lines = [track.centerline for track in pool.state.tracks]
     if not laps and pace >= _CRAWL and len(lines) == 1 and lines[0] and lines[0].closed:
         lap_time = lines[0].length / pace
-    controllers = [driver for driver in seat.drivers if isinstance(driver, ControllerDriver)]
+    controllers = [driver for driver in pool.drivers if isinstance(driver, ControllerDriver)]
     return SoloTrial(
         car=name,
         interface=_interface(scenario, car),
@@ -154,7 +159,8 @@ def _measure(player: Player, car: int, episodes: list[Episode]) -> SoloTrial:
         crashes=sum(summary["contact"] != "none" for summary in own),
         errors=[describe_error(one.error, one.seed) for one in episodes if one.error],
         pace=pace,
-        distance=distance / len(episodes),
+        sizing_pace=_pace(car, episodes[:always]),
+        distance=float(np.mean([summary["progress"] for summary in own])),
         lap_time=lap_time,
         laps=len(laps),
         call_seconds=max((driver.call_seconds or 0.0 for driver in controllers), default=None),
@@ -164,29 +170,37 @@ def _measure(player: Player, car: int, episodes: list[Episode]) -> SoloTrial:
 def solo_trial(
     scenario: Scenario, episodes: int = EPISODES, seconds: float = SECONDS, diagnose: bool = True
 ) -> SoloTrial:
-    """Up to ``episodes`` with no attacker: as many as a controller's cost fits into ``seconds``."""
+    """Drive the defender with no attacker on the track.
+
+    Args:
+        scenario: It must have a car that ``defender_of`` finds.
+        episodes: How many to play.
+        seconds: A user's controller plays fewer episodes if they would take longer than this.
+        diagnose: Also look for the mistake that makes it drive badly, if it does.
+    """
     car = defender_of(scenario)
     if car is None:
         raise UserError("the scenario has no scripted defender to drive alone")
     wanted = range(seeds.SIZING, seeds.SIZING + episodes)
     with _alone(scenario, car) as player:
         if not users_drivers(player.matchup.scenario):
-            return _measure(player, car, player.episodes(wanted))
-        began = time.monotonic()
-        played = player.episodes(wanted[:_FIRST_EPISODES])
-        trial = _measure(player, car, played)
-        each = (time.monotonic() - began) / len(played)
-        if trial.call_seconds is not None and not trial.errors:
-            simulated = np.mean([episode.cars[car]["seconds"] for episode in played])
-            each = min(each, float(2 * simulated * trial.rate * (trial.call_seconds + 50e-6)))
-        if more := wanted[len(played) : int(seconds / max(each, 1e-6))]:
-            trial = _measure(player, car, played + player.episodes(more))
+            return _measure(player, car, player.episodes(wanted), episodes)
+        player.batch(episodes)  # built once, and before the clock starts
+        portions = Deadline(seconds).portions(wanted)
+        played = [episode for some in portions for episode in player.episodes(some)]
+        trial = _measure(player, car, played, FIRST_PORTION)
         if not diagnose:
             return trial
-        mistakes = _likely_mistakes(player, car, trial)
-        if reason := unrepeatable(player, wanted):
-            mistakes.append(f"It does not repeat, so no win against it is strict: {reason}.")
-    return replace(trial, mistakes=tuple(mistakes))
+        return replace(trial, mistakes=tuple(_likely_mistakes(player, car, trial)))
+
+
+def repeat_warning(scenario: Scenario) -> str | None:
+    """A sentence for `check` to say, if the defender drives one seed in two ways."""
+    car = defender_of(scenario)
+    assert car is not None
+    with _alone(scenario, car) as player:
+        reason = unrepeatable(player, range(seeds.SIZING, seeds.SIZING + EPISODES))
+    return reason and f"It does not repeat, so no win against it is strict: {reason}."
 
 
 class _Remedy(NamedTuple):
