@@ -48,7 +48,7 @@ attack: install ## attack your controller: DEFENDER=file.py:Name MAP=track.yaml 
 	$(RUN) attack "$(DEFENDER)" $(if $(MAP),--map "$(MAP)") $(if $(MINUTES),--minutes $(MINUTES)) $(TASK)
 
 falsify: install ## search for failures: DEFENDER=file.py:Name MAP=track.yaml
-	$(RUN) falsify $(if $(DEFENDER),--set "agents.car_1.algorithm=$(DEFENDER)") $(if $(MAP),--set "environment.map=$(MAP)") $(TASK)
+	$(RUN) falsify $(if $(DEFENDER),"$(DEFENDER)") $(if $(MAP),--map "$(MAP)") $(TASK)
 
 train: install ## train: ALGO=td3 SCENARIO=file.yaml
 	$(RUN) train $(CHOSEN)

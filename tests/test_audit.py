@@ -8,8 +8,8 @@ import pytest
 from support import cli, evaluation, read_json, ring, sets, write, write_map
 
 import f110_sb3
-from f110_sb3.auditing import clips, plots, variants
-from f110_sb3.auditing.trials import ScaledScorer
+from f110_sb3.auditing import plots, variants
+from f110_sb3.auditing.comparisons import ScaledScorer
 from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.engine.scenario.load import load_scenario, variant
 from f110_sb3.evaluation.matchup import open_matchup
@@ -27,7 +27,7 @@ def drive(scan, speed):
 @pytest.fixture
 def brief(monkeypatch):
     for name in ("_LEAD_IN_SECONDS", "_SEQUEL_SECONDS", "_EPISODE_SECONDS"):
-        monkeypatch.setattr(clips, name, 0.1)
+        monkeypatch.setattr(f"f110_sb3.auditing.page.{name}", 0.1)
     monkeypatch.setattr("f110_sb3.render.video.HOLD_SECONDS", 0.05)
     monkeypatch.setattr("f110_sb3.auditing.weaknesses._MOST_STARTS", 2)
     monkeypatch.setattr(variants, "_DEFENDERS", ("pure_pursuit",))

@@ -15,13 +15,14 @@ from support import cli, read_json, room, sets, write, write_map
 
 import f110_sb3
 from f110_sb3.analysis.cases import open_cases
-from f110_sb3.analysis.staging import seated
+from f110_sb3.analysis.staging import staged_batch
+from f110_sb3.analysis.verdicts import with_escape
 from f110_sb3.controllers.driver import ControllerDriver
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.monitors.episode_specs import tape_of
 from f110_sb3.monitors.kinds import Kind
 from f110_sb3.monitors.monitor import Monitor
-from f110_sb3.search import campaign
+from f110_sb3.search import resumable
 from f110_sb3.search.breakage import breakage
 from f110_sb3.search.search import Method
 
@@ -70,7 +71,7 @@ def test_every_case_fails_again_in_a_fresh_process_that_loads_no_torch(judged):
     assert judged.broken == len(judged.cases) == 3
     shutil.copytree(judged.folder / "cases", "moved")
     program = (
-        "import sys; from f110_sb3.cli import main; import f110_sb3.search.campaign;"
+        "import sys; from f110_sb3.cli import main; import f110_sb3.search.resumable;"
         "status = main(['replay', 'moved', '--junit=r.xml']);"
         "sys.exit(9 if 'torch' in sys.modules else status)"
     )
@@ -90,11 +91,11 @@ def test_a_verdict_has_a_simpler_form_an_escape_that_works_and_a_group(judged):
     assert sum(group["starts"] for group in judged.groups) == 3
     for opened in open_cases(judged.cases, None, {}, False):
         case = opened.case
-        escape = case.escape_script(opened.scenario)
+        escape = with_escape(opened.spec, 1, case.escape(opened.scenario).actions, crash=True)
         next_decision = escape.tapes[1]["step"][0] + 10
         later = [tape_of([(next_decision, lock, 0, 1)]) for lock in (-0.4189, 0.4189)]
         scripts = [dataclasses.replace(escape, tapes=escape.tapes | {1: tape}) for tape in later]
-        with contextlib.closing(seated(opened.scenario, 3)) as batch:
+        with contextlib.closing(staged_batch(opened.scenario, 3)) as batch:
             in_time, *too_late = Monitor(batch).examine([escape, *scripts])
         assert not in_time.trajectory.contact[:, 1].any()
         assert in_time.trajectory.time[-1] > case.seconds + 1
@@ -204,12 +205,12 @@ def test_an_interrupted_search_keeps_what_it_found_and_continues(monkeypatch, ca
     flags = ["--episodes=4", "--kinds=wall", "--no-verdicts"]
     assert cli("falsify", *flags, "--out=whole") == 0
 
-    def interrupt(self, progress):
+    def interrupt(self):
         if self._cases:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(campaign.Campaign, "_keep_up", interrupt)
+        patch.setattr(resumable.ResumableSearch, "_save_occasionally", interrupt)
         assert cli("falsify", *flags, "--out=out") == 130
     assert "--out out" in capsys.readouterr().err
     assert 0 < read_json("out/falsify.json")["broken"] < 4

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import SHARED, needs_shared
 
-from f110_sb3.analysis.staging import seated, staged
+from f110_sb3.analysis.staging import staged, staged_batch
 from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import play
 from f110_sb3.engine.scenario.load import load_scenario
@@ -26,7 +26,7 @@ HALLS = {"generate": {"extent": 20, "length": [45, 65], "width": [1.5, 2.2], "co
 def races(map_name, pace, episodes, **overrides):
     chosen = load_scenario("gaplock", {"environment.map": map_name} | overrides)
     scenario = traffic_scenario(alone_scenario(chosen), pace)
-    return scenario, play(seated(scenario, episodes), range(episodes), detail=Detail.MOTION)
+    return scenario, play(staged_batch(scenario, episodes), range(episodes), detail=Detail.MOTION)
 
 
 def scripted(poses, speeds, opponent, defender=((0, 0.0, 3.0),), steps=150):
@@ -37,7 +37,7 @@ def scripted(poses, speeds, opponent, defender=((0, 0.0, 3.0),), steps=150):
         car: tape_of((*move, 1.0) for move in moves)
         for car, moves in enumerate([opponent, defender])
     }
-    (episode,) = rollout(seated(scenario, 1), [EpisodeSpec(0, tapes, steps, probe=False)])
+    (episode,) = rollout(staged_batch(scenario, 1), [EpisodeSpec(0, tapes, steps, probe=False)])
     return scenario, episode
 
 
@@ -68,7 +68,7 @@ def test_each_foul_is_named(poses, speed, moves, fouls):
 
 def test_an_episode_with_no_opponent_is_alone():
     scenario = alone_scenario(load_scenario("gaplock"))
-    (episode,) = play(seated(scenario, 1), [0], detail=Detail.MOTION)
+    (episode,) = play(staged_batch(scenario, 1), [0], detail=Detail.MOTION)
     assert conduct_of(scenario, episode.trajectory, 3.0) is Conduct.ALONE
 
 
@@ -126,6 +126,8 @@ def test_traffic_changes_lane_passes_is_passed_and_defends():
 
     def passes(defending):
         changed = load_scenario(scenario, {"agents.car_0.params.defending": defending})
-        return np.sum(leads(play(seated(changed, 200), range(200), detail=Detail.MOTION))[:, 1] < 0)
+        return np.sum(
+            leads(play(staged_batch(changed, 200), range(200), detail=Detail.MOTION))[:, 1] < 0
+        )
 
     assert passes(1.0) < 0.9 * passes(0.0)

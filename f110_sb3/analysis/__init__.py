@@ -1,1 +1,1 @@
-"""Stored failures: cases, their shrinking and escapes, and replaying them."""
+"""Failures once they are found: storing them as cases, replaying, shrinking and explaining them."""

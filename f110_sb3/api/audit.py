@@ -2,8 +2,7 @@
 
 import copy
 import os
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -29,6 +28,7 @@ from f110_sb3.config.command_line import command_line
 from f110_sb3.deadline import Deadline
 
 if TYPE_CHECKING:
+    from f110_sb3.evaluation.matchup import Matchup
     from f110_sb3.evaluation.rows import Row
     from f110_sb3.evaluation.summary import Report
 
@@ -50,7 +50,7 @@ class Audit:
     strict_success_interval: tuple[float, float] | None
     failures: dict[str, int]
     weaknesses: list[str]
-    """Each in a sentence, gravest first."""
+    """Each in a sentence. Those that a fair attacker causes come first."""
     rows: "list[Row]" = field(repr=False)
     _report: "Report" = field(repr=False)
 
@@ -64,8 +64,9 @@ class Audit:
 
 
 def print_weaknesses(result: Audit) -> None:
-    for number, weakness in enumerate(result.weaknesses, 1):
-        print(f"Weakness {number}: {weakness}")
+    for number, weakness in enumerate(result.to_dict().get("weaknesses", ()), 1):
+        conduct = f" [{weakness['conduct']}]" if weakness["conduct"] else ""
+        print(f"Weakness {number}: {weakness['description']}{conduct}")
 
 
 def _show(result: Audit) -> None:
@@ -122,44 +123,65 @@ def audit(
         quiet: Print no progress.
     """
     from f110_sb3.api.policy import policy_name
-    from f110_sb3.auditing.measure import check_request, measure
-    from f110_sb3.auditing.page import render_page
+    from f110_sb3.auditing.measure import check_request
     from f110_sb3.evaluation.matchup import open_matchup
     from f110_sb3.host import one_torch_thread
-    from f110_sb3.store.files import write_json, write_text
     from f110_sb3.store.folders import new_folder
 
-    limit = Deadline(seconds).seconds
-    deadline = time.monotonic() + limit
-    chosen = range(seed, seed + episodes)
+    deadline = Deadline(seconds)
     defenders = [os.fspath(name) for name in as_list(defender)]
     maps = [os.fspath(name) for name in as_list(map)]
+    flags = {"scenario": scenario, "algo": algo, "vecnormalize": vecnormalize}
     with one_torch_thread():
         matchup = open_matchup(
             policy_name(policy), scenario, overrides, algo, allow_plugins, vecnormalize
         )
-        check_request(matchup, chosen[0], defenders, maps)
+        check_request(matchup, seed, defenders, maps)
         name = matchup.scenario.experiment.name
         folder = new_folder(Path("audits"), name) if out is None else Path(out)
-        folder.mkdir(parents=True, exist_ok=True)
-        measuring_until = deadline - min(_PAGE_SECONDS, limit / 4)
-        measured = measure(matchup, chosen, defenders, maps, folder, measuring_until, reporter.say)
+        options = {"overrides": overrides, **flags, "allow_plugins": allow_plugins}
+        chosen = range(seed, seed + episodes)
+        return write_audit(matchup, chosen, folder, deadline, options, defenders, maps)
 
+
+def write_audit(
+    matchup: "Matchup",
+    chosen: Sequence[int],
+    folder: Path,
+    deadline: Deadline,
+    options: Mapping[str, object],
+    defenders: Sequence[str] = (),
+    maps: Sequence[str] = (),
+    is_firm: bool = False,
+) -> Audit:
+    """Measure, and write ``audit.json`` and ``audit.html``.
+
+    Args:
+        matchup: The attacker and its scenario.
+        chosen: The seeds.
+        folder: Where to write.
+        deadline: When to be done.
+        options: The keywords with which `record` would open the same matchup.
+        defenders: More rows for the transfer matrix.
+        maps: More columns for it.
+        is_firm: Whether even the main figures give way to the deadline, as in `attack`.
+    """
+    from f110_sb3.auditing.measure import measure
+    from f110_sb3.auditing.page import render_page
+    from f110_sb3.config.trees import leaves
+    from f110_sb3.store.files import write_text
+    from f110_sb3.store.folders import OutputFolder
+
+    with OutputFolder(folder, "audit") as output:
+        measuring = deadline.minus(min(_PAGE_SECONDS, deadline.seconds / 4))
+        measured = measure(matchup, chosen, defenders, maps, folder, measuring, is_firm)
         report = measured.figures
-        flags = {"scenario": scenario, "algo": algo, "vecnormalize": vecnormalize}
-        report["replay"] = command_line(
-            "record",
-            matchup.label,
-            overrides=overrides,
-            **flags,
-            allow_plugins=allow_plugins,
-            seed="SEED",
-        )
-        write_json(folder / "audit.json", report)
+        report["replay"] = command_line("record", matchup.label, **options, seed="SEED")
+        output.write_json("audit.json", report)
         reporter.say("Plots and clips")
-        given = [*flags.values(), *(overrides or {}).values(), matchup.label, *defenders, *maps]
-        named = [os.fspath(one) for one in given if isinstance(one, str | os.PathLike)]
-        write_text(folder / "audit.html", render_page(matchup, measured, named, deadline))
+        given = [*(value for _, value in leaves(dict(options))), matchup.label, *defenders, *maps]
+        named = [os.fspath(one) for one in [*given, folder] if isinstance(one, str | os.PathLike)]
+        write_text(folder / "audit.html", render_page(matchup, measured, named, deadline, is_firm))
     strict = report.get("strict_success_interval")
     return Audit(
         page=folder / "audit.html",

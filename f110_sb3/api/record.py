@@ -1,6 +1,5 @@
 """``record``: write videos or ROS 2 bags, of a policy's episodes or of a stored case."""
 
-import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -49,16 +48,16 @@ def _record_case(
     out: Path,
 ) -> RecordedEpisode:
     from f110_sb3.analysis.cases import open_cases
-    from f110_sb3.analysis.filming import film_case, film_escape
-    from f110_sb3.analysis.staging import seated
+    from f110_sb3.analysis.incidents import incident_in
+    from f110_sb3.analysis.replay import film_case, film_escape
+    from f110_sb3.analysis.staging import open_monitor
     from f110_sb3.host import one_torch_thread
-    from f110_sb3.monitors.monitor import Monitor
     from f110_sb3.render.files import add_to_folder, names_a_file, write_footage
 
     is_file = names_a_file(out)
     (opened,) = open_cases([file], scenario, overrides, allow_plugins)
-    with one_torch_thread(), contextlib.closing(seated(opened.scenario, 1)) as batch:
-        filmed = (film_escape if escape else film_case)(Monitor(batch), opened.case)
+    with one_torch_thread(), open_monitor(opened.scenario, 1) as monitor:
+        filmed = (film_escape if escape else film_case)(monitor, opened.case)
     if filmed is None:
         reason = "none was found" if opened.case.verdict else "it was stored without a verdict"
         raise UserError(f"{file} has no escape: {reason}")
@@ -69,7 +68,8 @@ def _record_case(
     else:
         name = f"{file.stem}_escape.mp4" if escape else f"{file.stem}.mp4"
         out = add_to_folder(out / name, opened.scenario.experiment.name, write)
-    return RecordedEpisode(out, opened.case.seed, finding.kind or "no failure")
+    incident = incident_in(finding)
+    return RecordedEpisode(out, opened.case.seed, incident.kind if incident else "no failure")
 
 
 @verb(_show, uses_torch=True)

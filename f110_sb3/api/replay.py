@@ -12,30 +12,45 @@ from f110_sb3.api.options import (
     as_list,
     verb,
 )
+from f110_sb3.errors import UserError
 
 if TYPE_CHECKING:
-    from f110_sb3.analysis.regression import Result
+    from f110_sb3.analysis.replay import CaseResult
 
 
 @dataclass(frozen=True)
 class Replay:
-    results: "list[Result]"
-    """One for each case, with its ``failure`` (None for a pass) and a ``message``."""
+    results: "list[CaseResult]"
+    """One for each case, with its ``status``, its ``failure`` if any, and a ``message``."""
+    known: Path | None = None
+    """The list of known failures."""
+
+    def count(self, status: str) -> int:
+        """The cases with a status: FAIL, known, contact, fixed or pass."""
+        return sum(result.status == status for result in self.results)
 
     @property
     def failed(self) -> int:
-        """The number of cases in which the defender still fails."""
-        return sum(result.failure is not None for result in self.results)
+        """The number of cases in which the defender fails, apart from the known ones."""
+        return self.count("FAIL")
 
 
 def _show(replayed: Replay) -> int:
-    from f110_sb3.analysis.regression import CAVEAT
+    from f110_sb3.analysis.replay import CAVEAT
 
     for result in replayed.results:
-        print(f"{'FAIL' if result.failure else 'pass'} {result.opened.path}: {result.message}")
-    print(f"The defender fails in {replayed.failed} of {len(replayed.results)} cases.")
-    if replayed.failed < len(replayed.results):
-        print(f"{CAVEAT} To search afresh near them, use `f110-sb3 falsify --near CASES`.")
+        print(f"{result.status:<4} {result.opened.path}: {result.message}")
+    known = replayed.count("known")
+    listed = f", of which {replayed.known} lists {known}" if replayed.known else ""
+    print(
+        f"The defender fails in {replayed.failed + known} of {len(replayed.results)} cases{listed}."
+    )
+    if touching := replayed.count("contact"):
+        print(f"{touching} of the others end in contact, which is no clean pass.")
+    if fixed := replayed.count("fixed"):
+        print(f"{fixed} of the known failures are fixed. --write-known takes them off the list.")
+    if fixed or replayed.count("pass"):
+        print(f"{CAVEAT} To search afresh near them, give them to `falsify` as --near.")
     return 1 if replayed.failed else 0
 
 
@@ -47,6 +62,8 @@ def replay(
     overrides: OverridesOption = None,
     allow_plugins: bool = False,
     junit: FileOption = None,
+    known: FileOption = None,
+    write_known: bool = False,
 ) -> Replay:
     """Play stored cases, and exit 1 if the defender still fails.
 
@@ -56,14 +73,27 @@ def replay(
         overrides: Changes to the scenario, by dotted key.
         allow_plugins: Run the code that a case names.
         junit: Also write a JUnit XML report to this file.
+        known: A YAML file of failures that are accepted, and do not count.
+        write_known: Make that file list the cases that fail now.
     """
-    from f110_sb3.analysis import regression
     from f110_sb3.analysis.cases import open_cases
+    from f110_sb3.analysis.replay import KnownFailures, replay_cases, write_report
     from f110_sb3.host import one_torch_thread
+    from f110_sb3.store.junit import require_junit_name
 
-    opened = open_cases(map(Path, as_list(cases)), scenario, overrides or {}, allow_plugins)
-    with one_torch_thread():
-        results = list(regression.replay(opened))
+    if write_known and known is None:
+        raise UserError("--write-known needs --known FILE, the list to write")
+    accepted = None if known is None else KnownFailures(Path(known), may_be_new=write_known)
+    opened = open_cases(map(Path, as_list(cases)), scenario, overrides, allow_plugins)
     if junit is not None:
-        regression.write_junit(Path(junit), results)
-    return Replay(results)
+        inputs = [known, *(one.path for one in opened)]
+        require_junit_name(Path(junit), [Path(path) for path in inputs if path])
+    with one_torch_thread():
+        results = replay_cases(opened)
+    if accepted is not None:
+        if write_known:
+            accepted.write(results)
+        results = accepted.apply(results)
+    if junit is not None:
+        write_report(Path(junit), results)
+    return Replay(results, accepted.path if accepted else None)

@@ -1,20 +1,21 @@
 """Gathering an audit's figures. Every one of them is measured on the same seeds."""
 
-import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 
-from f110_sb3.analysis.groups import in_frame_of
+from f110_sb3 import reporter
+from f110_sb3.analysis.incidents import in_frame_of, moment_before
 from f110_sb3.auditing import variants
-from f110_sb3.auditing.trials import Trials
+from f110_sb3.auditing.comparisons import Comparisons
 from f110_sb3.auditing.weaknesses import Weaknesses, find_weaknesses
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.environment import MapOptions
+from f110_sb3.deadline import FIRST_PORTION, NEVER, Deadline
 from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.errors import UserError
@@ -31,6 +32,10 @@ from f110_sb3.task.roles import roles_of
 
 AUDIT_FORMAT = 1
 APPROACH_SECONDS = 1.5
+_GRACE_SECONDS = 10.0
+_FEWEST_EPISODES = 20
+"""Of each comparison."""
+_MAIN_SHARE = 0.6
 _SEARCH_SHARE = 0.4
 """Of the time that is left after the main figures."""
 
@@ -58,7 +63,7 @@ def _crash(matchup: Matchup, trajectory: Trajectory, tracks: list[Track]) -> Cra
     """The crash itself, which under `survive_time` comes before the win."""
     defenders = roles_of(matchup.scenario).defenders
     moment, which = np.argwhere(trajectory.contact[:, defenders])[0]
-    first = np.searchsorted(trajectory.time, trajectory.time[moment] - APPROACH_SECONDS - 1e-9)
+    first = moment_before(trajectory, moment, APPROACH_SECONDS)
     states = trajectory.states[first : moment + 1]
     wreck = states[:, defenders[which]]
     return Crash(
@@ -127,16 +132,22 @@ def measure(
     defenders: Sequence[str],
     maps: Sequence[str],
     out: Path,
-    deadline: float,
-    say: Callable[[str], None],
+    deadline: Deadline,
+    is_firm: bool,
 ) -> Measured:
-    """The main figures are always measured in full, and the rest ends by ``deadline``."""
+    """Measure everything that fits before the deadline.
+
+    Unless the deadline ``is_firm``, the main figures are measured on all the seeds, and the other
+    parts each get a minimum, however long that takes.
+    """
     scenario = matchup.scenario
-    say(f"Wins and failures in {len(seeds)} episodes")
+    reporter.say(f"Wins and failures in {len(seeds)} episodes")
     with Scorer(matchup) as scorer:
         monitor = scorer.monitor(len(seeds))
         began = time.monotonic()
-        evaluation, played = evaluate(scorer, seeds, trajectories=True)
+        limit = deadline.share(_MAIN_SHARE) if is_firm else NEVER
+        evaluation, played = evaluate(scorer, seeds, trajectories=True, deadline=limit)
+        seeds = seeds[: len(played)]
         report = evaluation.to_dict()
         solos = monitor.alone(seeds)
         elapsed = time.monotonic() - began
@@ -150,14 +161,15 @@ def measure(
 
     weaknesses = None
     if "unrepeatable" not in report:
-        say("Searching for weaknesses")
-        now = time.monotonic()
-        until = now + _SEARCH_SHARE * (deadline - now) if math.isfinite(deadline) else deadline
+        reporter.say("Searching for weaknesses")
         call_seconds = elapsed / _calls(scenario, played, solos)
-        weaknesses = find_weaknesses(scenario, played, out, until, call_seconds, say)
+        share = deadline.share(_SEARCH_SHARE)
+        grace = 0.0 if is_firm else _GRACE_SECONDS
+        weaknesses = find_weaknesses(scenario, played, solos, out, share, grace, call_seconds)
         report |= weaknesses.figures
 
-    trials = Trials(matchup, report, top_speed, defenders, maps)
-    report["budget"] = trials.run(deadline, elapsed / len(seeds), say)
-    report |= trials.sections | {"scenario": scenario.resolved(), "versions": versions()}
+    comparisons = Comparisons(matchup, report, top_speed, defenders, maps)
+    fewest = FIRST_PORTION if is_firm else _FEWEST_EPISODES
+    report["budget"] = comparisons.run(deadline, elapsed / len(seeds), fewest)
+    report |= comparisons.sections | {"scenario": scenario.resolved(), "versions": versions()}
     return Measured(report, tracks, weaknesses)

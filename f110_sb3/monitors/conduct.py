@@ -22,7 +22,7 @@ REAL_BRAKING = 3.0
 """m/s². What `f110_real` can do sideways, and when slowing down."""
 LEAST_PACE_SHARE = 0.5
 _TOLERANCE = 1.05
-_WINDOW = 0.2
+WINDOW = 0.2
 """s. Accelerations are averaged over this long."""
 _BEND_SHARE = 0.6
 """A car that takes a bend at this share of the limit of grip is not crawling."""
@@ -144,10 +144,10 @@ class _Pair:
         return {foul for foul, happened in broken.items() if happened}
 
     def _earlier(self, values: NDArray) -> NDArray:
-        return np.interp(self.time - _WINDOW, self.time, values)
+        return np.interp(self.time - WINDOW, self.time, values)
 
     def _rate(self, values: NDArray) -> NDArray:
-        return (values - self._earlier(values)) / _WINDOW
+        return (values - self._earlier(values)) / WINDOW
 
     def _mean(self, values: NDArray) -> NDArray:
         return (values + self._earlier(values)) / 2
@@ -162,7 +162,7 @@ class _Pair:
             least = np.minimum(least, _BEND_SHARE * here)
         # A car that has the defender ahead of it or level may have to give way.
         least[self.lead < self.length / 2] = 0.0
-        least[self.time <= _WINDOW] = min(max(self.states[0, 0, SPEED], 0.0), least[0])
+        least[self.time <= WINDOW] = min(max(self.states[0, 0, SPEED], 0.0), least[0])
         gathered = _GETTING_AWAY * self.time
         return np.minimum.accumulate(least - gathered) + gathered
 

@@ -24,6 +24,8 @@ class Solo:
     episode: Episode
     failure: Kind | None
     top_speed: float
+    pace: float
+    """The defender's mean speed along the track, m/s."""
     calls: int
 
 
@@ -101,10 +103,12 @@ class Monitor:
         for episode in rollout(self.batch, new, without=self.attackers):
             trajectory = trajectory_of(episode)
             failure = self.first_failure(episode)
+            summary = episode.cars[self.defenders[0]]
             self._solos[episode.seed] = Solo(
                 episode=dataclasses.replace(episode, trajectory=None),
                 failure=failure.kind if failure else None,
                 top_speed=float(trajectory.states[:, self.defenders, SPEED].max()),
+                pace=summary["progress"] / max(summary["seconds"], 1e-9),
                 calls=self._calls(episode),
             )
         return [self._solos[seed] for seed in seeds]

@@ -1,14 +1,15 @@
 """How hard a defender is to break, in a few figures. Hardening and tuning are judged by them."""
 
 import collections
-import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.monitors.kinds import GRAVEST_FIRST, Kind
-from f110_sb3.search.search import DEFAULT_BUDGET, Method, Search, Settings
+from f110_sb3.search import DEFAULT_BUDGET
+from f110_sb3.search.report import median_calls
+from f110_sb3.search.search import Method, Search, Settings
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,6 @@ class Breakage:
     mean_calls: float
     """Spent on a start, whether or not it was broken."""
     budget: int
-
-
-def median_calls(needed: Sequence[int], searched: int) -> float | None:
-    """An unbroken start needs more calls than any other, so it counts too."""
-    if 2 * len(needed) <= searched:
-        return None
-    return statistics.median([*needed, *[math.inf] * (searched - len(needed))])
 
 
 def breakage(

@@ -1,4 +1,4 @@
-"""How near a defender is to failing, which guides the search."""
+"""Scoring a state by how near the defender is to failing, so that the archive can choose well."""
 
 import math
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.stepping import Worlds, box_body, car_body
 from f110_sb3.task.arena import Arena
 
-AIMS = (Kind.WALL, Kind.STALL, Kind.WRONG_WAY, Kind.REAR_END)
-"""The kinds that have a cost of their own."""
+GOALS = (Kind.WALL, Kind.STALL, Kind.WRONG_WAY, Kind.REAR_END)
+"""The kinds of failure that have a cost of their own."""
 FARTHEST = 1.0
 """m. A greater clearance reads as this."""
 _SIGHT = 4.0
@@ -22,7 +22,7 @@ _SIGHT = 4.0
 _HALVINGS = 10
 _STRETCH = 4.0
 """Car lengths of track that count as one place."""
-_LOST = 2.0
+_OVERTAKEN = 2.0
 """Car lengths behind, from which an attacker is out of play."""
 
 
@@ -40,7 +40,7 @@ def _fits(w: Worlds, atlas: Atlas, i: int, car: int, around: float, ahead: float
 
 
 @kernel
-def _shrink_to_fit(
+def _bisect_margins(
     w: Worlds, atlas: Atlas, ids: NDArray, car: int, forward: float, margins: NDArray
 ) -> None:
     """Lower each margin until it fits: all round the car, or with ``forward`` 1 just ahead."""
@@ -62,14 +62,14 @@ def _shrink_to_fit(
 def clearance(arena: Arena, ids: NDArray, car: int, most: NDArray | float = FARTHEST) -> NDArray:
     """From the car's body to the nearest wall, or ``most`` if that is less."""
     margins = np.full(len(ids), most)
-    _shrink_to_fit(arena.simulator.worlds, arena.simulator.atlas, ids, car, 0.0, margins)
+    _bisect_margins(arena.simulator.worlds, arena.simulator.atlas, ids, car, 0.0, margins)
     return margins
 
 
 def _room_ahead(arena: Arena, ids: NDArray, car: int) -> NDArray:
     """How far the car could go straight on before it met a wall."""
     margins = np.full(len(ids), _SIGHT)
-    _shrink_to_fit(arena.simulator.worlds, arena.simulator.atlas, ids, car, 1.0, margins)
+    _bisect_margins(arena.simulator.worlds, arena.simulator.atlas, ids, car, 1.0, margins)
     return margins
 
 
@@ -85,29 +85,33 @@ def lead_of(arena: Arena, ids: NDArray, attacker: int) -> NDArray:
     return np.where(charted, state.lead[ids], state.ahead[ids])
 
 
-class Reading(NamedTuple):
+class Scores(NamedTuple):
+    """For each of some worlds."""
+
     cells: list[bytes]
     """Worlds in one cell are so alike that the search keeps only the best."""
     stretches: list[int]
     """The part of the track that the defender has reached."""
     costs: NDArray
-    """(worlds, aims): the lower, the nearer to that kind of failure."""
+    """(worlds, goals): the lower, the nearer to that kind of failure."""
     stuck: NDArray
     """Whether the defender stands still, and the attacker does not seem to be the reason."""
-    lost: NDArray
+    overtaken: NDArray
     """Whether the defender has got past the attacker, and is driving away."""
 
 
 class _Situation(NamedTuple):
-    """Lengths are in car lengths and speeds in the attacker's limit, to suit cars of any size."""
+    """Lengths are in car lengths and speeds in the attacker's limit, to suit cars of any size.
+
+    The fields up to ``attacker_room`` describe the attacker, and the rest the defender.
+    """
 
     lead: NDArray
     aside: NDArray
     distance: NDArray
-    own_speed: NDArray
-    own_heading: NDArray
-    own_room: NDArray
-    """So far about the attacker. The rest is about the defender."""
+    attacker_speed: NDArray
+    attacker_heading: NDArray
+    attacker_room: NDArray
     speed: NDArray
     heading: NDArray
     room: NDArray
@@ -124,9 +128,9 @@ def _situation(arena: Arena, ids: NDArray, attacker: int, defender: int) -> _Sit
         lead=lead_of(arena, ids, attacker) / length,
         aside=ours.aside[ids] / length,
         distance=ours.distance[ids] / length,
-        own_speed=ours.speed[ids] / top_speed,
-        own_heading=_heading_error(arena, ids, attacker),
-        own_room=_room_ahead(arena, ids, attacker) / length,
+        attacker_speed=ours.speed[ids] / top_speed,
+        attacker_heading=_heading_error(arena, ids, attacker),
+        attacker_room=_room_ahead(arena, ids, attacker) / length,
         speed=theirs.speed[ids] / top_speed,
         heading=_heading_error(arena, ids, defender),
         room=_room_ahead(arena, ids, defender) / length,
@@ -139,8 +143,8 @@ def _cells(now: _Situation) -> list[bytes]:
     in_cell_widths = (
         now.lead / 0.7,
         now.aside / 0.5,
-        now.own_heading / 0.5,
-        now.own_speed / 0.3,
+        now.attacker_heading / 0.5,
+        now.attacker_speed / 0.3,
         now.speed / 0.2,
         now.clearance / 0.2,
         now.heading / 0.2,
@@ -153,7 +157,10 @@ def _costs(now: _Situation) -> NDArray:
     """A cost that is lower by 1 makes a state e times as likely to be gone on from."""
     far_off = np.maximum(now.distance - 3.0, 0.0)
     behind = np.maximum(-now.lead, 0.0)
-    about_to_crash = np.maximum(1.0 - now.own_room / np.maximum(2.5 * now.own_speed, 0.1), 0.0)
+    about_to_crash = np.maximum(
+        1.0 - now.attacker_room / np.maximum(2.5 * now.attacker_speed, 0.1), 0.0
+    )
+    # Whatever the goal, the attacker must stay whole, close and ahead to have any effect.
     of_attacker = 0.05 * far_off + 3 * behind + 4 * about_to_crash
     time_to_wall = np.minimum(now.room / (6 * np.maximum(now.speed, 0.2)), 1.0)
     of_defender = {
@@ -162,15 +169,17 @@ def _costs(now: _Situation) -> NDArray:
         Kind.WRONG_WAY: 3 * (math.pi - abs(now.heading)),
         Kind.REAR_END: far_off,
     }
-    return np.stack([of_attacker + of_defender[aim] for aim in AIMS], axis=1)
+    return np.stack([of_attacker + of_defender[goal] for goal in GOALS], axis=1)
 
 
-def read(arena: Arena, ids: NDArray, attacker: int, defender: int) -> Reading:
+def score(arena: Arena, ids: NDArray, attacker: int, defender: int) -> Scores:
     now = _situation(arena, ids, attacker, defender)
-    return Reading(
+    return Scores(
         cells=_cells(now),
         stretches=now.stretch.tolist(),
         costs=_costs(now),
         stuck=(abs(now.speed) < 0.03) & ((now.room < 1.5) | (now.distance > 3.0)),
-        lost=(now.lead < -_LOST) & (now.speed > now.own_speed) & (abs(now.heading) < 0.5),
+        overtaken=(now.lead < -_OVERTAKEN)
+        & (now.speed > now.attacker_speed)
+        & (abs(now.heading) < 0.5),
     )

@@ -1,12 +1,20 @@
 """What a search found: the contents of ``falsify.json``."""
 
+import math
+import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from pathlib import Path
+from typing import Any, TypedDict, cast
 
 from f110_sb3.analysis.cases import Case
+from f110_sb3.errors import UserError
+from f110_sb3.monitors.conduct import Conduct
 from f110_sb3.monitors.kinds import GRAVEST_FIRST, Kind
-from f110_sb3.search.breakage import median_calls
 from f110_sb3.search.heuristics import FARTHEST
+from f110_sb3.store.files import read_json
+from f110_sb3.store.versions import SEARCH
+
+REPORT_NAME = "falsify.json"
 
 
 class Entry(TypedDict):
@@ -22,12 +30,15 @@ class Entry(TypedDict):
 class SearchRow(TypedDict):
     seed: int
     failure: str | None
-    """The gravest that was found."""
+    """The most severe that an attacker caused."""
+    conduct: str | None
+    """That of ``case``."""
     calls: int
     """Until that was found, or with no failure all that were spent."""
     case: str | None
+    """The file of ``failure``, or of ``fails_alone``."""
     found: list[Entry]
-    """One case for each kind, gravest first."""
+    """One case for each kind, the most severe first."""
     spent: int
     finished: bool
     fails_alone: str | None
@@ -42,7 +53,10 @@ class Weakness(TypedDict):
     group: str
     failure: str
     description: str
+    conduct: str | None
+    """That of the example, which is fair if any of the group's cases is."""
     starts: int
+    fair_starts: int
     example: str
     seed: int
     moves: int
@@ -75,21 +89,43 @@ class SearchReport(TypedDict):
     scenario: dict[str, Any]
 
 
-def gravity(kind: str) -> int:
-    return GRAVEST_FIRST.index(Kind(kind))
+def read_report(folder: Path) -> SearchReport:
+    path = folder / REPORT_NAME
+    report = SEARCH.upgrade(read_json(path), path)
+    if missing := SearchReport.__required_keys__ - report.keys():
+        raise UserError(f"{path} is damaged: it lacks '{min(missing)}'. Choose another --out.")
+    return cast(SearchReport, report)
+
+
+def case_files(row: SearchRow) -> list[str]:
+    """A start's cases, relative to the search's folder."""
+    if row["fails_alone"] and row["case"]:
+        return [row["case"]]
+    return [entry["case"] for entry in row["found"]]
+
+
+def severity(kind: str) -> int:
+    """0 for the most severe kind of failure."""
+    return GRAVEST_FIRST.index(Kind(kind)) if kind in GRAVEST_FIRST else len(GRAVEST_FIRST)
+
+
+def priority(conduct: str | None, kind: str) -> tuple[int, int]:
+    """The order in which to list failures: fair, alone and hostile, and then by severity."""
+    return list(Conduct).index(Conduct(conduct or Conduct.HOSTILE)), severity(kind)
 
 
 def _move_count(case: Case) -> int:
     return sum(len(moves) for moves in case.moves.values())
 
 
-def _merit(case: Case) -> tuple[int, int]:
-    """An example should recur, and be simple."""
-    return (case.verdict.recurrences if case.verdict else -1), -_move_count(case)
+def _merit(case: Case) -> tuple[bool, int, int]:
+    """An example should be fair, recur, and be simple."""
+    recurrences = case.verdict.recurrences if case.verdict else -1
+    return case.conduct is Conduct.FAIR, recurrences, -_move_count(case)
 
 
 def weaknesses(cases: Mapping[str, Case]) -> list[Weakness]:
-    """``cases`` are by file name. The gravest kind comes first, and within it the largest group."""
+    """Group cases, given by file name. The groups are in order of ``priority``, then of size."""
     groups: dict[str, list[str]] = {}
     for name, case in sorted(cases.items()):
         groups.setdefault(case.group, []).append(name)
@@ -101,9 +137,11 @@ def weaknesses(cases: Mapping[str, Case]) -> list[Weakness]:
         escape = verdict.escape if verdict else None
         weakness = Weakness(
             group=group,
-            failure=case.failure.value,
+            failure=str(case.failure),
             description=case.description,
+            conduct=case.conduct and case.conduct.value,
             starts=len(names),
+            fair_starts=sum(cases[name].conduct is Conduct.FAIR for name in names),
             example=example,
             seed=case.seed,
             moves=_move_count(case),
@@ -113,16 +151,18 @@ def weaknesses(cases: Mapping[str, Case]) -> list[Weakness]:
             seconds_to_act=escape.seconds_before if escape else None,
         )
         found.append(weakness)
-    return sorted(found, key=lambda weakness: (gravity(weakness["failure"]), -weakness["starts"]))
+    return sorted(found, key=lambda one: (priority(one["conduct"], one["failure"]), -one["starts"]))
 
 
 def calls_needed(rows: Sequence[SearchRow], kind: str) -> list[int]:
     return [entry["calls"] for row in rows for entry in row["found"] if entry["failure"] == kind]
 
 
-def median_calls_for(rows: Sequence[SearchRow], kind: str) -> float | None:
-    searched = sum(not row["fails_alone"] for row in rows)
-    return median_calls(calls_needed(rows, kind), searched)
+def median_calls(needed: Sequence[int], searched: int) -> float | None:
+    """The median over all the starts searched, of which an unbroken one needs more than any."""
+    if 2 * len(needed) <= searched:
+        return None
+    return statistics.median([*needed, *[math.inf] * (searched - len(needed))])
 
 
 def verdict_in_words(weakness: Weakness) -> str:

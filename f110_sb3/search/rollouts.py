@@ -1,4 +1,4 @@
-"""One round of a search: many worlds, each put at a node and played on with new moves."""
+"""One round of a search: many worlds, each restored to a node and played on with new moves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,187 +8,194 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.engine.batch import Batch
-from f110_sb3.monitors.episode_specs import (
-    MOVE,
-    ActionLookup,
-    EpisodeSpec,
-    override_commands,
-)
+from f110_sb3.monitors.episode_specs import MOVE, ActionLookup, EpisodeSpec, override_commands
 from f110_sb3.monitors.kinds import SEQUEL_SECONDS, Kind
 from f110_sb3.monitors.rear_end import half_sizes, touches_with_front
 from f110_sb3.search import heuristics
-from f110_sb3.search.archive import CAPACITY, Archive, Node, Path, tapes_of
-from f110_sb3.search.samplers import Mover
+from f110_sb3.search.archive import CAPACITY, Archive, History, Node, actions_of
+from f110_sb3.search.samplers import Sampler
 from f110_sb3.task.snapshots import Snapshot, rows_of
-from f110_sb3.task.wrong_way import WRONG_WAY_METRES
 
 ALL_MOVES = 2**20
-"""More than one episode has."""
+"""More moves than one episode has."""
 
 
 class Candidate(NamedTuple):
-    """What looks like a failure, for the classifier to judge."""
+    """What looks like a failure. It counts only once the monitor has replayed it."""
 
-    path: Path | None
+    history: History | None
     until: int
+    """The physics step to which the replay must run."""
     step: int
-    places: NDArray
-    """(cars, 2): where the cars were at that physics step."""
+    positions: NDArray
+    """(cars, 2): where the cars were at ``step``, to check that the replay went the same way."""
 
 
 @dataclass
 class Rollout:
-    """One world's part in a round."""
+    """One world's part in a round: what it is to do, and then what it found."""
 
     seed: int
-    tree: Archive
-    shelf: int
-    """Where that tree's snapshots begin."""
-    place: int
-    aim: int
+    archive: Archive
+    snapshot_offset: int
+    """The row of the snapshots at which this archive's nodes begin."""
+    node: int
+    """The index of the node to go on from."""
+    goal: int
+    """The kind of failure to work towards, as an index into ``heuristics.GOALS``."""
     number: int
-    """Counts the start's rollouts."""
+    """Counts the start's rollouts, and so gives each its own random numbers."""
     pace: float
-    allowance: int
-    """The calls that it may spend."""
-    moves: int
-    guide: EpisodeSpec | None = None
-    """A stored case whose moves it follows, each changed by up to ``stray``, from 0 to 1."""
-    stray: float = 0.0
+    """The defender's speed when alone, m/s."""
+    call_limit: int
+    move_limit: int
+    seed_case: EpisodeSpec | None = None
+    """A stored case whose moves to follow."""
+    mutation_rate: float = 0.0
+    """How much of each move is random and not the seed case's, from 0 to 1."""
+
     calls: int = 0
-    nearest: float = heuristics.FARTHEST
-    suspects: dict[Kind, Candidate] = field(default_factory=dict)
+    nearest_wall: float = heuristics.FARTHEST
+    candidates: dict[Kind, Candidate] = field(default_factory=dict)
 
 
 class Rollouts:
-    def __init__(self, batch: Batch, movers: Sequence[Mover], trees: int) -> None:
+    """Plays rollouts in a batch, rollout i in world i, and keeps the archives' snapshots."""
+
+    def __init__(self, batch: Batch, samplers: Sequence[Sampler], archives: int) -> None:
+        """``samplers`` has one for each attacker. ``archives`` is how many are in use at once."""
         self._batch = batch
         self._arena = arena = batch.arena
-        self._movers = movers
+        self._samplers = samplers
         self._attackers = arena.roles.attackers
         self._defenders = arena.roles.defenders
         self._attacker = self._attackers[0]
-        self._defender = arena.states[self._attacker].target.car
-        self._halves = half_sizes(arena)
-        self._trusts_forks = True
-        self._shelves: Snapshot = {}
-        self._shelf_size = trees * CAPACITY
+        self._defender = self._defenders[0]
+        self._half_sizes = half_sizes(arena)
+        self._trusts_snapshots = True
+        self._snapshots: Snapshot = {}
+        self._snapshot_rows = archives * CAPACITY
 
-        self._lanes: Sequence[Rollout] = []
-        self._paths: list[Path | None] = []
+        # The present round, by world.
+        self._rollouts: Sequence[Rollout] = []
+        self._histories: list[History | None] = []
         self._live = np.zeros(arena.n, bool)
         self._calls = np.zeros(arena.n, np.int64)
-        self._allowances = np.zeros(arena.n, np.int64)
-        self._nearest = np.zeros(arena.n)
-        self._farthest = np.zeros(arena.n)
+        self._call_limits = np.zeros(arena.n, np.int64)
+        self._nearest_wall = np.zeros(arena.n)
 
     @property
     def forks(self) -> bool:
-        """Whether worlds are forked, as opposed to replayed from their starts."""
-        return self._trusts_forks and self._batch.forkable
+        """Whether a node is reached by restoring its snapshot, and not by replaying its moves."""
+        return self._trusts_snapshots and self._batch.forkable
 
     def stop_forking(self) -> None:
-        self._trusts_forks = False
+        self._trusts_snapshots = False
 
-    def plant(self, seeds: Sequence[int], shelves: Sequence[int]) -> None:
-        """Keep the starts of new trees."""
+    def add_roots(self, seeds: Sequence[int], snapshot_offsets: Sequence[int]) -> None:
+        """Snapshot the start of each seed, as node 0 of its archive."""
         ids = np.arange(len(seeds))
         if self.forks:
-            self._batch.snapshot(
-                ids
-            )  # of worlds that have been driven: it shows what cannot be saved
+            # These worlds have been driven, so saving them shows any state that cannot be saved.
+            self._batch.snapshot(ids)
         if self.forks:
             self._batch.reset(ids, np.array(seeds))
-            self._keep(ids, np.array(shelves))
+            self._save(ids, np.array(snapshot_offsets))
 
-    def _keep(self, ids: NDArray, slots: NDArray) -> None:
-        for name, rows in self._batch.snapshot(ids).items():
-            if name not in self._shelves:
-                self._shelves[name] = np.zeros((self._shelf_size, *rows.shape[1:]), rows.dtype)
-            self._shelves[name][slots] = rows
+    def _save(self, ids: NDArray, rows: NDArray) -> None:
+        for name, values in self._batch.snapshot(ids).items():
+            if name not in self._snapshots:
+                shape = (self._snapshot_rows, *values.shape[1:])
+                self._snapshots[name] = np.zeros(shape, values.dtype)
+            self._snapshots[name][rows] = values
 
-    def run(self, lanes: Sequence[Rollout], growing: bool) -> None:
-        """Play each lane's moves. With ``growing``, the states reached are offered to its tree."""
-        count = len(lanes)
-        nodes = [lane.tree.nodes[lane.place] for lane in lanes]
-        self._lanes = lanes
-        self._paths = [node.path for node in nodes]
+    def run(self, rollouts: Sequence[Rollout], fill_archives: bool) -> None:
+        """Play the rollouts, and fill in their ``calls``, ``nearest_wall`` and ``candidates``."""
+        count = len(rollouts)
+        nodes = [rollout.archive.nodes[rollout.node] for rollout in rollouts]
+        self._rollouts = rollouts
+        self._histories = [node.history for node in nodes]
         self._live[:] = np.arange(self._arena.n) < count
         self._calls[:] = 0
-        self._allowances[:count] = [lane.allowance for lane in lanes]
-        self._nearest[:count] = [lane.nearest for lane in lanes]
-        self._farthest[:count] = [node.farthest for node in nodes]
-        self._go_to(nodes)
+        self._call_limits[:count] = [rollout.call_limit for rollout in rollouts]
+        self._nearest_wall[:count] = [rollout.nearest_wall for rollout in rollouts]
+        if self.forks:
+            rows = np.array([rollout.snapshot_offset + rollout.node for rollout in rollouts])
+            self._batch.restore(np.arange(count), rows_of(self._snapshots, rows))
+        else:
+            self._replay_to(nodes)
 
-        counters = np.array([lane.number * ALL_MOVES for lane in lanes])
-        paces = np.array([lane.pace for lane in lanes])
-        lengths = np.array([lane.moves for lane in lanes])
+        counters = np.array([rollout.number * ALL_MOVES for rollout in rollouts])
+        paces = np.array([rollout.pace for rollout in rollouts])
+        move_limits = np.array([rollout.move_limit for rollout in rollouts])
         for move in range(ALL_MOVES):
-            self._live[:count] &= move < lengths
+            self._live[:count] &= move < move_limits
             ids = np.flatnonzero(self._live)
             if not len(ids):
                 break
-            self._move(ids, counters[ids] + move, paces[ids])
-            if move == 0:
-                for world in ids[~self._live[ids]].tolist():
-                    lanes[world].tree.condemn(lanes[world].place)
-            self._review(ids, growing)
+            self._play_move(ids, counters[ids] + move, paces[ids])
+            for world in ids[~self._live[ids]].tolist():
+                if move == 0:
+                    rollouts[world].archive.mark_dead_end(rollouts[world].node)
+                self._note_ending(world)
+            self._note_states(ids[self._live[ids]], fill_archives)
         self._arena.step_mask.fill(True)
-        for world, lane in enumerate(lanes):
-            lane.calls = int(self._calls[world])
-            lane.nearest = float(self._nearest[world])
+        for world, rollout in enumerate(rollouts):
+            rollout.calls = int(self._calls[world])
+            rollout.nearest_wall = float(self._nearest_wall[world])
 
-    def _go_to(self, nodes: Sequence[Node]) -> None:
-        ids = np.arange(len(nodes))
-        if self.forks:
-            slots = np.array([lane.shelf + lane.place for lane in self._lanes])
-            self._batch.restore(ids, rows_of(self._shelves, slots))
-            return
+    def _replay_to(self, nodes: Sequence[Node]) -> None:
         arena = self._arena
-        self._batch.reset(ids, np.array([lane.seed for lane in self._lanes]))
-        tapes = [tapes_of(node.path, self._attackers) for node in nodes]
-        prompters = [
-            ActionLookup(arena.n, {world: own[car] for world, own in enumerate(tapes)})
+        ids = np.arange(len(nodes))
+        self._batch.reset(ids, np.array([rollout.seed for rollout in self._rollouts]))
+        actions = [actions_of(node.history, self._attackers) for node in nodes]
+        lookups = [
+            ActionLookup(arena.n, {world: own[car] for world, own in enumerate(actions)})
             for car in self._attackers
         ]
-        goals = np.zeros(arena.n, np.int64)
-        goals[ids] = [node.step for node in nodes]
+        ends = np.zeros(arena.n, np.int64)
+        ends[ids] = [node.step for node in nodes]
         steps = arena.states[0].step
-        while self._tick(steps < goals, [prompter.moves_at(steps) for prompter in prompters]):
+        while self._tick(steps < ends, [lookup.moves_at(steps) for lookup in lookups]):
             pass
 
-    def _move(self, ids: NDArray, counters: NDArray, paces: NDArray) -> None:
+    def _play_move(self, ids: NDArray, counters: NDArray, paces: NDArray) -> None:
+        """Draw a move for each attacker in the worlds ``ids``, and hold it for its duration."""
         arena = self._arena
-        moves = np.zeros((arena.n, len(self._movers)), MOVE)
-        for column, mover in enumerate(self._movers):
-            moves[ids, column] = mover.draw(ids, counters, paces)
+        moves = np.zeros((arena.n, len(self._samplers)), MOVE)
+        for column, sampler in enumerate(self._samplers):
+            moves[ids, column] = sampler.draw(ids, counters, paces)
         for world in ids.tolist():
-            if self._lanes[world].guide:
-                self._follow(self._lanes[world], moves[world])
-            self._paths[world] = Path(self._paths[world], moves[world].copy())
+            if self._rollouts[world].seed_case:
+                self._follow_seed_case(world, moves[world])
+            self._histories[world] = History(self._histories[world], moves[world].copy())
         made = arena.schedule.timetables["decisions"][:, self._attacker]
         due = arena.schedule.due[:, self._attacker]
-        goals = made + self._movers[0].decisions
-        while self._tick((made < goals) | ~due, list(moves.T)):
+        ends = made + self._samplers[0].decisions
+        while self._tick((made < ends) | ~due, list(moves.T)):
             pass
 
-    def _follow(self, lane: Rollout, drawn: NDArray) -> None:
-        """Pull one world's drawn moves towards those of its guide."""
-        assert lane.guide is not None
-        for car, mover, move in zip(self._attackers, self._movers, drawn, strict=True):
-            tape = lane.guide.tapes.get(car, drawn[:0])
-            made = tape[tape["step"] <= move["step"]]
+    def _follow_seed_case(self, world: int, drawn: NDArray) -> None:
+        """Pull one world's drawn moves towards those that its seed case made at this time."""
+        rollout = self._rollouts[world]
+        assert rollout.seed_case is not None
+        for car, sampler, move in zip(self._attackers, self._samplers, drawn, strict=True):
+            stored = rollout.seed_case.tapes.get(car, drawn[:0])
+            made = stored[stored["step"] <= move["step"]]
             if len(made):
-                mover.blend(move, made[-1], lane.stray)
+                sampler.mutate(move, made[-1], rollout.mutation_rate, world, rollout.pace)
 
-    def _tick(self, wanted: NDArray, moves: Sequence[NDArray]) -> bool:
-        """Advance the live worlds that are ``wanted``. Returns whether there were any."""
+    def _tick(self, mask: NDArray, moves: Sequence[NDArray]) -> bool:
+        """Advance the live worlds in ``mask``. Returns whether there were any.
+
+        A world stops being live when its episode ends, a defender crashes, or its calls run out.
+        """
         arena = self._arena
         cars = arena.simulator.worlds.car
         asked = arena.schedule.due[:, self._defenders] & (cars["absent"][:, self._defenders] == 0)
         calls = self._calls + asked.sum(axis=1)
-        self._live &= ~wanted | (calls <= self._allowances)
-        np.logical_and(self._live, wanted, out=arena.step_mask)
+        self._live &= ~mask | (calls <= self._call_limits)
+        np.logical_and(self._live, mask, out=arena.step_mask)
         ids = np.flatnonzero(arena.step_mask)
         if not len(ids):
             return False
@@ -198,62 +205,58 @@ class Rollouts:
             self._batch.advance()
         self._live &= arena.active & ~cars["contact"][:, self._defenders].any(axis=1)
         ids = ids[self._live[ids]]
-        self._nearest[ids] = heuristics.clearance(arena, ids, self._defender, self._nearest[ids])
+        nearest = self._nearest_wall
+        nearest[ids] = heuristics.clearance(arena, ids, self._defender, nearest[ids])
         return True
 
-    def _review(self, moved: NDArray, growing: bool) -> None:
-        arena = self._arena
-        for world in moved[~self._live[moved]].tolist():
-            self._review_ending(world)
-        ids = moved[self._live[moved]]
-        reading = heuristics.read(arena, ids, self._attacker, self._defender)
-        progress = arena.states[self._defender].progress
-        np.maximum(self._farthest, progress, out=self._farthest)
-        for world in ids[reading.stuck].tolist():
-            self._suspect(world, Kind.STALL)
-        for world in ids[self._farthest[ids] - progress[ids] >= WRONG_WAY_METRES].tolist():
-            self._suspect(world, Kind.WRONG_WAY)
-        if growing:
-            self._grow(ids, reading)
-            self._live[ids[reading.lost]] = False
+    def _note_states(self, ids: NDArray, fill_archives: bool) -> None:
+        """After a move, look at the worlds that are still live."""
+        scores = heuristics.score(self._arena, ids, self._attacker, self._defender)
+        for world in ids[scores.stuck].tolist():
+            self._add_candidate(world, Kind.STALL)
+        for world in ids[self._arena.states[0].wrong_way[ids] > 0].tolist():
+            self._add_candidate(world, Kind.WRONG_WAY)
+        if fill_archives:
+            self._offer_to_archives(ids, scores)
+            self._live[ids[scores.overtaken]] = False
 
-    def _grow(self, ids: NDArray, reading: heuristics.Reading) -> None:
+    def _offer_to_archives(self, ids: NDArray, scores: heuristics.Scores) -> None:
         steps = self._arena.states[0].step.tolist()
-        farthest = self._farthest.tolist()
-        kept = {}
+        worlds_by_row = {}
         for row, world in enumerate(ids.tolist()):
-            lane = self._lanes[world]
-            node = Node(self._paths[world], steps[world], farthest[world])
-            place = lane.tree.offer(
-                node, reading.cells[row], reading.stretches[row], reading.costs[row], lane.aim
+            rollout = self._rollouts[world]
+            node = Node(self._histories[world], steps[world])
+            index = rollout.archive.offer(
+                node, scores.cells[row], scores.stretches[row], scores.costs[row], rollout.goal
             )
-            if place is not None:
-                kept[lane.shelf + place] = world
-        if kept and self.forks:
-            self._keep(np.array(list(kept.values())), np.array(list(kept)))
+            if index is not None:
+                worlds_by_row[rollout.snapshot_offset + index] = world
+        if worlds_by_row and self.forks:
+            self._save(np.array(list(worlds_by_row.values())), np.array(list(worlds_by_row)))
 
-    def _review_ending(self, world: int) -> None:
+    def _note_ending(self, world: int) -> None:
+        """Add a candidate if the way in which a world stopped may be the defender's failure."""
         arena = self._arena
         worlds = arena.simulator.worlds
         contacts = worlds.car["contact"][world]
-        wrecked = [car for car in self._defenders if contacts[car]]
-        struck = [car for car in self._attackers if contacts[car]]
+        defenders = [car for car in self._defenders if contacts[car]]
+        attackers = [car for car in self._attackers if contacts[car]]
         sequel = arena.steps_in(SEQUEL_SECONDS)
         if self._batch.faults[world] is not None:
-            self._suspect(world, Kind.CONTROLLER_ERROR, sequel)
-        elif wrecked and not struck:
-            retreats = [mover.retreat(np.array([world])) for mover in self._movers]
+            self._add_candidate(world, Kind.CONTROLLER_ERROR, sequel)
+        elif defenders and not attackers:
+            retreats = [sampler.retreat(np.array([world])) for sampler in self._samplers]
             if moves := [move for move in retreats if move is not None]:
-                self._paths[world] = Path(self._paths[world], np.concatenate(moves))
-            self._suspect(world, Kind.WALL, sequel)
-        elif wrecked and touches_with_front(
-            worlds.state[world], self._halves, wrecked[0], struck[0]
+                self._histories[world] = History(self._histories[world], np.concatenate(moves))
+            self._add_candidate(world, Kind.WALL, sequel)
+        elif defenders and touches_with_front(
+            worlds.state[world], self._half_sizes, defenders[0], attackers[0]
         ):
-            self._suspect(world, Kind.REAR_END, sequel)
+            self._add_candidate(world, Kind.REAR_END, sequel)
 
-    def _suspect(self, world: int, kind: Kind, sequel: int = 0) -> None:
-        lane = self._lanes[world]
+    def _add_candidate(self, world: int, kind: Kind, further_steps: int = 0) -> None:
         state = self._arena.states[0]
         step = int(state.step[world])
-        places = state.car_states[world, :, :2].copy()
-        lane.suspects[kind] = Candidate(self._paths[world], step + sequel, step, places)
+        positions = state.car_states[world, :, :2].copy()
+        candidate = Candidate(self._histories[world], step + further_steps, step, positions)
+        self._rollouts[world].candidates[kind] = candidate

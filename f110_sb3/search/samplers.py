@@ -1,4 +1,4 @@
-"""What a search may have the attacker do. Every draw depends on the seed and a counter alone."""
+"""Drawing the attacker's moves. Every draw depends on the seed and a counter alone."""
 
 import math
 from typing import Protocol
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.drivers.reactive import FollowTheGap
+from f110_sb3.monitors import conduct
 from f110_sb3.monitors.episode_specs import MOVE, OWN
 from f110_sb3.search.heuristics import lead_of
 from f110_sb3.sim import streams
@@ -29,17 +30,25 @@ _FLAT_OUT_IF_SLOWER = 0.7
 """The share of aimed moves at top speed. An attacker that is the slower car needs its lead."""
 _REACH = 1.2
 """How many moves ahead the attacker aims."""
+_RESERVE = 0.9
+"""The share of each limit of fair driving that a move may use."""
+_SPEED_STEP = 1.0
+"""m/s. The most that a fair move speeds up by, since it could not brake as quickly afterwards."""
+_ALONGSIDE = 1.3
+"""Car lengths of lead."""
 
 
-class Mover(Protocol):
+class Sampler(Protocol):
+    """Draws one attacker's moves."""
+
     decisions: int
     """The attacker's decisions for which a move is held."""
 
     def draw(self, ids: NDArray, counters: NDArray, paces: NDArray) -> NDArray:
         """A move for each of the worlds ``ids``, in which the defender alone reaches ``paces``."""
 
-    def blend(self, drawn: np.void, guide: np.void, stray: float) -> None:
-        """Change a drawn move into the guide's, but for the share ``stray``."""
+    def mutate(self, drawn: np.void, stored: np.void, rate: float, world: int, pace: float) -> None:
+        """Change ``drawn`` into a seed case's move, but for the share ``rate``."""
 
     def retreat(self, ids: NDArray) -> NDArray | None:
         """The move that should keep the attacker whole, now that the defender has crashed."""
@@ -54,7 +63,7 @@ def _moves(arena: Arena, ids: NDArray, commands: NDArray, factors: NDArray | flo
     return moves
 
 
-class FreeMover:
+class FreeSampler:
     """Any command that the attacker's `action` allows."""
 
     def __init__(self, arena: Arena, car: int, aimed: bool) -> None:
@@ -76,7 +85,11 @@ class FreeMover:
         commands = self._decoder.scale(np.stack([across, along], axis=1))
         aimed = self._uniforms(ids, counters, "kind") < self._aimed_share
         commands[aimed] = self._towards_defender(ids, across, along, paces)[aimed]
-        return _moves(self._arena, ids, self._allowed(commands), 1.0)
+        return _moves(self._arena, ids, self._allowed(self._limited(ids, commands, paces)), 1.0)
+
+    def _limited(self, ids: NDArray, commands: NDArray, paces: NDArray) -> NDArray:
+        """The commands, changed to keep to any rules of conduct."""
+        return commands
 
     def _towards_defender(
         self, ids: NDArray, across: NDArray, along: NDArray, paces: NDArray
@@ -101,28 +114,30 @@ class FreeMover:
         maps = atlas.maps[state.map[ids]]
         heading = np.exp(1j * state.target.yaw[ids])
         middle = state.x[ids] + 1j * state.y[ids] + reach * heading
-        charted = maps["nodes"] > 0
-        if charted.any():
+        has_line = maps["nodes"] > 0
+        if has_line.any():
             ahead = self._arena.simulator.worlds.car["node"][ids, state.car] + reach // SPACING
             count = np.maximum(maps["nodes"], 1)
             ahead = np.where(maps["closed"], ahead % count, np.minimum(ahead, count - 1))
-            nodes = atlas.nodes[(maps["line"] + ahead.astype(int))[charted]]
-            heading[charted] = nodes["dx"] + 1j * nodes["dy"]
-            middle[charted] = nodes["x"] + 1j * nodes["y"]
+            nodes = atlas.nodes[(maps["line"] + ahead.astype(int))[has_line]]
+            heading[has_line] = nodes["dx"] + 1j * nodes["dy"]
+            middle[has_line] = nodes["x"] + 1j * nodes["y"]
         offset = middle + 1j * heading * lateral - (state.x[ids] + 1j * state.y[ids])
         left = (offset * np.exp(-1j * state.yaw[ids])).imag
         return np.arctan2(2 * (state.vehicle.lf + state.vehicle.lr) * left, abs(offset) ** 2)
 
     def _allowed(self, commands: NDArray) -> NDArray:
+        """The nearest commands within the attacker's `action` section."""
         decoder = self._decoder
         if decoder.table is None:
             return np.clip(commands.round(2), decoder.low, decoder.high)
         misses = (commands[:, None] - decoder.table) / np.maximum(decoder.half, 1e-9)
         return decoder.table[np.square(misses).sum(axis=2).argmin(axis=1)]
 
-    def blend(self, drawn: np.void, guide: np.void, stray: float) -> None:
-        mixed = [(1 - stray) * guide[key] + stray * drawn[key] for key in ("steer", "speed")]
-        drawn["steer"], drawn["speed"] = self._allowed(np.array([mixed]))[0]
+    def mutate(self, drawn: np.void, stored: np.void, rate: float, world: int, pace: float) -> None:
+        mixed = [(1 - rate) * stored[key] + rate * drawn[key] for key in ("steer", "speed")]
+        limited = self._limited(np.array([world]), np.array([mixed]), np.array([pace]))
+        drawn["steer"], drawn["speed"] = self._allowed(limited)[0]
 
     def retreat(self, ids: NDArray) -> NDArray:
         """Stop, while turning back to the middle of the track."""
@@ -133,7 +148,37 @@ class FreeMover:
         return _moves(self._arena, ids, self._allowed(commands), 1.0)
 
 
-class Nudger:
+class FairSampler(FreeSampler):
+    """Free moves, limited to what the rules of conduct are likely to accept.
+
+    The limits hold for one move at a time. The search checks each whole episode afterwards.
+    """
+
+    def _limited(self, ids: NDArray, commands: NDArray, paces: NDArray) -> NDArray:
+        state = self._state
+        vehicle = state.vehicle
+        speed = state.speed[ids]
+        steer, asked_speed = commands.T
+
+        # The car sheds speed at once, and its braking is judged over a short window.
+        slowest = speed - _RESERVE * conduct.REAL_BRAKING * conduct.WINDOW
+        least_pace = conduct.LEAST_PACE_SHARE * paces / _RESERVE
+        new_speed = np.maximum(asked_speed, np.maximum(slowest, least_pace))
+        new_speed = np.minimum(new_speed, np.maximum(speed + _SPEED_STEP, least_pace))
+
+        # Beside the defender it holds its line, or moves away.
+        reach = np.maximum(_REACH * self._seconds * speed, 2 * vehicle.length)
+        holding = self._steering(ids, reach, state.lateral[ids])
+        towards = np.sign(state.target.lateral[ids] - state.lateral[ids])
+        alongside = abs(lead_of(self._arena, ids, state.car)) < _ALONGSIDE * vehicle.length
+        steer = np.where(alongside & (towards * (steer - holding) > 0), holding, steer)
+
+        fastest = np.maximum(np.maximum(speed, new_speed), 0.1)
+        lock = np.arctan(_RESERVE * conduct.REAL_GRIP * (vehicle.lf + vehicle.lr) / fastest**2)
+        return np.stack([np.clip(steer, -lock, lock), new_speed], axis=1)
+
+
+class NudgeSampler:
     """The attacker drives normally, a little slower or faster each second (Bak et al., 2021)."""
 
     def __init__(self, arena: Arena, car: int) -> None:
@@ -151,10 +196,10 @@ class Nudger:
             factors = (factors * (paces / FollowTheGap.speed).round(2)).round(4)
         return _moves(self._arena, ids, np.full((len(ids), 2), OWN), factors)
 
-    def blend(self, drawn: np.void, guide: np.void, stray: float) -> None:
-        """There is nothing between two nudges, so a guide is followed exactly or not at all."""
-        if not stray:
-            drawn["factor"] = guide["factor"]
+    def mutate(self, drawn: np.void, stored: np.void, rate: float, world: int, pace: float) -> None:
+        """There is nothing between two nudges, so a seed case is followed exactly or not at all."""
+        if not rate:
+            drawn["factor"] = stored["factor"]
 
     def retreat(self, ids: NDArray) -> None:
         """It drives on."""

@@ -26,9 +26,10 @@ class JUnitTest:
     seconds: float = 0.0
 
 
-def require_junit_name(path: Path) -> None:
-    """Refuse, before any work, a name under which the report could overwrite a result."""
-    if path.suffix.lower() == ".json" or path.is_dir():
+def require_junit_name(path: Path, inputs: Sequence[Path] = ()) -> None:
+    """Refuse a name under which the report could overwrite a result or an input."""
+    is_input = path.resolve() in (one.resolve() for one in inputs)
+    if is_input or path.suffix.lower() == ".json" or path.is_dir():
         raise UserError(f"--junit {path}: name the XML file to write, such as report.xml")
 
 

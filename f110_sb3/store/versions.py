@@ -27,3 +27,5 @@ ATTACK = Format("format")
 """An attack's ``attack.json``."""
 FINGERPRINT = Format("format")
 """What the results in an output folder depend on."""
+KNOWN = Format("format")
+"""The list of known failures that `replay --known` takes."""

@@ -16,8 +16,8 @@ from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.solo import alone_figures
 from f110_sb3.evaluation.tables import Share
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.search import DEFAULT_BUDGET
 from f110_sb3.search.breakage import breakage
-from f110_sb3.search.search import DEFAULT_BUDGET
 from f110_sb3.store.files import atomic, write_json
 from f110_sb3.store.versions import HARDENING
 from f110_sb3.training import run_folder

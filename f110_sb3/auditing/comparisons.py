@@ -1,11 +1,12 @@
 """The audit's comparisons: baselines, transfer and robustness, within the time that is left."""
 
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from f110_sb3 import reporter
 from f110_sb3.auditing import variants
 from f110_sb3.auditing.variants import Overrides
+from f110_sb3.deadline import Deadline
 from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode
 from f110_sb3.errors import UserError, warn
@@ -16,7 +17,6 @@ from f110_sb3.evaluation.summary import Report, distinct_episodes
 from f110_sb3.monitors.episode_specs import OWN, EpisodeSpec, rollout, tape_of
 from f110_sb3.task.roles import roles_of
 
-FEWEST_EPISODES = 20
 NO_TIME = "the time ran out"
 _RATES = ("success_rate", "success_interval", "strict_success_rate", "strict_success_interval")
 _PAIRED = {"paired_difference": "is_success", "strict_paired_difference": "strict"}
@@ -28,10 +28,10 @@ class ScaledScorer(Scorer):
     def __init__(self, matchup: Matchup, factor: float) -> None:
         super().__init__(matchup)
         scaling = tape_of([(0, OWN, OWN, factor)])
-        self._tapes = dict.fromkeys(roles_of(matchup.scenario).defenders, scaling)
+        self._actions = dict.fromkeys(roles_of(matchup.scenario).defenders, scaling)
 
     def spec(self, seed: int) -> EpisodeSpec:
-        return EpisodeSpec(seed, self._tapes, probe=False)
+        return EpisodeSpec(seed, self._actions, probe=False)
 
     def episodes(
         self,
@@ -41,12 +41,12 @@ class ScaledScorer(Scorer):
         without: Iterable[int] = (),
         detail: Detail | None = None,
     ) -> list[Episode]:
-        scripts = [self.spec(seed) for seed in seeds]
-        return rollout(self.batch(len(seeds)), scripts, without=list(without))
+        specs = [self.spec(seed) for seed in seeds]
+        return rollout(self.batch(len(seeds)), specs, without=list(without))
 
 
 @dataclass
-class _Trial:
+class _Comparison:
     what: str
     overrides: Overrides = field(default_factory=dict)
     speed_factor: float = 1.0
@@ -57,7 +57,9 @@ class _Trial:
     """Its place in the audit, which is filled when it is run."""
 
 
-class Trials:
+class Comparisons:
+    """Plans the sections `baselines`, `robustness` and `transfer`, and then fills them."""
+
     def __init__(
         self,
         matchup: Matchup,
@@ -69,19 +71,19 @@ class Trials:
         """``headline`` is the matchup's own report. ``defenders`` and ``maps`` join the matrix."""
         self._matchup = matchup
         self._headline = headline
-        self._trials: list[_Trial] = []
+        self._planned: list[_Comparison] = []
         self.sections: Report = {
             "baselines": {
-                name: self._plan(_Trial(f"the baseline {name}", baseline=name))
+                name: self._plan(_Comparison(f"the baseline {name}", baseline=name))
                 for name in variants.BASELINES
             },
             "robustness": self._plan_robustness(top_speed),
             "transfer": self._plan_transfer(defenders, maps),
         }
 
-    def _plan(self, trial: _Trial) -> Report:
-        self._trials.append(trial)
-        return trial.figures
+    def _plan(self, comparison: _Comparison) -> Report:
+        self._planned.append(comparison)
+        return comparison.figures
 
     def _plan_robustness(self, top_speed: float) -> Report:
         curves = {}
@@ -89,7 +91,7 @@ class Trials:
             points = []
             for point in curve.points:
                 what = f"{curve.label} at {point.name or format(point.value, 'g')}"
-                figures = self._plan(_Trial(what, point.overrides, point.speed_factor))
+                figures = self._plan(_Comparison(what, point.overrides, point.speed_factor))
                 figures["value"] = point.value
                 if point.name is not None:
                     figures["name"] = point.name
@@ -104,42 +106,52 @@ class Trials:
             matrix[driver] = {}
             for track, move in tracks.items():
                 slow = not swap or driver in defenders
-                trial = _Trial(f"{driver} on {track}", swap | move, keeps_defender=slow)
-                matrix[driver][track] = self._plan(trial)
+                comparison = _Comparison(f"{driver} on {track}", swap | move, keeps_defender=slow)
+                matrix[driver][track] = self._plan(comparison)
         return matrix
 
-    def run(self, deadline: float, episode_seconds: float, say: Callable[[str], None]) -> Report:
-        """Fill the sections. Returns the episodes in each trial, and the trials left out."""
+    def run(self, deadline: Deadline, episode_seconds: float, fewest: int) -> Report:
+        """Fill the sections. Returns the episodes in each comparison, and those left out."""
         seeds = [row["seed"] for row in self._headline["rows"]]
-        cost = episode_seconds * sum(trial.keeps_defender for trial in self._trials)
-        affordable = (deadline - time.monotonic()) / max(cost, 1e-9)
-        seeds = seeds[: int(min(max(affordable, FEWEST_EPISODES), len(seeds)))]
-        say(
-            f"Baselines, robustness and transfer: {len(self._trials)} runs of {len(seeds)} episodes"
-        )
-        for trial in self._trials:
+        cost = episode_seconds * sum(comparison.keeps_defender for comparison in self._planned)
+        affordable = deadline.left / max(cost, 1e-9)
+        seeds = seeds[: int(min(max(affordable, fewest), len(seeds)))]
+        runs = len(self._planned)
+        reporter.say(f"Baselines, robustness and transfer: {runs} runs of {len(seeds)} episodes")
+        for comparison in self._planned:
+            seconds = episode_seconds * len(seeds) * comparison.keeps_defender
             try:
-                trial.figures |= self._measure(trial, seeds, deadline)
+                comparison.figures |= self._measure(comparison, seeds, deadline.minus(seconds))
             except UserError as error:  # such as a driver on a map too tight: it spoils only itself
-                warn(f"{trial.what} could not be measured: {error}")
-                trial.figures["error"] = str(error)
-        left_out = [trial.what for trial in self._trials if trial.figures.get("error") == NO_TIME]
+                warn(f"{comparison.what} could not be measured: {error}")
+                comparison.figures["error"] = str(error)
+        left_out = [
+            comparison.what
+            for comparison in self._planned
+            if comparison.figures.get("error") == NO_TIME
+        ]
         return {"episodes": len(seeds), "left_out": left_out}
 
-    def _measure(self, trial: _Trial, seeds: list[int], deadline: float) -> Report:
-        if not trial.overrides and trial.speed_factor == 1 and trial.baseline is None:
+    def _measure(self, comparison: _Comparison, seeds: list[int], deadline: Deadline) -> Report:
+        if (
+            not comparison.overrides
+            and comparison.speed_factor == 1
+            and comparison.baseline is None
+        ):
             return self._rates(self._headline)
-        if time.monotonic() >= deadline:
+        if deadline.passed:
             return {"error": NO_TIME}
-        if trial.baseline is None:
-            matchup = self._matchup.changed(trial.overrides)
+        if comparison.baseline is None:
+            matchup = self._matchup.changed(comparison.overrides)
         else:
-            matchup = self._matchup.driven_by(trial.baseline)
-        scaled = trial.speed_factor != 1
-        with ScaledScorer(matchup, trial.speed_factor) if scaled else Scorer(matchup) as scorer:
+            matchup = self._matchup.driven_by(comparison.baseline)
+        scaled = comparison.speed_factor != 1
+        with (
+            ScaledScorer(matchup, comparison.speed_factor) if scaled else Scorer(matchup) as scorer
+        ):
             report = scorer.score(seeds).to_dict()
         figures = self._rates(report)
-        if trial.baseline is not None:
+        if comparison.baseline is not None:
             figures |= self._paired(report)
         return figures
 
