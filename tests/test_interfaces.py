@@ -253,8 +253,13 @@ def test_a_raceline_is_read_from_beside_the_map():
     write("hall_raceline.csv", "# s; x; y; psi; kappa; vx; ax\n0;1;1;0;0;1;0\n1;2;1;0.25;0;1.5;0\n")
     assert commands(crew_of("mine.py:drive", **settings))[0, 0].tolist() == [0.25, 1.5]
     write("hall_raceline.csv", "0;1;1;0;0;1;0\n1;2;1;0,25;0;1,5;0\n")
-    with pytest.raises(UserError, match=r"hall_raceline.csv: .*'0,25'"):
+    assert commands(crew_of("mine.py:drive", **settings))[0, 0].tolist() == [0.25, 1.5]
+
+    write("hall_raceline.csv", "".join(f"{s};{25 - s};1;3.1;0;2;0\n" for s in range(20)))
+    with pytest.raises(UserError, match=r"runs against .* environment.map_options.reverse"):
         crew_of("mine.py:drive", **settings)
+    settings["overrides"]["environment.map_options.reverse"] = True
+    assert commands(crew_of("mine.py:drive", **settings))[0, 0].tolist() == [3.1, 2]
 
 
 def test_nothing_runs_behind_a_closed_gate():

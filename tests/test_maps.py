@@ -19,8 +19,8 @@ from f110_sb3.errors import Notice
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.sim.maps import load
-from f110_sb3.sim.maps.centerline_file import read_points
 from f110_sb3.sim.maps.generate import generate_track
+from f110_sb3.sim.maps.line_files import read_points, read_raceline
 
 MAPS = SHARED / "maps"
 CIRCUITS = ["Spielberg/Spielberg", "Monza/Monza", "Mexico City/MexicoCity"]
@@ -239,6 +239,29 @@ def test_any_centerline_text_gives_points_or_a_plain_error(text):
 
 
 @pytest.mark.filterwarnings("ignore:.*less than half")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0;4;-1;0.5;0.1;2;0\n1;5;-1;0.25;0.2;3;1",
+        ",s,x,y,psi,kappa,vx,ax\n0,0,4,-1,0.5,0.1,2,0\n1,1,5,-1,0.25,0.2,3,1",
+        ",0,1,2,3,4,5,6\n0,0,4,-1,0.5,0.1,2,0\n1,1,5,-1,0.25,0.2,3,1",
+        "Speed (m/s)\tY\tX\tyaw\ts\tax\tkappa\n2\t-1\t4\t0,5\t0\t0\t0,1\n3\t-1\t5\t0,25\t1\t1\t0,2",
+        '"","s","x","y","psi","kappa","v","a",\n"pit","0","4","-1",".5",".1","2","0",\n'
+        '"bend 1","1","5","-1",".25",".2","3","1",',
+    ],
+)
+def test_a_raceline_is_read_by_its_header(text):
+    table = read_raceline(write("line.csv", text))
+    assert table.tolist() == [[0, 4, -1, 0.5, 0.1, 2, 0], [1, 5, -1, 0.25, 0.2, 3, 1]]
+
+
+def test_a_raceline_needs_only_the_columns_that_are_asked_for():
+    path = write("line.csv", "x,y,speed_kmh\n0,1,7\n2,3,9")
+    assert read_raceline(path, ["y", "x"]).tolist() == [[1, 0], [3, 2]]
+    with pytest.raises(UserError, match=r"line.csv:1: the header must name one column speed"):
+        read_raceline(path, ["speed"])
+
+
 def test_a_centerline_is_closed_with_or_without_its_first_point_repeated():
     name = write_map(ring(), "ring_map", origin=[-8.2, -8.2, 0])
     circle = 6 * np.exp(2j * np.pi * np.arange(101) / 100)

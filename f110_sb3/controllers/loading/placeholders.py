@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3 import limits
 from f110_sb3.config import paths
 from f110_sb3.config.schema.controller import Controller, Waypoints
-from f110_sb3.config.text import read_text
 from f110_sb3.controllers.loading.calling import action_space
 from f110_sb3.controllers.ros.sensors import Grid
 from f110_sb3.controllers.spec import SensorSpec
-from f110_sb3.errors import UserError
+from f110_sb3.errors import UserError, warn
 from f110_sb3.sim.maps.centerline import Centerline
+from f110_sb3.sim.maps.line_files import find_line, read_raceline, require_same_direction
 from f110_sb3.sim.maps.load import load_track, map_files
 from f110_sb3.sim.maps.track import Track, digest_of
 from f110_sb3.store.files import cache_dir, write_text
@@ -24,8 +23,6 @@ from f110_sb3.task.state import State
 
 _CENTERLINE_SPEED = 3.0
 """m/s. The default of `waypoints.speed`."""
-_RACELINE_COLUMNS = ("s", "x", "y", "heading", "curvature", "speed")
-"""As in f1tenth_racetracks. A column of accelerations follows them."""
 
 
 def _written(table: NDArray, header: str) -> str:
@@ -90,31 +87,37 @@ class _Map:
             return str(own)
         return _written(self.centerline(), "x_m, y_m")
 
-    def raceline_path(self) -> str:
+    def _raceline_file(self) -> Path:
         file = Path(self.map_path())
-        path = file.with_name(f"{file.stem.removesuffix('_map')}_raceline.csv")
-        if not path.is_file():
-            raise UserError(f"the controller is to be given a raceline, and there is no {path}")
+        if (path := find_line(file, "raceline")) is None:
+            name = file.with_name(f"{file.stem.removesuffix('_map')}_raceline.csv")
+            raise UserError(f"the controller is to be given a raceline, and there is no {name}")
+        return path
+
+    def _checked_raceline_file(self) -> Path:
+        path = self._raceline_file()
+        if self._track.centerline is not None:
+            require_same_direction(path, self._track.centerline)
+        return path
+
+    def raceline_path(self) -> str:
+        """The controller reads the file itself, so it may be in a form that we cannot check."""
+        path = self._raceline_file()
+        try:
+            self._checked_raceline_file()
+        except UserError as doubt:
+            warn(str(doubt))
         return str(path)
 
     def raceline(self) -> NDArray:
-        path = Path(self.raceline_path())
-        lines = read_text(path, limits.CENTERLINE_BYTES).splitlines()
-        rows = [line for line in lines if line.lstrip()[:1] in set("+-.0123456789")]
-        if not rows:
-            raise UserError(f"{path} holds no rows of numbers")
-        try:
-            table = np.loadtxt(rows, delimiter=";" if ";" in rows[0] else ",", ndmin=2)
-        except ValueError as error:
-            raise UserError(f"{path}: {error}") from error
-        if table.shape[1] < len(_RACELINE_COLUMNS):
-            raise UserError(f"{path}: expected the columns {', '.join(_RACELINE_COLUMNS)}")
-        return table
+        return read_raceline(self._checked_raceline_file())
 
     def waypoints(self) -> NDArray:
         wanted: Waypoints = self._controller.waypoints
         if wanted.line == "raceline":
-            columns = dict(zip(_RACELINE_COLUMNS, self.raceline().T, strict=False))
+            names = ["x", *(n for n in wanted.columns if n != "speed" or wanted.speed is None)]
+            table = read_raceline(self._checked_raceline_file(), names)
+            columns = dict(zip(names, table.T, strict=True))
         else:
             columns = self._centerline_columns()
         if wanted.speed is not None:

@@ -12,6 +12,7 @@ from f110_sb3.config.origin import digest, map_references
 from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.config.trees import dig
 from f110_sb3.config.yaml_io import dump_yaml, read_document
+from f110_sb3.sim.maps.line_files import find_line
 from f110_sb3.sim.maps.load import map_files
 from f110_sb3.store.files import atomic
 
@@ -43,9 +44,8 @@ class MapCopy:
             contents[path.name] = dump_yaml(meta | {"image": files["image"].name}).encode()
         if "centerline" in files:
             contents[files["centerline"].name] = files["centerline"].read_bytes()
-        for stem in (path.stem, path.stem.removesuffix("_map")):  # a controller may ask for it
-            if (raceline := path.with_name(f"{stem}_raceline.csv")).is_file():
-                contents[raceline.name] = raceline.read_bytes()
+        if raceline := find_line(path, "raceline"):  # a controller may ask for it
+            contents[raceline.name] = raceline.read_bytes()
         for name in map_references(scenario):  # a centerline may be named from beside its map
             below = not os.path.isabs(name) and ".." not in Path(name).parts
             if below and not name.startswith(paths.ZOO_PREFIX) and (path.parent / name).is_file():

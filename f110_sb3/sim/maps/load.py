@@ -14,11 +14,11 @@ from f110_sb3.config.text import read_bytes
 from f110_sb3.errors import UserError, warn
 from f110_sb3.sim.maps import ros
 from f110_sb3.sim.maps.centerline import Centerline
-from f110_sb3.sim.maps.centerline_file import find_centerline, read_points
 from f110_sb3.sim.maps.derive import derive_centerline
 from f110_sb3.sim.maps.fitting import fit
 from f110_sb3.sim.maps.generate import generate_track
 from f110_sb3.sim.maps.grid import coarsen
+from f110_sb3.sim.maps.line_files import find_line, read_points
 from f110_sb3.sim.maps.outline import trace_walls
 from f110_sb3.sim.maps.track import Track, cached_track, digest_of
 
@@ -32,7 +32,7 @@ def map_files(path: Path, options: MapOptions) -> dict[str, Path]:
         raise UserError(f"{path} is an image. Name the map's YAML file.")
     files = {"yaml": path, "image": ros.find_image(path, ros.read_map_file(path, options))}
     if options.centerline is None:
-        if (found := find_centerline(path)) is not None:
+        if (found := find_line(path, "centerline")) is not None:
             files["centerline"] = found
     elif options.centerline != "derive":
         files["centerline"] = paths.require(options.centerline, "centerline", path.parent)
