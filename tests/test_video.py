@@ -5,7 +5,7 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image
-from support import cli, drive, read_json, sets, tiny, write_map
+from support import cli, drive, read_json, room, sets, tiny, world, write_map
 
 import f110_sb3
 from f110_sb3.config import algorithms
@@ -121,3 +121,15 @@ def test_human_mode_and_live_training_draw_to_a_window(monkeypatch):
     monkeypatch.setattr(pygame.display, "flip", lambda: flips.append(1))
     assert cli("train", *tiny(timesteps=64), "--render", *sets({"experiment.name": "live"})) == 0
     assert flips
+
+
+@pytest.mark.parametrize(("steer", "side"), [(0.3, 1), (-0.3, -1)])
+def test_a_frame_shows_the_defenders_command_as_an_arc_and_as_a_bar(steer, side):
+    env = world(write_map(room(20, 20)), [[9, 10, 0], [10, 10, 0]])
+    drive(env, [(0, 0), (steer, 3.0)], steps=1)
+    scene = Scene.of(env.batch)
+    frame = painter.Painter(env.arena.scenario).paint(scene, scene.states[None, :, :2])
+    rows, columns = np.nonzero((frame == painter.COMMAND).all(axis=2))
+    in_view = columns > 250
+    assert side * (270 - rows[in_view]).mean() > 20, "up is the car's left"
+    assert side * (117 - columns[rows == 468]).mean() > 25

@@ -52,7 +52,7 @@ def _record_case(
     from f110_sb3.analysis.replay import film_case, film_escape
     from f110_sb3.analysis.staging import open_monitor
     from f110_sb3.host import one_torch_thread
-    from f110_sb3.render.files import add_to_folder, names_a_file, write_footage
+    from f110_sb3.render.video import add_to_folder, names_a_file, write_footage
 
     is_file = names_a_file(out)
     (opened,) = open_cases([file], scenario, overrides, allow_plugins)
@@ -110,7 +110,7 @@ def record(
     from f110_sb3.evaluation import record as recording
     from f110_sb3.evaluation.episodes import Player
     from f110_sb3.host import one_torch_thread
-    from f110_sb3.render.files import names_a_file
+    from f110_sb3.render.video import names_a_file
     from f110_sb3.store.files import slug
 
     if isinstance(policy, str | os.PathLike) and os.fspath(policy).lower().endswith(".json"):

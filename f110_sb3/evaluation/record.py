@@ -13,8 +13,15 @@ from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.rows import Row, row_of
 from f110_sb3.evaluation.wrapped import play_wrapped
 from f110_sb3.monitors.monitor import trajectory_of
-from f110_sb3.render.files import BAG_SUFFIX, add_to_folder, names_a_file, write_footage
-from f110_sb3.render.video import FPS, Footage, write_video
+from f110_sb3.render.video import (
+    BAG_SUFFIX,
+    FPS,
+    Footage,
+    add_to_folder,
+    names_a_file,
+    write_footage,
+    write_video,
+)
 
 SEARCH_LIMIT = 2000
 """Seeds tried when looking for episodes with a given outcome."""

@@ -1,4 +1,4 @@
-"""Drawing a scene with Pillow: a following camera, a minimap and a read-out. +y is up."""
+"""Drawing a scene with Pillow: a following camera, a minimap and read-outs. +y is up."""
 
 import functools
 import math
@@ -24,6 +24,10 @@ _MINIMAP = (220, 140)
 _MOST_BEAMS = 135
 _MOST_CARS_LISTED = 8
 _TRAIL_PIECES = 6
+_ARC_PIECES = 12
+_ARC_SECONDS = 0.5
+_SPEED_SCALE = 6.0
+"""m/s. The length of the speed bar, unless the car is faster."""
 
 Colour = tuple[int, ...]
 OUTSIDE = (17, 21, 28)
@@ -32,6 +36,7 @@ WALL = (226, 230, 237)
 TEXT = (240, 242, 246)
 MUTED = (150, 159, 175)
 GAP = (64, 220, 150)
+COMMAND = (240, 130, 240)
 CRASH = (255, 214, 64)
 COLOURS = {EGO: (255, 106, 77), OPPONENT: (77, 171, 255), 0: (190, 170, 235)}
 _PANEL = (10, 13, 18, 215)
@@ -66,7 +71,7 @@ class Camera:
         return (pixels - np.array(self.size) / 2) / (self.scale, -self.scale) + self.centre
 
 
-class _Ground:
+class _TrackImage:
     """One track's floor, walls and minimap."""
 
     def __init__(self, track: Track, fine: int) -> None:
@@ -112,7 +117,7 @@ class Painter:
         self._sides = np.array(roles_of(scenario).sides)
         self._colours = [COLOURS[side] for side in self._sides]
         self._vehicles = [scenario.vehicle(name) for name in scenario.agents]
-        self._ground = functools.lru_cache(4)(_Ground)
+        self._ground = functools.lru_cache(4)(_TrackImage)
 
     def camera(self, scene: Scene) -> Camera:
         """Frames the cars that matter, zooming out as they part, up to a point."""
@@ -143,6 +148,9 @@ class Painter:
             self._trail(draw, camera(trail[:, car]), car)
         for car in cars:
             self._car(draw, camera, scene, car)
+        if scene.focus in cars:
+            self._commanded_arc(draw, camera, scene)
+            self._command_panel(draw, scene)
         corner = np.array([SIZE[0] - _MINIMAP[0] - 12, 12]) * self._fine
         image.paste(ground.minimap, tuple(corner.tolist()))
         for car in cars:
@@ -222,6 +230,51 @@ class Painter:
             role = self._scenario.agents[f"car_{car}"].role
             self._text(draw, (26, y), f"{role} car_{car}", self._colours[car], 17)
             self._text(draw, (248, y), f"{scene.states[car, SPEED]:.1f} m/s", TEXT, 17, "rm")
+
+    def _commanded_arc(self, draw: ImageDraw.ImageDraw, camera: Camera, scene: Scene) -> None:
+        """The path that the command would give, were it held with no slip."""
+        state = scene.states[scene.focus]
+        vehicle = self._vehicles[scene.focus]
+        steer = np.clip(scene.command[0], vehicle.s_min, vehicle.s_max)
+        speed = np.clip(scene.command[1], vehicle.v_min, vehicle.v_max)
+        step = speed * _ARC_SECONDS / _ARC_PIECES
+        turn = step * math.tan(steer) / (vehicle.lf + vehicle.lr)
+        headings = state[YAW] + turn * (np.arange(_ARC_PIECES) + 0.5)
+        steps = step * np.stack([np.cos(headings), np.sin(headings)], axis=1)
+        path = camera(state[:2] + np.vstack([(0, 0), steps.cumsum(axis=0)]))
+        draw.line(_flat(path), COMMAND, 2 * self._fine)
+        draw.circle(_flat(path[-1]), 4 * self._fine, COMMAND)
+
+    def _command_panel(self, draw: ImageDraw.ImageDraw, scene: Scene) -> None:
+        """Each command as a bar and a number. A tick marks what the car is doing."""
+        state = scene.states[scene.focus]
+        vehicle = self._vehicles[scene.focus]
+        steer, speed = scene.command.tolist()
+        top = SIZE[1] - 132
+        self._panel(draw, 12, top, 222, SIZE[1] - 12)
+        self._text(draw, (26, top + 18), f"car_{scene.focus} commands", COMMAND, 15)
+        side = "left" if steer > 0 else "right"
+        turning = f"{abs(steer):.2f} rad {side}" if round(steer, 2) else "straight"
+        full = max(_SPEED_SCALE, speed, state[SPEED])
+        gauges = (
+            ("steer", turning, 0.5, -0.5 / vehicle.s_max, steer, state[STEER]),
+            ("speed", f"{speed:.1f} m/s", 0.0, 1 / full, speed, state[SPEED]),
+        )
+        for row, (label, words, zero, scale, asked, actual) in enumerate(gauges):
+            y = top + 42 + 40 * row
+            self._text(draw, (26, y), label, MUTED, 15)
+            self._text(draw, (208, y), words, TEXT, 15, "rm")
+            shares = np.clip(zero + scale * np.array([0, asked, actual]), 0, 1)
+            start, end, tick = (26 + 182 * shares).tolist()
+            self._bar(draw, (26, 208), y + 18, 3, ROAD)
+            self._bar(draw, (start, end), y + 18, 3, COMMAND)
+            self._bar(draw, (tick - 1, tick + 1), y + 18, 6, TEXT)
+
+    def _bar(
+        self, draw: ImageDraw.ImageDraw, ends: tuple[float, float], y: int, half: int, fill: Colour
+    ) -> None:
+        box = (min(ends), y - half, max(ends), y + half)
+        draw.rectangle([value * self._fine for value in box], fill)
 
     def _banner(self, draw: ImageDraw.ImageDraw, scene: Scene) -> None:
         words = scene.caption

@@ -35,6 +35,9 @@ class Scene:
     absent: NDArray
     crashed: NDArray
     focus: int
+    """The car whose scan and command are shown."""
+    command: NDArray
+    """The steering angle and the speed that its driver asks for, before noise and limits."""
     angles: NDArray
     """(beams,): the directions of that car's beams."""
     hits: NDArray
@@ -64,6 +67,7 @@ class Scene:
             absent=~trajectory.present[moment],
             crashed=trajectory.contact[moment] != 0,
             focus=focus,
+            command=trajectory.wanted[moment, focus],
             angles=angles,
             hits=sensor + (trajectory.scans[focus][moment] * beams).T,
             gap=None if np.isnan(gap).any() else gap,

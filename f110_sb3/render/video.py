@@ -1,8 +1,10 @@
-"""A trajectory as a video."""
+"""A trajectory as a video or a ROS 2 bag, and where such recordings go."""
 
 import dataclasses
+import filecmp
 import itertools
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,13 +14,15 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.trajectory import Trajectory
+from f110_sb3.errors import UserError
 from f110_sb3.render.painter import Painter
 from f110_sb3.render.scene import Scene, Trail, focus_of
-from f110_sb3.store.files import atomic
+from f110_sb3.store.files import atomic, slug
 
 FPS = 20
 HOLD_SECONDS = 1.5
 VIDEO_SUFFIXES = (".mp4", ".gif")
+BAG_SUFFIX = ".mcap"
 _GIF_FILTER = (
     "scale=640:-1:flags=area,split[a][b];[a]palettegen=max_colors=96[p];"
     "[b][p]paletteuse=dither=none"
@@ -93,3 +97,34 @@ def write_video(
                 writer.send(np.ascontiguousarray(frame[:rows, :columns]))
         finally:
             writer.close()
+
+
+def names_a_file(out: Path) -> bool:
+    """As opposed to a folder."""
+    if not out.suffix or out.is_dir():
+        return False
+    if out.suffix.lower() not in (*VIDEO_SUFFIXES, BAG_SUFFIX):
+        raise UserError(f"{out}: the name must end in .mp4 or .gif, or for a ROS 2 bag in .mcap")
+    return True
+
+
+def write_footage(path: Path, footage: Footage) -> None:
+    if path.suffix.lower() == BAG_SUFFIX:
+        from f110_sb3.render.bags import write_bag
+
+        write_bag(path, footage.scenario, footage.trajectory)
+    else:
+        write_video(path, footage.frames())
+
+
+def add_to_folder(wanted: Path, label: str, write: Callable[[Path], None]) -> Path:
+    """Write a file under the name ``wanted``, to which ``label`` is added if another has it."""
+    wanted.parent.mkdir(parents=True, exist_ok=True)
+    labelled = f"{wanted.stem}_{slug(label)}"
+    numbered = (f"{labelled}_{number}" for number in itertools.count(2))
+    with tempfile.TemporaryDirectory(dir=wanted.parent) as folder:
+        new = Path(folder, wanted.name)
+        write(new)
+        paths = map(wanted.with_stem, itertools.chain([wanted.stem, labelled], numbered))
+        path = next(one for one in paths if not one.exists() or filecmp.cmp(one, new, False))
+        return new.replace(path)
