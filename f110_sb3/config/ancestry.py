@@ -19,8 +19,8 @@ _DEEPEST = 12
 def may_be_learner(reference: str) -> bool:
     """False where ``file.py:Name`` or ``package.module:Name`` surely is not an SB3 algorithm."""
     location, _, name = reference.rpartition(":")
-    if location.endswith(".py"):
-        file = paths.find(location)
+    if location.endswith(paths.CODE_SUFFIXES):
+        file = paths.find(location) if location.endswith(".py") else None
         return file is not None and _in_file(file, name, _DEEPEST)
     return location in sys.modules or _in_module(location, name, [], _DEEPEST)
 

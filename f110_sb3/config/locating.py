@@ -37,7 +37,7 @@ def _in_controller(inner: tuple[str, ...], value: str, beside: Path | None) -> s
 
 def _plugin(value: str, beside: Path | None) -> str:
     file, _, attribute = value.rpartition(":")
-    found = paths.find(file, beside) if file.endswith(".py") else None
+    found = paths.find(file, beside) if file.endswith(paths.CODE_SUFFIXES) else None
     return f"{found}:{attribute}" if found else value
 
 
@@ -56,6 +56,8 @@ def locate(key: Key, value: object, beside: Path | None) -> object:
     if not isinstance(value, str) or not names or value.startswith("$"):
         return value
     name = names[-1]
+    if name == "algorithm":
+        value = paths.with_entry_point(value)
     if "controller" in names[:-1] and "agents" in names:
         return _in_controller(names[names.index("controller") + 1 :], value, beside)
     if is_plugin(value) and (name in ("algorithm", "type") or name.endswith("_class")):

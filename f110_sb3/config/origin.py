@@ -167,7 +167,7 @@ class Whereabouts:
 
     def _find_folder(self, name: str) -> str:
         for old, new in self.names.items():
-            if old.endswith(".py") and Path(old).is_relative_to(name):
+            if old.endswith(paths.CODE_SUFFIXES) and Path(old).is_relative_to(name):
                 below = os.sep + str(Path(old).relative_to(name))
                 if new.endswith(below):  # a root stays with its code
                     return new.removesuffix(below)

@@ -9,6 +9,20 @@ from f110_sb3.errors import UserError, suggest
 ZOO = Path(str(resources.files("f110_sb3.zoo_configs")))
 ZOO_PREFIX = "zoo:"
 """Marks a shipped file in a resolved scenario, which then opens on any machine."""
+CPP_SUFFIXES = (".cpp", ".cc", ".cxx")
+CODE_SUFFIXES = (".py", ".xml", *CPP_SUFFIXES)
+"""Of the files that a reference such as ``file.py:Name`` may name. XML is for launch files."""
+_ENTRY_POINTS = {
+    **dict.fromkeys(CPP_SUFFIXES, "main"),
+    "launch.py": "generate_launch_description",
+    ".xml": "launch",
+}
+
+
+def with_entry_point(name: str) -> str:
+    """``FILE:NAME`` for a C++ source or a launch file that is named alone. Others are unchanged."""
+    entry = next((entry for end, entry in _ENTRY_POINTS.items() if name.endswith(end)), None)
+    return f"{name}:{entry}" if entry else name
 
 
 def find(name: str, beside: Path | None = None, shelf: str = "") -> Path | None:

@@ -65,8 +65,8 @@ def _spelling(value: object) -> str:
     """One text for a value, however the path of a plug-in in it is written."""
     if not isinstance(value, str):
         return json.dumps(value, default=str, skipkeys=True)
-    location, _, name = value.rpartition(":")
-    if location.endswith(".py"):
+    location, _, name = paths.with_entry_point(value).rpartition(":")
+    if location.endswith(paths.CODE_SUFFIXES):
         return f"{_real_path(location)}:{name}"
     if value.endswith(".py"):
         return _real_path(value)
@@ -95,7 +95,7 @@ def allow(*values: object) -> None:
             _allow_section(value)
         elif isinstance(value, list | tuple):
             allow(*value)
-        elif isinstance(value, str) and (":" in value or value.endswith(".py")):
+        elif isinstance(value, str) and (":" in value or value.endswith(paths.CODE_SUFFIXES)):
             # Not every word: `a.zip` must not let a zip import the module `a`.
             _gate().own.add(_spelling(value))
 

@@ -78,6 +78,7 @@ def _add_controller(draft: Draft, controller: str) -> None:
 
 def _algorithm(controller: str) -> str:
     """The value of the defender's ``algorithm`` key."""
+    controller = paths.with_entry_point(controller)
     if is_plugin(controller) or algorithms.canonical(controller) in DRIVERS:
         return controller
     if controller.endswith(".py"):
@@ -86,8 +87,8 @@ def _algorithm(controller: str) -> str:
     if controller.endswith(".zip") or Path(controller).is_dir():
         return str(find_zip(controller))
     raise UserError(
-        f"CONTROLLER '{controller}' is not file.py, file.py:Name, a YAML file, a zip or a built-in "
-        f"driver. {suggest(controller, DRIVERS)}"
+        f"CONTROLLER '{controller}' is not file.py, file.py:Name, node.cpp, a launch file, a YAML "
+        f"file, a zip or a built-in driver. {suggest(controller, DRIVERS)}"
     )
 
 

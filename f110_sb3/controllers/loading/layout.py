@@ -16,7 +16,8 @@ _STANDARD = (Path(sysconfig.get_path("stdlib")), Path(sysconfig.get_path("platst
 def file_of(reference: str) -> Path | None:
     """The file of ``file.py:Name``, or None for ``package.module:Name``."""
     location = reference.rpartition(":")[0]
-    return paths.require(location, "plug-in file") if location.endswith(".py") else None
+    is_file = location.endswith(paths.CODE_SUFFIXES)
+    return paths.require(location, "plug-in file") if is_file else None
 
 
 def project_of(file: Path) -> Path:
