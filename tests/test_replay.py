@@ -130,7 +130,7 @@ def test_known_failures_are_accepted_until_they_change_or_are_fixed(capsys):
 
     assert cli("replay", first, known, f"--set={DEFENDER}=parked") == 1
     assert "where rear_end is known" in capsys.readouterr().out
-    fix = {DEFENDER: "ftg"}
+    fix = {"agents.car_1.params.speed": 0.4}
     fixed = f110_sb3.replay("cases", known="lists/known.yaml", overrides=fix)
     assert [result.status for result in fixed.results] == ["fixed", "fixed"]
     f110_sb3.replay(first, known="lists/known.yaml", overrides=fix, write_known=True)

@@ -14,7 +14,7 @@ import pytest
 from support import cli, read_json, room, sets, write, write_map
 
 import f110_sb3
-from f110_sb3.analysis.cases import open_cases
+from f110_sb3.analysis.cases import open_cases, read_case
 from f110_sb3.analysis.staging import staged_batch
 from f110_sb3.analysis.verdicts import with_escape
 from f110_sb3.controllers.driver import ControllerDriver
@@ -24,6 +24,7 @@ from f110_sb3.monitors.kinds import Kind
 from f110_sb3.monitors.monitor import Monitor
 from f110_sb3.search import resumable
 from f110_sb3.search.breakage import breakage
+from f110_sb3.search.report import weaknesses
 from f110_sb3.search.search import Method
 
 DEFENDER = "agents.car_1.algorithm"
@@ -196,9 +197,38 @@ def test_a_driver_that_cannot_be_forked_is_replayed_from_the_start():
     assert cli("replay", "out", "--allow-plugins") == 1
 
 
-def test_a_defender_that_fails_alone_is_not_searched():
-    (row,) = search(overrides={DEFENDER: "parked"} | SHORT, episodes=1).rows
-    assert (row["failure"], row["fails_alone"]) == (None, "stall")
+def test_a_defender_that_fails_alone_is_the_headline_and_has_a_case(capsys):
+    assert cli("falsify", "parked", "--map=circuit", "--episodes=2", "--out=out", *sets(SHORT)) == 0
+    assert capsys.readouterr().out.startswith("The controller fails with no attacker, from 2 of 2")
+    report = read_json("out/falsify.json")
+    row = report["rows"][0]
+    assert (row["failure"], row["fails_alone"], row["conduct"]) == (None, "stall", "alone")
+    assert "circuit" in read_json(Path("out", row["case"]))["scenario"]["environment"]["map"]
+    assert cli("replay", "out") == 1
+    assert cli("replay", "out", f"--set={DEFENDER}=ftg") == 0
+
+
+def test_a_fair_search_keeps_only_fair_failures_and_they_come_first():
+    overrides = {DEFENDER: "pure_pursuit", "agents.car_1.params.speed": 3}
+    fair = search("fair", overrides, moves="fair", kinds=["rear_end"], verdicts=True)
+    assert fair.broken == 3
+    for opened in open_cases(fair.cases):
+        assert opened.case.conduct == "fair"
+        with contextlib.closing(staged_batch(opened.scenario, 1)) as batch:
+            (finding,) = Monitor(batch).examine([opened.spec])
+        speeds = finding.trajectory.states[: finding.failure.moment, 0, 3]
+        assert speeds[10:].min() > 1.3, "about half of the defender's pace"
+        assert (speeds[:-2] - speeds[2:]).max() / 0.2 < 3.2, "a real car's brakes"
+    hostile = read_case(search(episodes=1).cases[0])
+    assert (hostile.conduct, hostile.failure) == ("hostile", "wall")
+    groups = weaknesses({"a": hostile, "b": read_case(fair.cases[0])})
+    assert [group["conduct"] for group in groups] == ["fair", "hostile"]
+
+
+def test_starts_that_there_was_no_time_for_cost_nothing():
+    result = search(overrides=SHORT | EASY, episodes=900_000, seconds=1e-3, budget=200)
+    assert (result.episodes, result.finished) == (900_000, False)
+    assert Path("out/falsify.json").stat().st_size < 400_000
 
 
 def test_an_interrupted_search_keeps_what_it_found_and_continues(monkeypatch, capsys):

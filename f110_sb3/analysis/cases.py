@@ -20,6 +20,7 @@ from f110_sb3.config import trust
 from f110_sb3.config.layers import Draft
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.controller import FOREIGN_INTERFACES
 from f110_sb3.config.trees import dig
 from f110_sb3.config.yaml_io import Document
 from f110_sb3.engine.scenario.load import Source, load_scenario
@@ -36,7 +37,7 @@ from f110_sb3.task.roles import roles_of
 _DRIVER_KEYS = {"algorithm", "params", "randomize", "controller", "lidar", "action"}
 """The keys of a car that say who drives it, and how."""
 _RECOGNISED_KEYS = ("interface", "method", "returns")
-"""The keys of `controller` that loading fills in, from the code that it finds."""
+"""The keys of `controller` that loading fills in for a foreign interface, from its code."""
 Seconds = Annotated[float, Field(ge=0, le=1e6)]
 
 
@@ -402,7 +403,8 @@ def _load_with_new_versions(document: Document, overrides: Mapping[str, object])
 def _carry_settings(agent: dict[str, Any], algorithm: str) -> None:
     controller = agent.get("controller") or {}
     controller.pop("root", None)  # the new file's own project must be the one that is imported
-    if agent["algorithm"].rpartition(":")[2] != algorithm.rpartition(":")[2]:
+    is_renamed = agent["algorithm"].rpartition(":")[2] != algorithm.rpartition(":")[2]
+    if is_renamed and controller.get("interface") in FOREIGN_INTERFACES:
         for key in _RECOGNISED_KEYS:
             controller.pop(key, None)
     agent["algorithm"] = algorithm

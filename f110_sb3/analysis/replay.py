@@ -86,7 +86,8 @@ def _result(opened: OpenedCase, monitor: Monitor, finding: Finding) -> CaseResul
         return CaseResult(opened, Status.PASS, None, message)
     if incident.kind != CONTACT:
         message += ", though the attacker crashes too"
-    elif opened.case.moves:  # a scripted attacker does not give way, as one in traffic does
+    elif opened.case.moves and opened.case.failure != CONTACT:
+        # A scripted attacker does not give way, as one in traffic does.
         when = trajectory.time[incident.moment]
         message = f"the cars touch at {when:.2f} s, and the defender is not to blame"
         return CaseResult(opened, Status.CONTACT, None, message)
