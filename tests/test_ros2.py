@@ -222,7 +222,7 @@ def test_check_names_the_topic_that_a_node_waits_for():
         ("from rclpy.action import ActionClient", r"uses rclpy.action, which .* \(.*nodes.py:\d+"),
         ("import rospy", "rospy, of ROS 1"),
         ("from sensor_msgs.msg import Lidar", "sensor_msgs.msg.Lidar"),
-        ("Base.begin = lambda self: self.create_client(None, 'x')", "Node.create_client"),
+        ("Base.begin = lambda self: self.create_guard_condition(id)", "Node.create_guard"),
         ("Base.__init__ = lambda self: Node.__init__(self, 'x')", "no node publishes"),
         ("Base.on_scan = lambda self, scan: self.send(math.nan, 1.0)", r"NaN.*nodes.py:22"),
         ("Base.on_scan = lambda self, scan: rclpy.shutdown()", "exited with 'rclpy.shutdown"),

@@ -107,8 +107,7 @@ class ControllerDriver:
         scans = [state.scan[worlds]]
         for column, car in enumerate(self._cars[1:], 1):
             cars[state.absences[worlds, car] != 0, column, :2] = _FAR_AWAY
-            if self.spec.controller.interface == "gym":
-                scans.append(state.scans[worlds, car, : self._beams[car]])
+            scans.append(state.scans[worlds, car, : self._beams[car]])
         times = state.step[worlds] * state.environment.timestep
         laps = state.progress[worlds] / self._lengths[state.map[worlds]]
         return Observations(worlds, scans, cars, times, laps)

@@ -1,6 +1,5 @@
 """From a car's settings to the plan and the runner of its controller."""
 
-import ast
 import os
 import weakref
 from dataclasses import replace
@@ -12,7 +11,7 @@ from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.controllers.loading import building, placeholders
 from f110_sb3.controllers.loading.inspection import Inspection, in_some_folder
 from f110_sb3.controllers.loading.project import Project
-from f110_sb3.controllers.ros.launch import unfed_topics
+from f110_sb3.controllers.ros.stack import unfed
 from f110_sb3.controllers.runners.adaptive import Adaptive
 from f110_sb3.controllers.runners.journal import Journal
 from f110_sb3.controllers.runners.local import Local, takes_state
@@ -35,14 +34,6 @@ class _Rehearsal(NamedTuple):
 _rehearsals: weakref.WeakKeyDictionary[Project, dict[str, _Rehearsal]] = weakref.WeakKeyDictionary()
 
 
-def _mentions_grids(project: Project) -> bool:
-    return "nav_msgs" in project.imported and any(
-        isinstance(node, ast.alias) and node.name == "OccupancyGrid"
-        for source in project.sources.values()
-        for node in ast.walk(source.tree)
-    )
-
-
 def _plan(member: PoolMember, state: State, inspection: Inspection | None) -> ControllerSpec:
     controller = inspection.controller if inspection else member.controller
     root = inspection.project.root if inspection else Path(controller.root or ".").absolute()
@@ -60,8 +51,8 @@ def _plan(member: PoolMember, state: State, inspection: Inspection | None) -> Co
     params = building.all_params(member.params, member.algorithm, controller, root)
     params |= {name: bounds[0] for name, bounds in member.randomize.items()}
     used = set(building.placeholders_in([params, controller.model_dump()])) & building.PLACEHOLDERS
-    if inspection and _mentions_grids(inspection.project):
-        used.add("occupancy_grid")
+    if controller.interface == "ros2":
+        used |= {"occupancy_grid", *controller.paths.values()}
     name = member.algorithm if inspection else f"{(controller.command or [''])[-1]}:program"
     return ControllerSpec(
         car=state.name,
@@ -90,7 +81,8 @@ def plan_python(member: PoolMember, state: State, inspection: Inspection) -> Con
         built = Local(replace(spec, folder=folder)).rehearse(EpisodeState(seed=0, map=0, drawn={}))
         if spec.controller.interface != "ros2":
             return _Rehearsal(folder, ())
-        return _Rehearsal(folder, tuple(unfed_topics(built[0], spec.controller.messages)))
+        silent = [f"{one.topic} ({one.msg_type.__name__})" for one in unfed(built[0])]
+        return _Rehearsal(folder, tuple(silent))
 
     if key not in known:
         source = f"{state.name}'s controller '{member.algorithm}' cannot be built: it"

@@ -88,7 +88,7 @@ class Reading(NamedTuple):
     """What one call is given."""
 
     scans: Sequence[NDArray]
-    """The controller's own, and for `gym` those of the other cars after it."""
+    """The controller's own, and for `gym` and `ros2` those of the other cars after it."""
     cars: list[list[float]]
     """The fields of ``Car`` for the controller's own car, then for the others."""
     time: float

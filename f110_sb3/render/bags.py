@@ -15,7 +15,7 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.controllers.ros.messages import definitions
+from f110_sb3.controllers.ros.messages import definitions, with_shapes
 from f110_sb3.controllers.sandbox.clock import SECOND, START
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.render.painter import COLOURS, WALL
@@ -52,7 +52,10 @@ class _Names(NamedTuple):
 @functools.cache
 def _typestore() -> Typestore:
     store = get_typestore(Stores.ROS2_HUMBLE)
-    store.register({name: own for name, own in definitions().items() if name not in store.types})
+    missing = definitions().keys() - store.types.keys()
+    store.register(
+        {name: with_shapes(definitions()[name], interfaces.Nodetype) for name in missing}
+    )
     return store
 
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from f110_sb3.config.fields import Section
 from f110_sb3.config.schema.agent import Agent
+from f110_sb3.config.schema.controller import GYM_ROS_LIDAR_OFFSET
 from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment
 from f110_sb3.config.schema.lidar import Lidar
 from f110_sb3.config.schema.run import Experiment, Rendering, Stage, Training, Wandb
@@ -34,7 +35,9 @@ class Scenario(Section):
 
     def lidar(self, agent: str) -> Lidar:
         usual = self.environment
-        shared = Lidar(usual.lidar_beams, usual.lidar_range, usual.lidar_fov, usual.lidar_offset)
+        is_gym_ros = self.agents[agent].controller.lidar_layout == "f1tenth_gym_ros"
+        offset = GYM_ROS_LIDAR_OFFSET if is_gym_ros else usual.lidar_offset
+        shared = Lidar(usual.lidar_beams, usual.lidar_range, usual.lidar_fov, offset)
         return shared.changed(self.agents[agent].lidar)
 
     def resolved(self) -> dict[str, Any]:

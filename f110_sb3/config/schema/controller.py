@@ -14,6 +14,8 @@ FOREIGN_INTERFACES = ("obs", "gym", "riders", "pose", "ros2", "process")
 USUAL_BEAMS = 1080
 USUAL_RATE = 25.0
 """Hz. With the beams, what controllers written for those expect."""
+GYM_ROS_LIDAR_OFFSET = 0.275
+"""m. How far ahead of the car's origin f1tenth_gym_ros mounts its lidar."""
 STEER_FIRST = ("steer", "speed")
 SPEED_FIRST = ("speed", "steer")
 
@@ -107,6 +109,10 @@ class Controller(Section):
     """`ros2`: topics to rename for the first node."""
     messages: dict[str, dict[str, Any]] = {}
     """`ros2`: the fields of a message to send on a topic at every step, such as a held button."""
+    paths: dict[str, Literal["centerline", "raceline", "waypoints"]] = {}
+    """`ros2`: topics on which to send a line of the map once, as a `Path`."""
+    lidar_layout: Literal["standard", "f1tenth_gym_ros"] = "standard"
+    """`ros2`: `f1tenth_gym_ros` mounts the lidar 0.275 m ahead, and gives that bridge's angles."""
     command: Words | None = None
     """`process`: the program to run and its arguments."""
     time_limit: Annotated[Positive, Field(le=3600)] | None = None

@@ -7,9 +7,7 @@ from typing import Any, Protocol
 from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.loading.calling import Caller, leading_count
 from f110_sb3.controllers.loading.inspection import Inspection
-from f110_sb3.controllers.ros import launch
-from f110_sb3.controllers.ros.graph import Graph
-from f110_sb3.controllers.ros.sensors import Sensors
+from f110_sb3.controllers.ros.stack import Stack
 from f110_sb3.controllers.sandbox.namespace import Namespace
 from f110_sb3.controllers.spec import Command, ControllerSpec, Reading
 
@@ -55,32 +53,7 @@ class MethodAdapter:
         return self._caller.call(getattr(instance, name) if name else instance, constants, reading)
 
 
-class RosAdapter:
-    line: str | None = None
-
-    def __init__(self, spec: ControllerSpec, inspection: Inspection) -> None:
-        self._spec = spec
-        self._entries = launch.entries(spec, inspection.project.root)
-        self._sensors = Sensors(spec.sensors, spec.controller.messages)
-
-    def build(
-        self, namespace: Namespace, drawn: dict[str, float], values: Mapping[str, Any]
-    ) -> Built:
-        graph = Graph(self._spec.sensors.offset)
-        for rank, entry in enumerate(self._entries):
-            params = building.filled(entry.params | (drawn if rank == 0 else {}), values)
-            _, target = namespace.load(entry.algorithm)
-            node = launch.start(graph, rank, entry, target, params)
-            if rank == 0:
-                building.make_calls(node, building.filled(self._spec.controller.calls, values))
-        launch.check(graph, self._spec.controller.messages)
-        return [graph]
-
-    def decide(self, built: Built, reading: Reading, values: Mapping[str, Any]) -> Command | None:
-        return self._sensors.step(built[0], reading, values.get("occupancy_grid"))
-
-
 def adapter_for(spec: ControllerSpec, inspection: Inspection) -> Adapter:
     if spec.controller.interface == "ros2":
-        return RosAdapter(spec, inspection)
+        return Stack(spec, inspection.project.root)
     return MethodAdapter(spec, inspection)

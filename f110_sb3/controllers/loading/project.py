@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 from f110_sb3.config.schema.controller import Controller
 from f110_sb3.controllers import ros
 from f110_sb3.controllers.loading import layout
+from f110_sb3.controllers.ros import workspace
 from f110_sb3.controllers.sandbox import rng, substitutes
 from f110_sb3.controllers.sandbox.compiled import Compiled, is_compiler
 from f110_sb3.errors import UserError
@@ -74,7 +75,7 @@ class Project:
         """Those named in a reference. They are the controller's own even when installed."""
         self.packages -= {"f110_sb3", "__main__"}
         self.folders = self._import_folders()
-        self.ros_packages = layout.ros_packages(layout.project_of(first)) if first else {}
+        self.ros_packages = workspace.packages_around(first) if first else {}
         self._names: dict[Path, str] = {}
         self._found: dict[object, tuple[str | None, list[str] | None]] = {}
 
@@ -84,6 +85,7 @@ class Project:
             if file is not None:
                 root = layout.project_of(file) if index else self.root
                 folders += layout.import_folders(file, root)
+                folders += workspace.packages_around(file).values()
         if self.controller.root:
             folders.append(self.root)
         folders += [self.root / folder for folder in self.controller.import_path]
@@ -108,6 +110,7 @@ class Project:
             stamp = _stamp(file)
             tree = ast.parse(Path(file).read_bytes(), file)
             self._replace_paths(tree)
+            ros.prepare(tree)
             self.sources[file] = Source(compile(tree, file, "exec", dont_inherit=True), tree, stamp)
         return self.sources[file]
 

@@ -1,67 +1,143 @@
-"""One episode's nodes, and the topics and timers that join them."""
+"""One episode's processes, the topics, timers and services that join them, and their scheduler.
 
-import collections
+Callbacks run one at a time and take no simulated time, unless they sleep. A callback that sleeps
+still runs to its end at once, with the clock moved on. What it publishes after the sleep is held
+back until that time, and its thread takes no other work until then.
+"""
+
+from __future__ import annotations
+
+import contextlib
 import inspect
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Tuple
 
 from f110_sb3.controllers.faults import command_from
+from f110_sb3.controllers.ros.arguments import Arguments
 from f110_sb3.controllers.ros.messages import received
-from f110_sb3.controllers.ros.refusal import NotCovered
-from f110_sb3.controllers.ros.times import episode_clock
+from f110_sb3.controllers.ros.refusal import NotCovered, refusing
+from f110_sb3.controllers.ros.times import Clock, episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND, START
 from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.spec import Command
 from f110_sb3.controllers.state.introspection import Capturable
+from f110_sb3.errors import warn
 
-DRIVE_TYPES = ("ackermann_msgs/msg/AckermannDriveStamped", "ackermann_msgs/msg/AckermannDrive")
+if TYPE_CHECKING:
+    from f110_sb3.controllers.ros.bridge import Bridge
+
+NEVER = 2**62
+"""ns. When a thread that is not spinning will be free."""
+MILLISECOND = SECOND // 1000
+"""The shortest sleep, and the shortest period of a timer. Reading the clock takes less."""
+_MOST_JOBS = 20_000
+"""At one moment. More than this means that nodes answer each other for ever."""
 
 
 class NodeBase(Capturable):
     """Marks a class as a node."""
 
 
-class Spinning(BaseException):
-    """Leaves a node's ``main`` at the point where it would wait for messages."""
+@refusing("entities has_entity can_execute beginning_execution ending_execution")
+class CallbackGroup(Capturable):
+    """Under a multi-threaded executor, a sleep blocks only the callbacks of one group."""
+
+    busy_until = 0
+
+    def add_entity(self, entity: Entity) -> None:
+        entity.callback_group = self
 
 
-@dataclass
-class Launch(Capturable):
-    """How one entry of the stack was started."""
-
-    rank: int
-    remap: dict[str, str]
-    overrides: dict[str, Any]
-    """Parameters for any node that it makes."""
-    sections: dict[str, dict[str, Any]]
-    """Parameters from a file, by the name of the node."""
-    declared: set[str] = field(default_factory=set)
-    is_spinning: bool = False
-
-    def resolve(self, topic: str) -> str:
-        name = plain_topic(topic)
-        return self.remap.get(name, name)
+class MutuallyExclusiveCallbackGroup(CallbackGroup):
+    pass
 
 
-def plain_topic(topic: str) -> str:
-    return "/" + topic.lstrip("~/")
-
-
-def checked_callback(callback: Callable[..., object]) -> Callable[..., object]:
-    if inspect.iscoroutinefunction(callback):
-        raise NotCovered("an async callback")
-    return callback
+class ReentrantCallbackGroup(CallbackGroup):
+    """Its callbacks may overlap, so a sleep in one blocks nothing."""
 
 
 @dataclass(eq=False)
-class Subscription(Capturable):
-    launch: Launch
+class Process(Capturable):
+    """One executable of the stack, in Python or C++. It may make several nodes."""
+
+    graph: Graph
+    rank: int
+    """Its place in the stack. Within a step, a later process's command overrides an earlier's."""
+    reference: str
+    """As in ``file.py:Name``."""
+    arguments: Arguments
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """The scenario's parameters, as ``NAME`` for any node or ``NODE.NAME`` for one."""
+    takes_any_section: bool = False
+    """Whether a parameter file's only section applies, whichever node it names."""
+    is_threaded: bool = False
+    busy_until: int = NEVER
+    """When it wakes from a sleep. ``NEVER`` until it has started."""
+    result: object = None
+    """What its class or function returned, which may hold its nodes."""
+
+    @property
+    def has_started(self) -> bool:
+        return self.busy_until != NEVER
+
+    def overrides_for(self, node: str) -> dict[str, Any]:
+        prefix = node.rpartition("/")[2] + "."
+        own = {k[len(prefix) :]: v for k, v in self.overrides.items() if k.startswith(prefix)}
+        return {**{k: v for k, v in self.overrides.items() if not k.startswith(prefix)}, **own}
+
+
+@refusing("handle event_handlers")
+@dataclass(eq=False)
+class Entity(Capturable):
+    """Something that a node has made, and that the scheduler gives jobs to."""
+
+    process: Process
+    node: str
+    """The full name of the node."""
+    callback_group: CallbackGroup
+
+    @property
+    def thread(self) -> Process | CallbackGroup:
+        """What a sleep in one of its callbacks blocks."""
+        process = self.process
+        is_apart = process.is_threaded and process.has_started
+        return self.callback_group if is_apart else process
+
+    @property
+    def free_at(self) -> int:
+        return self.thread.busy_until
+
+    def execute(self, payload: Any) -> None:
+        raise NotImplementedError
+
+    def destroy(self) -> None:
+        self.process.graph.remove(lambda entity: entity is self)
+
+
+def invoke(callback: Callable[..., Any], *given: object) -> Any:
+    """Call a callback. A coroutine is run to its end, since a service answers as it is awaited."""
+    result = callback(*given)
+    if result is None or not inspect.iscoroutine(result):
+        return result
+    try:
+        result.send(None)
+    except StopIteration as end:
+        return end.value
+    raise NotCovered("an async callback that awaits anything but a service")
+
+
+@dataclass(eq=False)
+class Endpoint(Entity):
+    """One end of a topic."""
+
     msg_type: Any
     topic_name: str
-    callback: Callable[..., object]
-    source: str | None = None
-    """The sensor that feeds it, if one does."""
+    qos_profile: Any
+    depth: int
+    is_reliable: bool
+    is_latched: bool
 
     @property
     def topic(self) -> str:
@@ -69,21 +145,45 @@ class Subscription(Capturable):
 
 
 @dataclass(eq=False)
-class Publisher(Capturable):
-    graph: "Graph"
-    launch: Launch
-    msg_type: Any
-    topic_name: str
+class Subscription(Endpoint):
+    callback: Callable[..., object]
+    sensor: str | None = None
+    """What the simulator sends it, if anything: a kind of message, or a line for a ``Path``."""
+    car: int = 0
+    """Whose sensor that is: 0 for the controller's own car, then the others."""
+    is_new: bool = True
+    """Whether it has yet to be sent the latched messages."""
+    raw = False
+
+    def execute(self, payload: Any) -> None:
+        invoke(self.callback, payload)
+
+    def get_publisher_count(self) -> int:
+        graph = self.process.graph
+        graph.connect()
+        return sum(self in one.listeners for one in graph.publishers) + bool(self.sensor)
+
+
+@dataclass(eq=False)
+class Publisher(Endpoint):
     drives: bool = False
     """Whether the car listens to it."""
     listeners: list[Subscription] = field(default_factory=list)
+    history: list[Any] = field(default_factory=list)
+    """The last messages, for subscriptions that are made later."""
+    free_at = 0
 
     @property
-    def topic(self) -> str:
-        return self.topic_name
+    def is_heard(self) -> bool:
+        """Whether publishing has any effect."""
+        graph = self.process.graph
+        if not graph.is_running or graph.recording is not None:
+            return True
+        graph.connect()
+        return bool(self.listeners) or self.drives or self.is_latched
 
     def get_subscription_count(self) -> int:
-        self.graph.connect()
+        self.process.graph.connect()
         return len(self.listeners) + self.drives
 
     def publish(self, msg: Any) -> None:
@@ -91,24 +191,42 @@ class Publisher(Capturable):
             raise TypeError(
                 f"{self.topic_name} takes {self.msg_type.__name__}, not {type(msg).__name__}"
             )
-        graph = self.graph
-        if not graph.is_running:
-            graph.early.append((self, received(msg)))
-            return
+        graph = self.process.graph
+        if graph.is_running and not graph.has_slept():
+            self.execute(msg)
+        elif self.is_heard:
+            graph.post(self, received(msg))
+
+    def execute(self, payload: Any) -> None:
+        graph = self.process.graph
         graph.connect()
         if self.drives:
-            drive = getattr(msg, "drive", msg)
-            graph.commands[self.launch.rank] = command_from((drive.steering_angle, drive.speed))
+            drive = getattr(payload, "drive", payload)
+            graph.commands[self.process.rank] = command_from((drive.steering_angle, drive.speed))
         for listener in self.listeners:
-            graph.queue.append((listener, received(msg)))
+            graph.post(listener, received(payload))
+        if self.is_latched or not graph.is_running:
+            self.history = [*self.history, received(payload)][-self.depth :]
+        if graph.recording is not None:
+            graph.recording.append((self.topic_name, episode_clock().now, received(payload)))
+
+    def assert_liveliness(self) -> None:
+        """Nodes are always alive here."""
+
+    def wait_for_all_acked(self, timeout: object = None) -> bool:
+        return True
 
 
 @dataclass(eq=False)
-class Timer(Capturable):
+class Timer(Entity):
     timer_period_ns: int
-    callback: Callable[..., object]
+    callback: Callable[..., object] | None
     due: int = 0
     cancelled: bool = False
+
+    @property
+    def clock(self) -> Clock:
+        return Clock()
 
     def cancel(self) -> None:
         self.cancelled = True
@@ -118,100 +236,237 @@ class Timer(Capturable):
 
     def reset(self) -> None:
         self.cancelled = False
-        self.due = max(episode_clock().now + self.timer_period_ns, START)
+        self.due = max(episode_clock().now + int(self.timer_period_ns), START)
 
-    destroy = cancel
+    def is_ready(self) -> bool:
+        return not self.cancelled and self.due <= episode_clock().now
+
+    def time_until_next_call(self) -> int | None:
+        return None if self.cancelled else self.due - episode_clock().now
+
+    def time_since_last_call(self) -> int:
+        return episode_clock().now - (self.due - self.timer_period_ns)
+
+    def execute(self, payload: None) -> None:
+        period = max(int(self.timer_period_ns), MILLISECOND)
+        self.due += period
+        if (late := episode_clock().now - self.due) > MILLISECOND // 2:
+            self.due += period * (1 + (late - 1) // period)  # rcl skips the ticks that it missed
+        if self.callback is not None:
+            invoke(self.callback)
+
+
+Job = Tuple[int, Entity, Any]
+"""The earliest time at which it may run, who runs it, and the message or the request."""
 
 
 class Graph(Capturable):
-    def __init__(self, lidar_offset: float) -> None:
-        self.lidar_offset = lidar_offset
-        self.launching: Launch | None = None
-        self.nodes: list[object] = []
+    # These last for one call from the simulator, and so are in no snapshot.
+    bridge: Bridge | None = None
+    refusal: NotCovered | None = None
+    recording: list[tuple[str, int, Any]] | None = None
+    """If a bag is being made: the topic, the time and the message of each publication."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Any] = {}
+        """By full name."""
+        self.processes: list[Process] = []
         self.subscriptions: list[Subscription] = []
         self.publishers: list[Publisher] = []
         self.timers: list[Timer] = []
+        self.services: list[Any] = []
+        self.clients: list[Any] = []
+        self.jobs: list[Job] = []
         self.is_running = False
+        """Whether every process has started."""
         self.is_connected = False
-        self.early: list[tuple[Publisher, Any]] = []
-        """What was published during construction. It is sent once every node is there."""
-        self.queue: collections.deque[tuple[Subscription, Any]] = collections.deque()
+        self.process: Process | None = None
+        """The one whose code is running."""
+        self.began = 0
+        """When the running callback began."""
+        self.delay = 0
+        """ns that the start-up took, by which the nodes' clock is ahead of the episode's."""
         self.commands: dict[int, Command] = {}
-        """Those of this step, by the rank of the node."""
-        self.pose = (0.0, 0.0, 0.0)
+        """Those of this step, by the rank of the process."""
         self.frames: dict[str, Any] = {}
         """The transforms that nodes have broadcast, by child frame."""
+        self.notices: list[str] = []
+
+    def upgrade_memory(self) -> None:
+        from f110_sb3.controllers.ros.upgrade import upgrade_graph
+
+        upgrade_graph(self)
+
+    @contextlib.contextmanager
+    def attached(self, bridge: Bridge) -> Iterator[None]:
+        """The span of one call from the simulator."""
+        CURRENT.graph = self
+        self.bridge = bridge
+        try:
+            yield
+        except Exception:
+            if self.refusal is None:
+                raise
+        finally:
+            CURRENT.graph = None
+            del self.bridge
+        if self.refusal is not None:
+            raise vars(self).pop("refusal")
 
     @classmethod
-    def running(cls) -> "Graph":
+    def running(cls) -> Graph:
         if CURRENT.graph is None:
-            raise NotCovered(
-                "ROS while its file is imported", '. Guard main() with `if __name__ == "__main__"`'
-            )
+            advice = '. Call main() under `if __name__ == "__main__":`'
+            raise NotCovered("ROS in a thread, or while its file is imported", advice)
         return CURRENT.graph
 
+    def warn(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
+            warn(text)
+
+    def warn_of_line(self, frame: types.FrameType, text: str) -> None:
+        """Warn of what a line of the node does. The stand-in's own lines are not reported."""
+        if not frame.f_globals.get("__name__", "").startswith("f110_sb3."):
+            self.warn(f"{frame.f_code.co_filename}:{frame.f_lineno}: {text}")
+
+    def add(self, entities: list[Any], entity: Entity) -> Any:
+        entities.append(entity)
+        self.is_connected = False
+        return entity
+
+    def remove(self, is_gone: Callable[[Entity], bool]) -> bool:
+        """Remove entities and their jobs. What they have published still arrives."""
+        lists: list[list[Any]] = [self.subscriptions, self.publishers, self.timers]
+        lists += [self.services, self.clients]
+        count = sum(map(len, lists))
+        self.connect()
+        for entities in lists:
+            entities[:] = [entity for entity in entities if not is_gone(entity)]
+        self.jobs = [job for job in self.jobs if type(job[1]) is Publisher or not is_gone(job[1])]
+        self.is_connected = False
+        return sum(map(len, lists)) < count
+
+    def stop(self, process: Process) -> None:
+        """End a process. Its publishers stay, so that the simulator does not take their topics."""
+        self.remove(lambda entity: entity.process is process and type(entity) is not Publisher)
+
+    def drives(self, process: Process) -> bool:
+        self.connect()
+        return any(one.drives for one in self.publishers if one.process is process)
+
     def connect(self) -> None:
-        """Join publishers to subscribers by topic, and the rest to the car by type."""
+        """Join publishers to subscriptions, and both to the simulator, if any has changed."""
         if self.is_connected:
             return
         self.is_connected = True
         for publisher in self.publishers:
-            publisher.listeners = [s for s in self.subscriptions if s.topic == publisher.topic]
-        drivers = [p for p in self.publishers if p.msg_type.TYPE in DRIVE_TYPES]
-        for publisher in drivers:
-            own = [other.topic for other in drivers if other.launch is publisher.launch]
-            is_passed_on = any(
-                other.launch is listener.launch and other.topic not in own
-                for listener in publisher.listeners
-                for other in drivers
-            )
-            usual = [topic for topic in own if topic.endswith("drive")]
-            publisher.drives = not is_passed_on and publisher.topic in (usual or own)
-        for subscription in self.subscriptions:
-            subscription.source = self._sensor_for(subscription)
+            publisher.listeners = [
+                one
+                for one in self.subscriptions
+                if one.topic_name == publisher.topic_name and self._matches(publisher, one)
+            ]
+        assert self.bridge is not None
+        self.bridge.connect(self)
 
-    def _sensor_for(self, subscription: Subscription) -> str | None:
-        kind = subscription.msg_type.TYPE.rpartition("/")[2]
-        topic = subscription.topic
-        siblings = [
-            other
-            for other in self.subscriptions
-            if other.launch is subscription.launch and other.msg_type is subscription.msg_type
-        ]
-        for publisher in self.publishers:
-            is_others = publisher.launch is not subscription.launch or len(siblings) > 1
-            if publisher.topic == topic and is_others:
-                return None
-        if kind in ("LaserScan", "Imu", "OccupancyGrid"):
-            return kind
-        if kind not in ("Odometry", "PoseStamped", "PoseWithCovarianceStamped"):
-            return None
-        if any(word in topic for word in ("goal", "initial", "target", "waypoint", "clicked")):
-            return None
-        is_the_opponent = any("opp" in p.topic for p in self.publishers if p.drives)
-        is_about_opponent = "opp" in topic.rpartition("/")[2] and topic.count("/") > 1
-        if is_about_opponent or ("opp" in topic and not is_the_opponent):
-            return f"other {kind}"
-        return kind
+    def _matches(self, publisher: Publisher, subscription: Subscription) -> bool:
+        if publisher.msg_type is not subscription.msg_type:
+            offered, wanted = publisher.msg_type.__name__, subscription.msg_type.__name__
+        elif subscription.is_reliable and not publisher.is_reliable:
+            offered, wanted = "best effort", "reliable"
+        elif subscription.is_latched and not publisher.is_latched:
+            offered, wanted = "volatile", "transient local"
+        else:
+            return True
+        self.warn(
+            f"{publisher.topic}: {publisher.node} publishes {offered}, and {subscription.node} "
+            f"subscribes to {wanted}. As in ROS, nothing passes between them."
+        )
+        return False
 
-    def start(self) -> None:
-        self.is_running = True
-        for publisher, message in self.early:
-            publisher.publish(message)
-        self.early = []
-        self.deliver()
+    def send_history(self, subscription: Subscription) -> None:
+        """Give a new subscription the latched messages, and during start-up any that it missed."""
+        if subscription.is_latched or not self.is_running:
+            for publisher in self.publishers:
+                is_on_topic = publisher.topic == subscription.topic
+                if is_on_topic and publisher.history and self._matches(publisher, subscription):
+                    for message in publisher.history[-subscription.depth :]:
+                        self.post(subscription, received(message))
 
-    def deliver(self) -> None:
-        while self.queue:
-            subscription, message = self.queue.popleft()
-            subscription.callback(message)
+    def has_slept(self) -> bool:
+        return episode_clock().now - self.began > MILLISECOND
 
-    def run_timers(self, until: int) -> None:
-        """Fire those that fall before the next step, each with the clock at its own time."""
+    def post(self, entity: Entity, payload: Any) -> None:
+        """Queue a job. A subscription that cannot keep up loses its oldest message."""
+        now = episode_clock().now
+        if type(entity) is Subscription and entity.free_at > now:
+            waiting = [index for index, job in enumerate(self.jobs) if job[1] is entity]
+            if len(waiting) >= entity.depth:
+                del self.jobs[waiting[0]]
+        is_prompt = self.process is not None and not self.has_slept()
+        self.jobs.append((self.began if is_prompt else now, entity, payload))
+
+    def run(self, until: int = 0) -> None:
+        """Run the jobs that are ready, then the timers and the jobs that fall before ``until``."""
         clock = episode_clock()
-        while waiting := [t for t in self.timers if not t.cancelled and t.due < until]:
-            timer = min(waiting, key=lambda timer: timer.due)
-            clock.now = max(clock.now, timer.due)
-            timer.due += max(timer.timer_period_ns, SECOND // 1000)
-            timer.callback()
-            self.deliver()
+        count = 0
+        while self.jobs or (until and self.timers):
+            when, posted, index = self._next_job(clock.now)
+            timer = None
+            if when > clock.now:
+                # Of what a sleep has held up, that which has waited longest goes first.
+                for other in self.timers if until else ():
+                    turn = (max(other.due, other.free_at), other.due)
+                    if not other.cancelled and turn < (when, posted):
+                        (when, posted), timer = turn, other
+                if when >= until:
+                    return
+                clock.now = max(clock.now, when)
+                count = 0
+            entity, payload = (timer, None) if timer else self.jobs.pop(index)[1:]
+            count += 1
+            if count > _MOST_JOBS:
+                raise NotCovered(f"nodes that answer each other without end, as {entity.node} does")
+            self.call(entity, payload)
+
+    def _next_job(self, now: int) -> tuple[int, int, int]:
+        """When the next job can run, when it was posted, and its index."""
+        first = (NEVER, NEVER, 0)
+        for index, (posted, entity, _) in enumerate(self.jobs):
+            turn = (max(posted, entity.free_at), posted, index)
+            if turn[0] <= now:
+                return turn
+            first = min(first, turn)
+        return first
+
+    def run_one_of(self, process: Process) -> bool:
+        """Run one callback of a process that is spinning by hand. False if none is ready."""
+        now = episode_clock().now
+        for index, (due, entity, payload) in enumerate(self.jobs):
+            if entity.process is process and due <= now:
+                del self.jobs[index]
+                entity.execute(payload)
+                return True
+        timer = next((t for t in self.timers if t.process is process and t.is_ready()), None)
+        if timer is not None:
+            timer.execute(None)
+        return timer is not None
+
+    def call(self, entity: Entity, payload: Any) -> None:
+        clock = episode_clock()
+        outer = self.process, self.began
+        began = self.began = clock.now
+        self.process = entity.process
+        try:
+            entity.execute(payload)
+        except SystemExit:
+            if self.drives(entity.process):
+                raise
+            self.stop(entity.process)
+        finally:
+            self.process, self.began = outer
+        if clock.now - began > MILLISECOND:
+            thread = entity.thread
+            if type(thread) is not ReentrantCallbackGroup and entity.process.has_started:
+                thread.busy_until = clock.now
+            clock.now = began

@@ -1,86 +1,175 @@
-"""The modules that a node imports, put together from the stand-in's parts."""
+"""The modules that a node or a launch file imports, put together from the stand-in's parts."""
 
+from __future__ import annotations
+
+import enum
 import functools
+import sys
 import types
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.controllers.ros import frames, messages, node, parameters, rotations, runtime, times
-from f110_sb3.controllers.ros.refusal import NotCovered
-
-_MESSAGE_PACKAGES = frozenset(
-    {"ackermann_msgs", "builtin_interfaces", "diagnostic_msgs", "geometry_msgs", "nav_msgs"}
-    | {"rcl_interfaces", "rosgraph_msgs", "sensor_msgs", "shape_msgs", "std_msgs", "tf2_msgs"}
-    | {"trajectory_msgs", "visualization_msgs", "action_msgs", "lifecycle_msgs"}
-)
-_ROS_1 = ("rospy", "tf", "rospkg")
-
-
-def _from(module: object, *names: str) -> dict[str, object]:
-    return {name: getattr(module, name) for name in names}
-
-
-_TF_ERRORS = _from(
+from f110_sb3.controllers.ros import (
+    arguments,
+    executors,
+    filters,
     frames,
-    "TransformException",
-    "LookupException",
-    "ConnectivityException",
-    "ExtrapolationException",
+    graph,
+    messages,
+    node,
+    parameters,
+    qos,
+    rotations,
+    times,
 )
-_TF: dict[str, dict[str, object]] = {
+from f110_sb3.controllers.ros.refusal import ImportNotCovered
+from f110_sb3.controllers.sandbox.current import CURRENT
+
+_ROS_1 = ("rospy", "tf", "rospkg")
+_ROS_SUFFIXES = ("_msgs", "_srvs", "_interfaces")
+_OTHER_ROS_PACKAGES = (
+    "cv_bridge",
+    "sensor_msgs_py",
+    "laser_geometry",
+    "rosbag2_py",
+    "tf2_sensor_msgs",
+)
+
+
+class PackageNotFoundError(KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def get_package_share_directory(package_name: str, print_warning: bool = True) -> str:
+    """A package's source folder, which holds what building would have copied to ``share``."""
+    assert CURRENT.namespace is not None
+    packages = CURRENT.namespace.project.ros_packages
+    if package_name not in packages:
+        raise PackageNotFoundError(f"the workspace has no package '{package_name}'")
+    return str(packages[package_name])
+
+
+def get_package_share_path(package_name: str, print_warning: bool = True) -> Path:
+    return Path(get_package_share_directory(package_name))
+
+
+def _is_leaving() -> bool:
+    return isinstance(sys.exc_info()[1], executors.Leaving)
+
+
+def _ignore(*given: object, **named: object) -> None:
+    """For settings that matter only to a real process."""
+
+
+def _from(module: object, names: str) -> dict[str, object]:
+    return {name: getattr(module, name) for name in names.split()}
+
+
+def _defined_in(module: types.ModuleType, suffix: str = "") -> dict[str, object]:
+    return {
+        name: item
+        for name, item in vars(module).items()
+        if getattr(item, "__module__", None) == module.__name__
+        and name.endswith(suffix)
+        and not name.startswith("_")
+    }
+
+
+_SIGNALS = {
+    "SignalHandlerOptions": enum.Enum("SignalHandlerOptions", "NO SIGINT SIGTERM ALL"),
+    "install_signal_handlers": _ignore,
+    "uninstall_signal_handlers": _ignore,
+}
+_POLICIES = _defined_in(qos, "Policy")
+_TF_ERRORS = _defined_in(frames, "Exception")
+_TF = {
     "tf2_ros.buffer": _from(frames, "Buffer"),
-    "tf2_ros.transform_listener": {"TransformListener": runtime.Inert},
+    "tf2_ros.transform_listener": _from(frames, "TransformListener"),
     "tf2_ros.transform_broadcaster": _from(frames, "TransformBroadcaster"),
-    "tf2_ros.static_transform_broadcaster": {
-        "StaticTransformBroadcaster": frames.TransformBroadcaster
-    },
+    "tf2_ros.static_transform_broadcaster": _from(frames, "StaticTransformBroadcaster"),
 }
-_TF_GEOMETRY = _from(frames, "do_transform_point", "do_transform_pose") | {
-    "do_transform_pose_stamped": frames.do_transform_pose
+_TF_GEOMETRY = {
+    **_from(frames, "do_transform_point do_transform_pose do_transform_vector3"),
+    "do_transform_pose_stamped": frames.do_transform_pose,
 }
-_SHARE = _from(runtime, "get_package_share_directory", "PackageNotFoundError")
+_SHARE = _from(
+    sys.modules[__name__], "get_package_share_directory get_package_share_path PackageNotFoundError"
+)
 _CONTENTS: dict[str, dict[str, object]] = {
-    "rclpy": _from(runtime, "ok", "spin", "spin_once", "shutdown")
-    | {"init": runtime.do_nothing, "try_shutdown": runtime.shutdown, "create_node": node.Node}
-    | {"Parameter": parameters.Parameter},
-    "rclpy.node": {"Node": node.Node, "Parameter": parameters.Parameter},
-    "rclpy.time": _from(times, "Time", "Duration"),
+    "rclpy": {
+        **_from(executors, "init ok spin spin_once spin_until_future_complete shutdown"),
+        **_from(executors, "Context Future"),
+        **_SIGNALS,
+        "try_shutdown": executors.shutdown,
+        "get_global_executor": executors.SingleThreadedExecutor,
+        "get_default_context": executors.Context,
+        "create_node": node.Node,
+        "Parameter": parameters.Parameter,
+        "_is_leaving": _is_leaving,
+    },
+    "rclpy.callback_groups": _defined_in(graph, "CallbackGroup"),
+    "rclpy.client": _from(executors, "Client Future"),
+    "rclpy.clock": {**_from(times, "Clock ClockType Time Duration"), "ROSClock": times.Clock},
+    "rclpy.constants": {"S_TO_NS": 10**9},
+    "rclpy.context": _from(executors, "Context"),
     "rclpy.duration": _from(times, "Duration"),
-    "rclpy.clock": _from(times, "Clock", "ClockType") | {"ROSClock": times.Clock},
-    "rclpy.qos": runtime.QOS,
-    "rclpy.parameter": _from(parameters, "Parameter"),
-    "rclpy.exceptions": _from(
-        parameters, "ParameterNotDeclaredException", "ParameterAlreadyDeclaredException"
-    )
-    | {"ROSInterruptException": runtime.ExternalShutdownException},
-    "rclpy.logging": _from(node, "LoggingSeverity")
-    | {"get_logger": node.Logger, "set_logger_level": runtime.do_nothing},
-    "rclpy.executors": _from(runtime, "Executor", "ExternalShutdownException")
-    | dict.fromkeys(["SingleThreadedExecutor", "MultiThreadedExecutor"], runtime.Executor),
-    "rclpy.callback_groups": dict.fromkeys(
-        ["ReentrantCallbackGroup", "MutuallyExclusiveCallbackGroup"], runtime.Inert
-    ),
-    "rclpy.publisher": _from(node, "Publisher"),
-    "rclpy.subscription": _from(node, "Subscription"),
-    "rclpy.timer": _from(node, "Timer"),
-    "tf2_ros": _TF_ERRORS | {name: item for part in _TF.values() for name, item in part.items()},
+    "rclpy.exceptions": {
+        **_defined_in(parameters, "Exception"),
+        **_defined_in(arguments, "Exception"),
+        "ROSInterruptException": executors.ExternalShutdownException,
+    },
+    "rclpy.executors": {
+        **_defined_in(executors, "Executor"),
+        **_from(executors, "ExternalShutdownException"),
+    },
+    "rclpy.impl": {},
+    "rclpy.impl.rcutils_logger": {"RcutilsLogger": node.Logger},
+    "rclpy.logging": {
+        **_from(node, "LoggingSeverity"),
+        "get_logger": node.Logger,
+        "set_logger_level": _ignore,
+    },
+    "rclpy.node": _from(node, "Node Parameter Publisher Subscription Timer Client Service Rate"),
+    "rclpy.parameter": {
+        **_from(parameters, "Parameter parameter_value_to_python"),
+        "PARAMETER_SEPARATOR_STRING": ".",
+    },
+    "rclpy.publisher": _from(graph, "Publisher"),
+    "rclpy.qos": {
+        **_from(qos, "QoSProfile QoSPresetProfiles Duration"),
+        **_POLICIES,
+        **{f"QoS{name}": policy for name, policy in _POLICIES.items()},
+        **{f"qos_profile_{name}": profile for name, profile in qos.PRESETS.items()},
+    },
+    "rclpy.qos_overriding_options": _from(qos, "QoSOverridingOptions"),
+    "rclpy.service": _from(executors, "Service"),
+    "rclpy.signals": _SIGNALS,
+    "rclpy.subscription": _from(graph, "Subscription"),
+    "rclpy.task": _from(executors, "Future"),
+    "rclpy.time": _from(times, "Time Duration"),
+    "rclpy.timer": _from(node, "Timer Rate"),
+    "rclpy.utilities": _from(executors, "ok shutdown remove_ros_args"),
+    "rclpy.wait_for_message": _from(executors, "wait_for_message"),
+    "rosidl_runtime_py": _from(messages, "set_message_fields message_to_ordereddict"),
+    "rosidl_runtime_py.set_message": _from(messages, "set_message_fields"),
+    "rosidl_runtime_py.convert": _from(messages, "message_to_ordereddict"),
+    "tf2_ros": {
+        **_TF_ERRORS,
+        **{name: item for part in _TF.values() for name, item in part.items()},
+    },
     **_TF,
     "tf2_py": _TF_ERRORS,
     "tf2_geometry_msgs": _TF_GEOMETRY,
     "tf2_geometry_msgs.tf2_geometry_msgs": _TF_GEOMETRY,
-    "tf_transformations": {
-        name: item
-        for name, item in vars(rotations).items()
-        if getattr(item, "__module__", None) == rotations.__name__ and not name.startswith("_")
-    },
+    "tf_transformations": _defined_in(rotations),
     "ament_index_python": _SHARE,
     "ament_index_python.packages": _SHARE,
-    "message_filters": {"Subscriber": runtime.FilterSubscriber}
-    | dict.fromkeys(["TimeSynchronizer", "ApproximateTimeSynchronizer"], runtime.Synchronizer),
+    "message_filters": _defined_in(filters),
 }
-_GEOMETRY_USERS = ("tf2_ros", "tf2_geometry_msgs", "tf2_geometry_msgs.tf2_geometry_msgs")
-"""These also pass on the messages of ``geometry_msgs``."""
+_PASSED_ON = {"tf2_": "geometry_msgs", "rclpy.node": "rcl_interfaces", "rclpy.p": "rcl_interfaces"}
+"""Modules whose names begin so import that package's messages, and nodes take them from there."""
 
 
 def _module(
@@ -94,7 +183,7 @@ def _module(
             raise AttributeError(attribute)
         found = missing(attribute)
         if found is None:
-            raise NotCovered(f"{name}.{attribute}")
+            raise ImportNotCovered(f"{name}.{attribute}")
         setattr(module, attribute, found)
         return found
 
@@ -102,48 +191,53 @@ def _module(
     return module
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def _library(name: str) -> types.ModuleType | None:
     def missing(attribute: str) -> Any:
-        if name in _GEOMETRY_USERS and f"geometry_msgs/msg/{attribute}" in messages.definitions():
-            return messages.standard(f"geometry_msgs/msg/{attribute}")
+        for start, package in _PASSED_ON.items():
+            if name.startswith(start) and f"{package}/msg/{attribute}" in messages.definitions():
+                return messages.standard(f"{package}/msg/{attribute}")
         return _library(f"{name}.{attribute}")
 
     return _module(name, _CONTENTS[name], missing) if name in _CONTENTS else None
 
 
-def _messages(package: str, titles: list[str], find: Callable[[str], Any]) -> types.ModuleType:
-    def missing(title: str) -> Any:
-        return find(f"{package}/msg/{title}") if title in titles else None
+def _types(package: str, packages: messages.Packages) -> types.ModuleType | None:
+    """A package with its modules ``msg`` and ``srv``, if it defines any message or service."""
+    own = {package: packages[package]} if package in packages else {}
+    names = [name for name in messages.names(own) if name.startswith(f"{package}/")]
 
-    inner = _module(f"{package}.msg", {"__all__": titles}, missing)
-    return _module(package, {"msg": inner}, lambda attribute: None)
+    def part(kind: str) -> types.ModuleType:
+        def missing(title: str) -> Any:
+            name = f"{package}/{kind}/{title}"
+            is_known = name in names or name.rpartition("_")[0] in names
+            return messages.find(name, packages) if is_known else None
+
+        titles = [name.rpartition("/")[2] for name in names if f"/{kind}/" in name]
+        return _module(f"{package}.{kind}", {"__all__": titles}, missing)
+
+    parts = {"msg": part("msg"), "srv": part("srv")}
+    return _module(package, parts, lambda attribute: None) if names else None
 
 
-@functools.cache
-def _standard_messages(package: str) -> types.ModuleType:
-    names = [name for name in messages.definitions() if name.startswith(f"{package}/msg/")]
-    return _messages(package, [name.rpartition("/")[2] for name in names], messages.standard)
-
-
-def find(name: str, packages: Mapping[str, Path]) -> types.ModuleType | None:
+def find(name: str, packages: messages.Packages) -> types.ModuleType | None:
+    """The stand-in's module of that name, or None if the name does not belong to ROS."""
     top, _, rest = name.partition(".")
     if top in _ROS_1:
-        raise NotCovered(f"{top}, of ROS 1")
-    found = None
-    if top in _MESSAGE_PACKAGES:
-        found = _standard_messages(top)
-    elif top in packages and (files := sorted(packages[top].glob("msg/*.msg"))):
-        has_code = (packages[top] / top).is_dir()
-        if has_code and rest != "msg":
-            return None
-        titles = [file.stem for file in files]
-        found = _messages(top, titles, lambda message: messages.custom(message, packages))
-    elif top not in _CONTENTS and top != "std_srvs":
+        raise ImportNotCovered(f"{top}, of ROS 1")
+    if name in _CONTENTS:
+        return _library(name)
+    has_code = top in packages and (packages[top] / top).is_dir()
+    if has_code and rest not in ("msg", "srv"):
         return None
-    if found is not None and rest in ("", "msg"):
-        return found.msg if rest else found
-    if (library := _library(name)) is None:
-        advice = f". If driving does not need it, add controller.ignore_imports: [{name}]"
-        raise NotCovered(name, advice)
-    return library
+    is_ros = top in (*_OTHER_ROS_PACKAGES, *_CONTENTS)
+    defines_types = (top in packages or top.endswith(_ROS_SUFFIXES)) and _types(top, packages)
+    if defines_types and rest in ("", "msg", "srv"):
+        return getattr(defines_types, rest) if rest else defines_types
+    if top.endswith(_ROS_SUFFIXES) and rest in ("msg", "srv"):
+        advice = ". Put that package in the workspace, or if driving does not need it, add"
+    elif defines_types or (is_ros and top not in packages):
+        advice = ". If driving does not need it, add"
+    else:
+        return None
+    raise ImportNotCovered(name, f"{advice} controller.ignore_imports: [{name}]")

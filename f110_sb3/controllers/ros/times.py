@@ -1,10 +1,13 @@
 """``rclpy.time``, ``rclpy.duration`` and ``rclpy.clock``, on the episode's clock."""
 
+from __future__ import annotations
+
 import enum
 import functools
 from typing import Any
 
-from f110_sb3.controllers.ros.messages import standard
+from f110_sb3.controllers.ros.messages import make
+from f110_sb3.controllers.ros.refusal import refusing
 from f110_sb3.controllers.sandbox import clock
 from f110_sb3.controllers.sandbox.clock import SECOND
 from f110_sb3.controllers.sandbox.current import CURRENT
@@ -23,6 +26,8 @@ class ClockType(enum.IntEnum):
 
 @functools.total_ordering
 class _Span(Capturable):
+    """What a time and a duration have in common: a number of nanoseconds."""
+
     _MESSAGE = ""
 
     def __init__(
@@ -43,20 +48,21 @@ class _Span(Capturable):
 
     def to_msg(self) -> Any:
         seconds, rest = divmod(self.nanoseconds, SECOND)
-        return standard(self._MESSAGE)(sec=seconds, nanosec=rest)
+        return make(self._MESSAGE, sec=seconds, nanosec=rest)
 
     @classmethod
     def from_msg(cls, msg: Any, clock_type: object = None) -> Any:
         return cls(nanoseconds=msg.sec * SECOND + msg.nanosec)
 
 
+@refusing("get_c_duration")
 class Duration(_Span):
     _MESSAGE = "builtin_interfaces/msg/Duration"
 
     def __add__(self, other: _Span) -> _Span:
         return type(other)(nanoseconds=self.nanoseconds + other.nanoseconds)
 
-    def __sub__(self, other: "Duration") -> "Duration":
+    def __sub__(self, other: Duration) -> Duration:
         return Duration(nanoseconds=self.nanoseconds - other.nanoseconds)
 
 
@@ -67,7 +73,7 @@ class Time(_Span):
     def seconds_nanoseconds(self) -> tuple[int, int]:
         return divmod(self.nanoseconds, SECOND)
 
-    def __add__(self, other: Duration) -> "Time":
+    def __add__(self, other: Duration) -> Time:
         return Time(nanoseconds=self.nanoseconds + other.nanoseconds)
 
     def __sub__(self, other: _Span) -> _Span:
@@ -76,11 +82,15 @@ class Time(_Span):
 
 
 def episode_clock() -> clock.Clock:
+    """Its ``now`` is the time of the process that is running. Adding to it is a sleep."""
     assert CURRENT.clock is not None, "nodes run only within an episode"
     return CURRENT.clock
 
 
+@refusing("handle create_jump_callback set_ros_time_override")
 class Clock(Capturable):
+    ros_time_is_active = False
+
     def __init__(self, *, clock_type: ClockType = ClockType.ROS_TIME) -> None:
         self.clock_type = clock_type
 
@@ -89,6 +99,9 @@ class Clock(Capturable):
         current.now += _TICK
         return Time(nanoseconds=current.now - _TICK)
 
-    def sleep_for(self, rel_time: Duration) -> bool:
-        episode_clock().now += rel_time.nanoseconds
+    def sleep_for(self, rel_time: Duration, context: object = None) -> bool:
+        episode_clock().now += max(rel_time.nanoseconds, 0)
         return True
+
+    def sleep_until(self, until: Time, context: object = None) -> bool:
+        return self.sleep_for(Duration(nanoseconds=until.nanoseconds - episode_clock().now))

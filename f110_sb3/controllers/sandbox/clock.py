@@ -52,7 +52,8 @@ def sleep(seconds: float) -> None:
     if clock is None:
         time.sleep(seconds)
     elif clock.now >= START:
-        time.sleep(seconds)
+        if CURRENT.graph is None:  # a ROS node that sleeps is held up in simulated time alone
+            time.sleep(seconds)
         clock.now += round(seconds * SECOND)
     else:
         clock.now = min(clock.now + round(seconds * SECOND), (clock.now + START) // 2)

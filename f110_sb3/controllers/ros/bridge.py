@@ -1,0 +1,297 @@
+"""The simulator's side of the graph, in the part that f1tenth_gym_ros's bridge plays in ROS.
+
+It decides which subscriptions get the car's sensors and which publishers drive the car, and at
+each step it publishes the sensors and reads the command back.
+"""
+
+from __future__ import annotations
+
+import array
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from f110_sb3.controllers.ros.arguments import join
+from f110_sb3.controllers.ros.executors import Postponed
+from f110_sb3.controllers.ros.graph import Graph, Publisher, Subscription
+from f110_sb3.controllers.ros.messages import make, set_message_fields
+from f110_sb3.controllers.ros.times import episode_clock
+from f110_sb3.controllers.sandbox.clock import SECOND, START
+from f110_sb3.controllers.spec import Car, ControllerSpec, Reading
+
+DRIVE_TYPES = ("ackermann_msgs/msg/AckermannDriveStamped", "ackermann_msgs/msg/AckermannDrive")
+_OPPONENT = re.compile(r"(?<![a-z])opp[a-z_]*(\d*)")
+_NOT_THE_CAR = re.compile("goal|initial|target|waypoint|clicked|frenet")
+"""A pose on a topic with such a name is not where the car is."""
+
+
+class Grid(NamedTuple):
+    """A map's pixels, as ``Track`` holds them."""
+
+    resolution: float
+    origin: tuple[float, float, float]
+    shape: tuple[int, int]
+    bits: np.ndarray
+
+
+def _header(stamp: int, frame: str) -> Any:
+    time = make("builtin_interfaces/msg/Time", sec=stamp // SECOND, nanosec=stamp % SECOND)
+    return make("std_msgs/msg/Header", stamp=time, frame_id=frame)
+
+
+def _vector(x: float, y: float, z: float) -> Any:
+    return make("geometry_msgs/msg/Vector3", x=x, y=y, z=z)
+
+
+def _pose(x: float, y: float, yaw: float) -> Any:
+    turn = make("geometry_msgs/msg/Quaternion", z=math.sin(yaw / 2), w=math.cos(yaw / 2))
+    position = make("geometry_msgs/msg/Point", x=x, y=y)
+    return make("geometry_msgs/msg/Pose", position=position, orientation=turn)
+
+
+def _uncertain_pose(car: Car) -> Any:
+    return make("geometry_msgs/msg/PoseWithCovariance", pose=_pose(car.x, car.y, car.yaw))
+
+
+def _odometry(car: Car, stamp: int, frame: str) -> Any:
+    linear = _vector(car.speed, 0.0, 0.0)
+    twist = make("geometry_msgs/msg/Twist", linear=linear, angular=_vector(0.0, 0.0, car.yaw_rate))
+    return make(
+        "nav_msgs/msg/Odometry",
+        header=_header(stamp, "map"),
+        child_frame_id=f"{frame}/base_link",
+        pose=_uncertain_pose(car),
+        twist=make("geometry_msgs/msg/TwistWithCovariance", twist=twist),
+    )
+
+
+def _pose_stamped(car: Car, stamp: int, frame: str) -> Any:
+    pose = _pose(car.x, car.y, car.yaw)
+    return make("geometry_msgs/msg/PoseStamped", header=_header(stamp, "map"), pose=pose)
+
+
+def _estimate(car: Car, stamp: int, frame: str) -> Any:
+    name = "geometry_msgs/msg/PoseWithCovarianceStamped"
+    return make(name, header=_header(stamp, "map"), pose=_uncertain_pose(car))
+
+
+def _imu(car: Car, stamp: int, frame: str) -> Any:
+    return make(
+        "sensor_msgs/msg/Imu",
+        header=_header(stamp, f"{frame}/base_link"),
+        orientation=_pose(0.0, 0.0, car.yaw).orientation,
+        angular_velocity=_vector(0.0, 0.0, car.yaw_rate),
+        linear_acceleration=_vector(0.0, car.speed * car.yaw_rate, 9.81),
+    )
+
+
+_ABOUT_A_CAR: dict[str, Callable[[Car, int, str], Any]] = {
+    "Odometry": _odometry,
+    "PoseStamped": _pose_stamped,
+    "PoseWithCovarianceStamped": _estimate,
+    "Imu": _imu,
+}
+
+
+def car_named(name: str, graph: Graph) -> int:
+    """Which car a topic or a frame is about: 0 for the controller's own, then the others.
+
+    ``/opp_racecar/odom`` and ``/ego_racecar/opp_odom`` are the first other car, and
+    ``/opp_racecar2/odom`` is the second. To a stack that drives on ``/opp_drive``, ``opp`` is its
+    own car and ``ego`` is the other.
+    """
+    numbers = _OPPONENT.findall(name)
+    if not numbers and "ego_racecar" not in name:
+        return 0
+    is_opponent = any(_OPPONENT.search(one.topic) for one in graph.publishers if one.drives)
+    if len(numbers) % 2 == is_opponent:  # the opponent's opponent is the ego car
+        return 0
+    if not numbers:
+        return 1
+    used = {n for one in graph.subscriptions for n in _OPPONENT.findall(one.topic)}
+    counts_from_zero = "0" in used or {"", "1"} <= used
+    return int(numbers[0]) + counts_from_zero if numbers[0] else 1
+
+
+def _driving_topics(publishers: list[Publisher]) -> set[str]:
+    """Of the topics that carry commands, those that reach the car."""
+
+    def is_passed_on(publisher: Publisher) -> bool:
+        own = {other.topic for other in publishers if other.process is publisher.process}
+        return any(
+            other.process is listener.process and other.topic not in own
+            for listener in publisher.listeners
+            for other in publishers
+        )
+
+    topics = {one.topic for one in publishers if not is_passed_on(one)}
+    topics = {topic for topic in topics if not _OPPONENT.search(topic)} or topics
+    for usual in ("/drive", "/ego_racecar/drive", "/opp_drive"):
+        if usual in topics:
+            return {usual}
+    return {topic for topic in topics if topic.endswith("drive")} or topics
+
+
+class Bridge:
+    """It lasts for one call from the simulator. While nodes are built, there is no reading."""
+
+    def __init__(
+        self, spec: ControllerSpec, values: Mapping[str, Any], reading: Reading | None = None
+    ) -> None:
+        """``values`` are those of the placeholders, on the episode's map."""
+        self.spec = spec
+        self.reading = reading
+        self.stamp = START + round(reading.time * SECOND) if reading else START
+        """The time of the next sensor messages."""
+        self.has_others_to_start = False
+        self.patience_ends = 0
+        """When a process that waits while it starts is postponed."""
+        self._values = values
+
+    def connect(self, graph: Graph) -> None:
+        """Sensors are matched by type, so that a node needs no remapping."""
+        publishers = [one for one in graph.publishers if one.msg_type.TYPE in DRIVE_TYPES]
+        topics = _driving_topics(publishers)
+        for publisher in publishers:
+            publisher.drives = publisher.topic in topics
+        for subscription in graph.subscriptions:
+            subscription.sensor = self._sensor_for(graph, subscription)
+            subscription.car = car_named(subscription.topic, graph) if subscription.sensor else 0
+
+    def _sensor_for(self, graph: Graph, subscription: Subscription) -> str | None:
+        kind = subscription.msg_type.TYPE.rpartition("/")[2]
+        topic = subscription.topic
+        controller = self.spec.controller
+        if topic in map(join, controller.messages):
+            return "message"
+        if topic in map(join, controller.paths):
+            return "Path"
+        of_its_type = sum(
+            other.node == subscription.node and other.msg_type is subscription.msg_type
+            for other in graph.subscriptions
+        )
+        for publisher in graph.publishers:
+            # A node that publishes on its only scan topic still needs the lidar.
+            if publisher.topic == topic and (
+                publisher.node != subscription.node or of_its_type > 1
+            ):
+                return None
+        if kind in ("LaserScan", "OccupancyGrid", "Imu"):
+            return kind
+        return kind if kind in _ABOUT_A_CAR and not _NOT_THE_CAR.search(topic) else None
+
+    def tick(self, graph: Graph) -> None:
+        """Publish the sensors, and run the graph for one period. The scan comes after the poses."""
+        assert self.reading is not None
+        clock = episode_clock()
+        clock.now = max(clock.now, self.stamp)
+        graph.run()
+        graph.connect()
+        scanning = []
+        for subscription in graph.subscriptions:
+            if subscription.sensor == "LaserScan":
+                scanning.append(subscription)
+            elif subscription.sensor and (message := self._message(subscription)) is not None:
+                graph.post(subscription, message)
+        graph.run()
+        for subscription in scanning:
+            if subscription.car < len(self.reading.scans):
+                graph.post(subscription, self._scan(subscription.car))
+                graph.run()
+        self.stamp += round(self.spec.sensors.period * SECOND)
+        graph.run(until=self.stamp)
+
+    def idle(self, graph: Graph, what: str) -> None:
+        """Run the other nodes for one period, while a process that is starting waits for ``what``.
+
+        The episode has not begun, so the sensors repeat their first reading.
+        """
+        clock = episode_clock()
+        if self.reading is None or clock.now > self.patience_ends:
+            raise Postponed(what)
+        starting, graph.process = graph.process, None
+        self.stamp = max(self.stamp, clock.now)
+        self.tick(graph)
+        graph.process = starting
+        graph.began = clock.now = max(clock.now, self.stamp)
+
+    def _message(self, subscription: Subscription) -> Any:
+        """What a subscription to anything but a scan gets at this step, or None."""
+        assert self.reading is not None
+        sensor, car = subscription.sensor, subscription.car
+        if sensor in _ABOUT_A_CAR:
+            if car >= len(self.reading.cars):
+                return None
+            return _ABOUT_A_CAR[sensor](Car(*self.reading.cars[car]), self.stamp, _frame(car))
+        if sensor == "message":
+            return self.constant_message(subscription)
+        if not subscription.is_new:
+            return None
+        subscription.is_new = False
+        return self._path(subscription) if sensor == "Path" else self.occupancy_grid()
+
+    def constant_message(self, subscription: Subscription) -> Any:
+        message = subscription.msg_type()
+        set_message_fields(message, _on(subscription, self.spec.controller.messages))
+        return message
+
+    def _scan(self, car: int) -> Any:
+        assert self.reading is not None
+        lidar = self.spec.sensors
+        ranges = self.reading.scans[car]
+        angles = [lidar.fov / 2, lidar.fov / (len(ranges) - 1)]
+        if self.spec.controller.lidar_layout == "f1tenth_gym_ros":
+            # How many angles np.arange gives depends on the rounding to the message's float32.
+            angles = np.array([lidar.fov / 2, lidar.fov / len(ranges)], np.float32).tolist()
+        return make(
+            "sensor_msgs/msg/LaserScan",
+            header=_header(self.stamp, f"{_frame(car)}/laser"),
+            angle_min=-angles[0],
+            angle_max=angles[0],
+            angle_increment=angles[1],
+            scan_time=lidar.period,
+            range_max=lidar.range,
+            ranges=array.array("f", ranges.astype(np.float32, copy=False).tobytes()),
+        )
+
+    def occupancy_grid(self) -> Any:
+        grid: Grid = self._values["occupancy_grid"]
+        height, width = grid.shape
+        free = np.unpackbits(grid.bits, axis=1, count=width)
+        info = make(
+            "nav_msgs/msg/MapMetaData",
+            resolution=grid.resolution,
+            width=width,
+            height=height,
+            origin=_pose(*grid.origin),
+        )
+        return make(
+            "nav_msgs/msg/OccupancyGrid",
+            header=_header(self.stamp, "map"),
+            info=info,
+            data=array.array("b", (100 - 100 * free).tobytes()),
+        )
+
+    def _path(self, subscription: Subscription) -> Any:
+        line = _on(subscription, self.spec.controller.paths)
+        table = self._values[line]
+        points = table[:, 1:3] if line == "raceline" else table[:, :3]
+        headings = np.arctan2(np.gradient(points[:, 1]), np.gradient(points[:, 0]))
+        poses = []
+        for (x, y, *rest), heading in zip(points.tolist(), headings.tolist()):
+            pose = _pose(x, y, heading)
+            pose.position.z = rest[0] if rest else 0.0
+            header = _header(self.stamp, "map")
+            poses.append(make("geometry_msgs/msg/PoseStamped", header=header, pose=pose))
+        return make("nav_msgs/msg/Path", header=_header(self.stamp, "map"), poses=poses)
+
+
+def _frame(car: int) -> str:
+    return {0: "ego_racecar", 1: "opp_racecar"}.get(car) or f"opp_racecar{car}"
+
+
+def _on(subscription: Subscription, by_topic: Mapping[str, Any]) -> Any:
+    return next(value for topic, value in by_topic.items() if join(topic) == subscription.topic)
