@@ -91,7 +91,7 @@ def _microseconds(work: Callable[[], object], repeats: int) -> float:
 
 def overhead(algorithm: str, worlds: int) -> float:
     """All that a call of an idle controller costs, from the batch's arrays and back."""
-    driver = _batch(algorithm, worlds).pools[1].drivers[0]
+    driver = _batch(algorithm, worlds).drivers(1)[0]
     asked = np.ones(worlds, bool)
     commands = np.zeros((worlds, 2))
     return _microseconds(lambda: driver.act(asked, commands), 1024 // worlds) / worlds

@@ -54,7 +54,5 @@ def commands(batch, ticks=1):
     """(ticks, worlds, 2): what car_1 asks for over the next ticks."""
     asked = []
     for _ in range(ticks):
-        batch.drive()
-        asked.append(batch.arena.commands[1].copy())
-        batch.advance()
+        batch.tick(on_commands=lambda: asked.append(batch.commands[1].copy()))
     return np.array(asked)

@@ -16,9 +16,8 @@ def batch(overrides, worlds=8):
 
 def commands(env):
     """What car_1's driver asks for in the present state."""
-    seat = env.batch.pools[1]
-    env.arena.pipeline(seat.compiled_steps(np.ones(env.arena.n, bool))).run(shared=False)
-    env.batch.drive()
+    env.batch._decide_again([1], True)
+    env.batch.ask_drivers()
     return env.arena.commands[1].copy()
 
 

@@ -8,7 +8,7 @@ from support import cli, evaluation, ring, sets, write, write_map
 import f110_sb3
 from f110_sb3.analysis.staging import staged, staged_batch
 from f110_sb3.engine.scenario.load import load_scenario
-from f110_sb3.monitors.episode_specs import EpisodeSpec, tape_of
+from f110_sb3.monitors.episode_specs import EpisodeSpec, action_sequence
 from f110_sb3.monitors.monitor import Monitor
 
 DEFENDER = "agents.car_1.algorithm"
@@ -48,7 +48,7 @@ def judge(defender, attacker_at, moves, until=600, overrides=None):
         "environment.max_steps": 600,
     }
     scenario = staged(load_scenario("gaplock", settings | (overrides or {})))
-    tape = tape_of((*move, 1.0) for move in moves)
+    tape = action_sequence((*move, 1.0) for move in moves)
     with contextlib.closing(staged_batch(scenario, 1)) as batch:
         (finding,) = Monitor(batch).examine([EpisodeSpec(0, {0: tape}, until)])
     return finding

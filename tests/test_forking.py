@@ -99,7 +99,7 @@ def test_every_built_in_driver_is_forked_with_its_memory():
     members = [member | {"lidar": {"beams": 100 + k}} for k, member in enumerate(EVERY_DRIVER)]
     env = batch({"algorithm": "pool", "params": {"members": members}}, 128)
     play(env, 5)
-    assert set(env.batch.pools[1].chosen) == set(range(len(members)))
+    assert set(env.batch._pools[1].chosen) == set(range(len(members)))
     worlds = np.arange(128)
     before = env.batch.snapshot(worlds)
     expected = play(env, 10)

@@ -202,7 +202,7 @@ def test_two_projects_may_use_the_same_names():
     batch = crew_of(
         "slow/driver.py:drive", overrides={"agents.car_0.algorithm": "fast/driver.py:drive"}
     )
-    batch.drive()
+    batch.ask_drivers()
     assert batch.arena.commands[:, 0, 1].tolist() == [3, 1]
 
 
@@ -265,7 +265,7 @@ def test_only_live_worlds_are_asked():
     with Player(matchup("mine.py:drive", seconds=4, params={"seed": "$seed"})) as player:
         played = player.play(range(5))
         assert played[0]["steps"] > 2 * played[1]["steps"]
-        assert player.batch(1).pools[1].drivers[0].calls == sum(row["steps"] for row in played)
+        assert player.batch(1).drivers(1)[0].calls == sum(row["steps"] for row in played)
 
 
 def test_results_do_not_depend_on_workers(monkeypatch):

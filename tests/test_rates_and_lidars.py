@@ -56,7 +56,7 @@ def test_worlds_whose_defenders_differ_in_rate_keep_step_with_single_ones():
     batch = f110_sb3.make_vec_env(n_envs=8, overrides=overrides)
     seeds = batch.seed(0)
     batch.reset()
-    assert set(batch.batch.pools[1].chosen) == {0, 1, 2}
+    assert set(batch.batch._pools[1].chosen) == {0, 1, 2}
     together = [batch.step(np.zeros((8, 2)))[0] for _ in range(7)][-1]
     single = gymnasium.make("F110Gaplock-v0", overrides=overrides)
     for seed, expected in zip(seeds, together, strict=True):

@@ -4,7 +4,6 @@ import pytest
 from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
-from f110_sb3.task.arena import Arena
 
 VARIANTS = ["ftg_farthest", "ftg_smoothed", "ftg_ranged", "ftg_weighted", "wall_follower"]
 
@@ -16,7 +15,7 @@ def alone(driver, params=None, overrides=None, worlds=1):
         "car_1": {"algorithm": driver, "params": params or {}},
     }
     scenario = load_scenario("gaplock", {"agents": agents} | (overrides or {}))
-    batch = Batch(Arena(scenario, worlds, []), {0: None, 1: None})
+    batch = Batch(scenario, worlds)
     batch.reset(np.arange(worlds), np.arange(worlds))
     return batch
 
@@ -107,7 +106,7 @@ def test_the_wall_follower_needs_to_see_sideways():
 
 def challenged(blocker, params):
     scenario = load_scenario("blocking", {"agents.car_0": {"algorithm": blocker, "params": params}})
-    batch = Batch(Arena(scenario, 40, []), {0: None, 1: None})
+    batch = Batch(scenario, 40)
     batch.reset(np.arange(40), np.arange(40))
     play(batch)
     return [batch.arena.outcome(world) for world in range(40)]

@@ -19,7 +19,7 @@ from f110_sb3.analysis.staging import staged_batch
 from f110_sb3.analysis.verdicts import with_escape
 from f110_sb3.controllers.driver import ControllerDriver
 from f110_sb3.engine.scenario.load import load_scenario
-from f110_sb3.monitors.episode_specs import tape_of
+from f110_sb3.monitors.episode_specs import action_sequence
 from f110_sb3.monitors.kinds import Kind
 from f110_sb3.monitors.monitor import Monitor
 from f110_sb3.search import resumable
@@ -93,9 +93,11 @@ def test_a_verdict_has_a_simpler_form_an_escape_that_works_and_a_group(judged):
     for opened in open_cases(judged.cases, None, {}, False):
         case = opened.case
         escape = with_escape(opened.spec, 1, case.escape(opened.scenario).actions, crash=True)
-        next_decision = escape.tapes[1]["step"][0] + 10
-        later = [tape_of([(next_decision, lock, 0, 1)]) for lock in (-0.4189, 0.4189)]
-        scripts = [dataclasses.replace(escape, tapes=escape.tapes | {1: tape}) for tape in later]
+        next_decision = escape.actions[1]["step"][0] + 10
+        later = [action_sequence([(next_decision, lock, 0, 1)]) for lock in (-0.4189, 0.4189)]
+        scripts = [
+            dataclasses.replace(escape, actions=escape.actions | {1: tape}) for tape in later
+        ]
         with contextlib.closing(staged_batch(opened.scenario, 3)) as batch:
             in_time, *too_late = Monitor(batch).examine([escape, *scripts])
         assert not in_time.trajectory.contact[:, 1].any()

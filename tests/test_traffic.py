@@ -18,7 +18,7 @@ from f110_sb3.monitors.conduct import (
     fouls_of,
     is_defenders_fault,
 )
-from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout, tape_of
+from f110_sb3.monitors.episode_specs import EpisodeSpec, action_sequence, rollout
 
 HALLS = {"generate": {"extent": 20, "length": [45, 65], "width": [1.5, 2.2], "count": 2}}
 
@@ -34,7 +34,7 @@ def scripted(poses, speeds, opponent, defender=((0, 0.0, 3.0),), steps=150):
     start = {"points": poses, "speeds": speeds}
     scenario = staged(load_scenario("gaplock", {"environment.spawn_pool": [start]}))
     tapes = {
-        car: tape_of((*move, 1.0) for move in moves)
+        car: action_sequence((*move, 1.0) for move in moves)
         for car, moves in enumerate([opponent, defender])
     }
     (episode,) = rollout(staged_batch(scenario, 1), [EpisodeSpec(0, tapes, steps, probe=False)])

@@ -27,7 +27,7 @@ from f110_sb3.engine.scenario.load import Source, load_scenario
 from f110_sb3.engine.scenario.stored import StoredScenario, store
 from f110_sb3.errors import UserError, warn
 from f110_sb3.monitors.conduct import Conduct, conduct_of
-from f110_sb3.monitors.episode_specs import OWN, ActionSequence, EpisodeSpec, tape_of
+from f110_sb3.monitors.episode_specs import OWN, ActionSequence, EpisodeSpec, action_sequence
 from f110_sb3.monitors.kinds import Kind
 from f110_sb3.monitors.monitor import Finding, Monitor
 from f110_sb3.store.files import read_json, write_json
@@ -148,7 +148,7 @@ def _actions(moves: list[Move], timestep: float) -> ActionSequence:
     def given(value: float | None) -> float:
         return OWN if value is None else value
 
-    return tape_of(
+    return action_sequence(
         (round(move.at / timestep), given(move.steer), given(move.speed), move.factor)
         for move in moves
     )
@@ -203,7 +203,7 @@ class CaseMaker:
             until=round((spec.until or environment.max_steps) * environment.timestep, 6),
             moves={
                 f"car_{car}": _moves(actions, environment.timestep)
-                for car, actions in spec.tapes.items()
+                for car, actions in spec.actions.items()
             },
             scenario=self.stored_scenario,
         )

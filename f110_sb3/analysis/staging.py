@@ -10,7 +10,6 @@ from f110_sb3.engine.make_driver import most_worlds
 from f110_sb3.engine.scenario.load import variant
 from f110_sb3.errors import UserError
 from f110_sb3.monitors.monitor import Monitor
-from f110_sb3.task.arena import Arena
 from f110_sb3.task.roles import roles_of
 
 _MOST_WORLDS = 512
@@ -51,8 +50,7 @@ def world_limit(scenario: Scenario) -> int:
 
 def staged_batch(scenario: Scenario, worlds: int) -> Batch:
     """A batch of a ``staged`` scenario, with at most this many worlds."""
-    arena = Arena(scenario, min(worlds, world_limit(scenario)), watched=[], held_out=True)
-    return Batch(arena, dict.fromkeys(range(len(arena.states))))
+    return Batch(scenario, min(worlds, world_limit(scenario)))
 
 
 @contextlib.contextmanager

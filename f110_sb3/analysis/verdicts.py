@@ -14,7 +14,13 @@ import numpy as np
 from f110_sb3.analysis.incidents import Incident, IncidentKind, incident_in
 from f110_sb3.deadline import NEVER, Deadline
 from f110_sb3.engine.trajectory import Trajectory
-from f110_sb3.monitors.episode_specs import OWN, ActionSequence, EpisodeSpec, recorded_tape, tape_of
+from f110_sb3.monitors.episode_specs import (
+    OWN,
+    ActionSequence,
+    EpisodeSpec,
+    action_sequence,
+    recorded_actions,
+)
 from f110_sb3.monitors.kinds import SEQUEL_SECONDS, Kind
 from f110_sb3.monitors.monitor import Finding, Monitor, crash_moment
 from f110_sb3.task.arena import Arena
@@ -128,10 +134,12 @@ def _shrink(
     """Drop ever shorter runs of moves, and then merge neighbours, for as long as it still fails."""
     calls = 0
     at_once = max(_CALLS_AT_ONCE // max(finding.calls, 1), 2)
-    for car in spec.tapes:
+    for car in spec.actions:
         # The mean of two nudges, or of two commands from a table, is not an allowed move.
-        merging = arena.decoders[car].table is None and not np.isnan(spec.tapes[car]["speed"]).any()
-        span = max(len(spec.tapes[car]) // 2, 1)
+        merging = (
+            arena.decoders[car].table is None and not np.isnan(spec.actions[car]["speed"]).any()
+        )
+        span = max(len(spec.actions[car]) // 2, 1)
         untried = _shorter_specs(spec, car, span, merging)
         while span and calls < _MOST_SHRINKING_CALLS and not deadline.passed:
             tried = untried[:at_once]
@@ -151,13 +159,15 @@ def _shrink(
 
 def _shorter_specs(spec: EpisodeSpec, car: int, span: int, merging: bool) -> list[EpisodeSpec]:
     """Each way to drop ``span`` of a car's moves, or to merge two. The latest moves go first."""
-    moves = spec.tapes[car]
+    moves = spec.actions[car]
     shorter = []
     if span < len(moves):
         shorter = [_dropped(moves, first, first + span) for first in range(0, len(moves), span)]
     if span == 1 and merging:
         shorter += [_merged(moves, first, spec.until or 0) for first in range(len(moves) - 1)]
-    return [dataclasses.replace(spec, tapes={**spec.tapes, car: one}) for one in reversed(shorter)]
+    return [
+        dataclasses.replace(spec, actions={**spec.actions, car: one}) for one in reversed(shorter)
+    ]
 
 
 def _dropped(moves: ActionSequence, first: int, end: int) -> ActionSequence:
@@ -200,8 +210,8 @@ def last_escape(arena: Arena, spec: EpisodeSpec, finding: Finding) -> Query[Esca
 def with_escape(spec: EpisodeSpec, car: int, actions: ActionSequence, crash: bool) -> EpisodeSpec:
     """An episode with a defender's escape added. The attacker's moves stay as they were."""
     # An escape from a crash ends with the car stopped, which must not count as a stall.
-    tapes = {**spec.tapes, car: actions}
-    return dataclasses.replace(spec, tapes=tapes, regardless=True, probe=not crash)
+    tapes = {**spec.actions, car: actions}
+    return dataclasses.replace(spec, actions=tapes, regardless=True, probe=not crash)
 
 
 def _moments_to_try(trajectory: Trajectory, incident: Incident) -> list[int]:
@@ -230,7 +240,7 @@ def _manoeuvre(
     else:
         moves.append((step + arena.steps_in(_BRIEF_SECONDS), OWN, OWN, 1.0))
     before = trajectory.time[incident.moment] - trajectory.time[moment]
-    return Escape(name, incident.car, tape_of(moves), round(float(before), 3))
+    return Escape(name, incident.car, action_sequence(moves), round(float(before), 3))
 
 
 def _trial(
@@ -239,6 +249,6 @@ def _trial(
     """Before a crash the defender repeats its recorded commands, which saves calling it."""
     actions = escape.actions
     if incident.is_crash:
-        recorded = recorded_tape(trajectory, escape.car)
+        recorded = recorded_actions(trajectory, escape.car)
         actions = np.concatenate([recorded[recorded["step"] < actions["step"][0]], actions])
     return with_escape(spec, escape.car, actions, incident.is_crash)

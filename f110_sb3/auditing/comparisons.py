@@ -14,7 +14,7 @@ from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.evaluation.intervals import paired_difference
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.summary import Report, distinct_episodes
-from f110_sb3.monitors.episode_specs import OWN, EpisodeSpec, rollout, tape_of
+from f110_sb3.monitors.episode_specs import OWN, EpisodeSpec, action_sequence, rollout
 from f110_sb3.task.roles import roles_of
 
 NO_TIME = "the time ran out"
@@ -27,7 +27,7 @@ class ScaledScorer(Scorer):
 
     def __init__(self, matchup: Matchup, factor: float) -> None:
         super().__init__(matchup)
-        scaling = tape_of([(0, OWN, OWN, factor)])
+        scaling = action_sequence([(0, OWN, OWN, factor)])
         self._actions = dict.fromkeys(roles_of(matchup.scenario).defenders, scaling)
 
     def spec(self, seed: int) -> EpisodeSpec:

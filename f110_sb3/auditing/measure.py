@@ -151,7 +151,7 @@ def measure(
         report = evaluation.to_dict()
         solos = monitor.alone(seeds)
         elapsed = time.monotonic() - began
-        tracks = monitor.batch.arena.simulator.tracks
+        tracks = monitor.batch.tracks
     top_speed = round(float(np.median([solo.top_speed for solo in solos])), 2)
     won = [trajectory for trajectory, _ in played if trajectory.outcome == "target_crash"]
     report["format"] = AUDIT_FORMAT

@@ -16,7 +16,7 @@ from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.evaluation.evaluate import Played
 from f110_sb3.evaluation.summary import Report
 from f110_sb3.monitors.conduct import Conduct, conduct_of
-from f110_sb3.monitors.episode_specs import EpisodeSpec, recorded_tape
+from f110_sb3.monitors.episode_specs import EpisodeSpec, recorded_actions
 from f110_sb3.monitors.kinds import SEQUEL_SECONDS, Kind
 from f110_sb3.monitors.monitor import Monitor, Solo
 from f110_sb3.search.report import (
@@ -58,7 +58,7 @@ class _PolicyFailure:
 
     def spec(self, monitor: Monitor) -> EpisodeSpec:
         """The episode, with the policy's commands as scripted moves."""
-        actions = {car: recorded_tape(self.trajectory, car) for car in monitor.attackers}
+        actions = {car: recorded_actions(self.trajectory, car) for car in monitor.attackers}
         until = int(self.trajectory.steps[self.incident.moment])
         if self.incident.is_crash or self.incident.kind is Kind.CONTROLLER_ERROR:
             until += monitor.batch.arena.steps_in(SEQUEL_SECONDS)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numba
 import numpy as np
 
+from f110_sb3.config.schema.faults import Faults
 from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.scenario.load import load_scenario
@@ -17,7 +18,6 @@ from f110_sb3.search.breakage import breakage
 from f110_sb3.sim import jit
 from f110_sb3.sim.maps.track import digest_of
 from f110_sb3.store.files import cache_dir
-from f110_sb3.task.arena import Arena
 from f110_sb3.task.observation_terms import OBSERVATION_TERMS
 from f110_sb3.task.reward_terms import REWARD_TERMS
 
@@ -31,6 +31,7 @@ _STEPS: dict[str, dict[str, object]] = {
         "agents.car_0.frame_stack": 2,
     },
     "drivers": {"agents.car_1": {"algorithm": "pool", "params": {"members": _EVERY_DRIVER}}},
+    "faults": {"agents.car_1.faults": dict.fromkeys(Faults.model_fields, 0.1)},
     "obstacles and threads": {
         "environment.obstacles": {"count": [1, 1]},
         "environment.map": ["circuit", "line_map"],
@@ -41,10 +42,9 @@ _STEPS: dict[str, dict[str, object]] = {
 
 def _play(overrides: Mapping[str, object]) -> None:
     scenario = load_scenario("gaplock", _PARKED | dict(overrides))
-    arena = Arena(scenario, 2, watched=[0] if overrides else [])
-    batch = Batch(arena, {0: None, 1: None})
+    batch = Batch(scenario, 2, external=[0] if overrides else [])
     batch.reset(np.arange(2), np.arange(2))
-    arena.decoders[0].scale(np.zeros((2, 2)))
+    batch.decoders[0].scale(np.zeros((2, 2)))
     batch.tick()
 
 

@@ -29,6 +29,12 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def _as_range(value: object) -> object:
+    return value if isinstance(value, list | tuple) else (value, value)
+
+
+ONE_OR_TWO = BeforeValidator(_as_range, json_schema_input_type=float | tuple[float, float])
+"""A range may be written as one number."""
 NUMERIC = BeforeValidator(_not_boolean)
 ORDERED = AfterValidator(_ordered)
 

@@ -31,7 +31,7 @@ __all__ = [
 _SHELVES = {"reward": "rewards", "observation": "observations", "vehicle_params": "vehicles"}
 _SECTIONS = {"experiment", "environment", "agents", "training", "wandb", "rendering", "overrides"}
 _SECTIONS |= {"idle", "randomize", "map_options", "action", "spawn", "params", "kwargs", *_SHELVES}
-_SECTIONS |= {"curriculum", "includes"}
+_SECTIONS |= {"curriculum", "includes", "faults"}
 _TEXT_KEYS = ("experiment.name", "wandb.notes")
 """On the command line these are taken as typed, not as YAML."""
 _BUDGETS: tuple[tuple[str, str], ...] = (("experiment", "timesteps"), ("experiment", "episodes"))

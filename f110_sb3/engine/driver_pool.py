@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema.agent import PoolMember
+from f110_sb3.drivers.table import PROCESS
 from f110_sb3.engine.batched_driver import BatchedDriver
 from f110_sb3.engine.make_driver import make_driver
 from f110_sb3.sim.conditions import Categorical
@@ -45,7 +47,9 @@ class DriverPool(Declared):
         for member in members:
             asked = np.zeros(arena.n, bool)
             rate = member.decision_rate or state.agent.action.decision_rate
-            view = state.for_driver(state.lidar.changed(member.lidar), rate, asked)
+            is_users = is_plugin(member.algorithm) or member.algorithm == PROCESS
+            lidar = state.lidar.changed(member.lidar)
+            view = arena.sensed[car].for_driver(lidar, rate, asked, raw_scans=is_users)
             driver: Driver
             if instance is None:
                 driver = make_driver(member, view)
@@ -121,6 +125,13 @@ class DriverPool(Declared):
                     failures.append((world, fault, member))
                 np.copyto(wanted, commands, where=asked[:, None])
         return failures
+
+    def hand_back(self, commands: NDArray) -> None:
+        """Undo an override for controllers, since a silent node keeps its own last command."""
+        for index, driver in enumerate(self.drivers):
+            if not isinstance(driver, BatchedDriver):
+                own = (self.chosen == index)[:, None]
+                np.copyto(self._arena.commands[self.state.car], commands, where=own)
 
     def gaps(self, ids: NDArray) -> NDArray:
         """(len(ids), 2): the edges of the gap last chosen. NaN for a driver that chooses none."""

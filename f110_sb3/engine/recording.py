@@ -48,10 +48,8 @@ class Recorder:
         }
         moment |= {name: worlds.car[name][ids] for name in ("progress", "lateral", "contact")}
         if self._detail is Detail.SENSORS:
-            moment["scans"] = worlds.scans[ids]
-            moment["gaps"] = np.full((len(ids), len(arena.states), 2), np.nan)
-            for car, pool in self._batch.pools.items():
-                moment["gaps"][:, car] = pool.gaps(ids)
+            moment["scans"] = arena.simulator.reported_scans[ids]
+            moment["gaps"] = self._batch.gaps(ids)
         for name, values in moment.items():
             self._moments[name].append(values)
 

@@ -1,13 +1,14 @@
 """The episode loop: from seeds to finished episodes, each in a world of its own."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import functools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from f110_sb3.engine.batch import Batch, ControllerError
+from f110_sb3.engine.batch import Batch, ControllerError, Overrides
 from f110_sb3.engine.recording import Detail, Recorder
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.task.arena import Summary
@@ -17,6 +18,8 @@ from f110_sb3.task.wrong_way import WrongWay
 
 @dataclass(frozen=True)
 class Episode:
+    """One finished episode."""
+
     seed: int
     map: str
     outcome: str
@@ -24,23 +27,21 @@ class Episode:
     """As they were when the outcome was given."""
     error: ControllerError | None
     survived: bool
-    """Whether the principals were whole at the last, which with the aftermath is after it."""
+    """Whether no attacker or racer had crashed when play stopped, after any aftermath."""
     wrong_way: WrongWay | None
     """The defender that lost 3 m of its progress before any defender crashed."""
     trajectory: Trajectory | None
 
 
-class Director(Protocol):
-    """Interferes with episodes as they are played."""
+class Hooks(Protocol):
+    """Lets a caller of ``play`` change the episodes as they are played."""
 
-    def begin(self) -> None:
-        """The worlds have just been reset."""
+    def after_reset(self) -> None: ...
 
-    def steering(self) -> AbstractContextManager[None]:
-        """Surrounds a tick, after the drivers have spoken. It may change ``arena.commands``."""
+    def overrides(self) -> Overrides:
+        """The moves that replace some cars' own commands in the next tick."""
 
-    def review(self) -> None:
-        """The tick is over, and deadlines may be moved."""
+    def after_tick(self) -> None: ...
 
 
 def play(
@@ -49,52 +50,56 @@ def play(
     *,
     aftermath: bool = False,
     without: Iterable[int] = (),
+    conditions: Mapping[str, NDArray] | None = None,
     detail: Detail | None = None,
-    director: Director | None = None,
+    hooks: Hooks | None = None,
 ) -> list[Episode]:
-    """Play at most as many seeds as the crew has worlds, leaving out the cars ``without``.
+    """Play one episode for each seed, to its end.
 
-    With ``aftermath``, wins are played on for as long as a strict win needs. ``detail`` asks for
-    trajectories.
+    Args:
+        batch: It needs at least as many worlds as there are seeds.
+        seeds: The episodes to play.
+        aftermath: Whether to play on after a win, for as long as a strict win needs.
+        without: The cars to leave off the track.
+        conditions: Values for each seed in place of drawn ones. See ``Batch.reset``.
+        detail: What to record in each episode's trajectory. By default there is none.
+        hooks: Called after the reset, and around every tick.
     """
-    arena = batch.arena
-    state = arena.states[0]
-    count = len(seeds)
-    ids = np.arange(count)
-    batch.reset(ids, np.array(seeds, np.int64), without=without)
-    arena.play_on(np.arange(count, arena.n), 0.0)
-    if director:
-        director.begin()
-    extra = AFTERMATH - state.environment.survive_time if aftermath else 0.0
+    arena, state = batch.arena, batch.states[0]
+    ids = np.arange(len(seeds))
+    batch.reset(ids, np.array(seeds, np.int64), without=without, conditions=conditions)
+    batch.play_on(np.arange(len(seeds), batch.n), 0.0)
+    if hooks:
+        hooks.after_reset()
     recorder = None if detail is None else Recorder(batch, detail)
     if recorder:
         recorder.note(ids)
-    summaries: dict[int, list[Summary]] = {}
-    while len(ids := arena.active.nonzero()[0]):
-        batch.drive()
-        with director.steering() if director else nullcontext():
-            if recorder:
-                recorder.note_commands(ids)
-            batch.advance()
-        if recorder:
-            recorder.note(ids[arena.episodes["aborted"][ids] == 0])
-        for world in state.ended.nonzero()[0].tolist():
-            summaries[world] = [arena.summary(world, car.car) for car in arena.states]
-            if extra > 0 and arena.outcome(world) == "target_crash":
-                arena.play_on(np.array([world]), extra)
-        if director:
-            director.review()
 
-    trajectories = recorder.trajectories(count) if recorder else None
-    contacts = arena.simulator.worlds.car["contact"][:, arena.roles.egos]
+    extra = AFTERMATH - state.environment.survive_time if aftermath else 0.0
+    summaries: dict[int, list[Summary]] = {}
+    while len(ids := batch.active.nonzero()[0]):
+        batch.tick(
+            overrides=hooks.overrides() if hooks else None,
+            on_commands=functools.partial(recorder.note_commands, ids) if recorder else None,
+        )
+        if recorder:
+            recorder.note(ids[~batch.aborted[ids]])
+        for world in state.ended.nonzero()[0].tolist():
+            summaries[world] = [arena.summary(world, car.car) for car in batch.states]
+            if extra > 0 and arena.outcome(world) == "target_crash":
+                batch.play_on(np.array([world]), extra)
+        if hooks:
+            hooks.after_tick()
+
+    trajectories = recorder.trajectories(len(seeds)) if recorder else None
     return [
         Episode(
             seed=int(seed),
-            map=arena.simulator.tracks[state.map[world]].name,
+            map=batch.tracks[state.map[world]].name,
             outcome=arena.outcome(world),
             cars=summaries[world],
-            error=batch.faults[world],
-            survived=not contacts[world].any(),
+            error=batch.errors[world],
+            survived=not state.contacts[world, batch.roles.egos].any(),
             wrong_way=arena.wrong_way.verdict(world),
             trajectory=trajectories[world] if trajectories else None,
         )

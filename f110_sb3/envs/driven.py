@@ -78,11 +78,10 @@ class DrivenBatch:
         held_out: bool = False,
     ) -> None:
         """A step lasts until the car ``pacer`` decides again, or else for a control period."""
-        self.arena = Arena(scenario, worlds, cars, held_out)
-        others = [car for car in range(len(scenario.agents)) if car not in cars]
-        self.batch = Batch(self.arena, dict.fromkeys(others))
+        self.batch = Batch(scenario, worlds, external=cars, held_out=held_out)
+        self.arena = self.batch.arena
         self._pacer = ego
-        self._wanted = list(self.arena.commands)
+        self._wanted = list(self.batch.commands)
         self._sources = [f"the action of {name}" for name in scenario.agents]
         self.observations = {car: self.arena.observers[car].frames for car in cars}
         """Each car's live (N, size) array."""
@@ -116,6 +115,6 @@ class DrivenBatch:
 
     def last_info(self, world: int, car: int) -> dict[str, Any]:
         info: dict[str, Any] = dict(self.arena.summary(world, car))
-        if (error := self.batch.faults[world]) is not None:
+        if (error := self.batch.errors[world]) is not None:
             info["controller_error"] = dict(error)
         return info

@@ -53,12 +53,12 @@ class ArenaParallelEnv(Rebuildable, ParallelEnv):
     @property
     def car_states(self) -> NDArray:
         """(cars, 7): x, y, steer, speed, yaw, yaw_rate, slip."""
-        return self.arena.simulator.worlds.state[0].copy()
+        return self.batch.states[0].car_states[0].copy()
 
     @property
     def scans(self) -> NDArray | list[NDArray]:
         """(cars, beams), in metres. A list of arrays if the cars differ in their beams."""
-        scans = [self.arena.simulator.scan_of(0, state.car) for state in self.arena.states]
+        scans = [self.batch.scan(0, state.car) for state in self.arena.states]
         return np.array(scans) if len({len(scan) for scan in scans}) == 1 else scans
 
     def state(self) -> NDArray:

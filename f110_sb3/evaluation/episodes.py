@@ -16,7 +16,6 @@ from f110_sb3.evaluation.rows import Row, row_of
 from f110_sb3.evaluation.wrapped import play_wrapped
 from f110_sb3.models.driver import PolicyDriver
 from f110_sb3.models.policy import Policy
-from f110_sb3.task.arena import Arena
 
 _MOST_WORLDS = 1024
 _MOST_RANGES = 20_000_000
@@ -32,8 +31,7 @@ def seat(matchup: Matchup, worlds: int, policies: list[PolicyDriver] | None = No
     drivers = {car: PolicyDriver(matchup.policy) for car in matchup.cars if matchup.policy}
     if policies is not None:
         policies += drivers.values()
-    arena = Arena(scenario, worlds, held_out=True, observed=False)
-    return Batch(arena, {state.car: drivers.get(state.car) for state in arena.states})
+    return Batch(scenario, worlds, policies=drivers, rewarded=True)
 
 
 class Player:

@@ -15,6 +15,7 @@ from f110_sb3.config import algorithms, trust
 from f110_sb3.config.layers import Draft
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.environment import Environment
 from f110_sb3.config.trees import dig, flatten
 from f110_sb3.config.yaml_io import Document
 from f110_sb3.drivers.table import DRIVERS
@@ -37,6 +38,7 @@ from f110_sb3.models.manifest import ATTRIBUTE, Manifest, describe_spaces
 from f110_sb3.models.params import check_params
 from f110_sb3.models.policy import Policy, normalization_of
 from f110_sb3.models.zips import ModelZip
+from f110_sb3.store import scenario_v1
 
 _INTERFACE = ("observation", "frame_stack", "action", "lidar")
 """The keys of a car that a policy must be given as it was trained with them."""
@@ -146,6 +148,10 @@ def scenario_for(
     archive: ModelZip, scenario: Source | None, overrides: Mapping[str, Any]
 ) -> Scenario:
     """A scenario to train the zip further in: its own, or another one fitted to it."""
+    if scenario is None and archive.manifest is not None:  # a new run takes today's rules
+        trained, today = archive.manifest.scenario["environment"], Environment()
+        outdated = [key for key, old in scenario_v1.RULES.items() if trained.get(key) == old]
+        overrides = {f"environment.{key}": getattr(today, key) for key in outdated} | {**overrides}
     fitted = fitted_scenario(archive, scenario, overrides)
     for index in range(len(fitted.curriculum)):
         stage_scenario(fitted, index)

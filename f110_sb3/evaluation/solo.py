@@ -141,15 +141,15 @@ def _measure(player: Player, car: int, episodes: list[Episode], always: int) -> 
     """The first ``always`` episodes were played whatever the time limit."""
     scenario = player.matchup.scenario
     name = f"car_{car}"
-    pool = player.batch(1).pools[car]
+    batch = player.batch(1)
     own = [episode.cars[car] for episode in episodes]
     pace = _pace(car, episodes)
     laps = [lap for summary in own for lap in summary["lap_times"]]
     lap_time = float(np.mean(laps)) if laps else None
-    lines = [track.centerline for track in pool.state.tracks]
+    lines = [track.centerline for track in batch.tracks]
     if not laps and pace >= _CRAWL and len(lines) == 1 and lines[0] and lines[0].closed:
         lap_time = lines[0].length / pace
-    controllers = [driver for driver in pool.drivers if isinstance(driver, ControllerDriver)]
+    controllers = [driver for driver in batch.drivers(car) if isinstance(driver, ControllerDriver)]
     return SoloTrial(
         car=name,
         interface=_interface(scenario, car),
@@ -254,7 +254,7 @@ def _likely_mistakes(player: Player, car: int, trial: SoloTrial) -> list[str]:
     if not trial.moves and not trial.errors:
         is_still = not trial.crashes and abs(trial.distance) < 1e-3
         mistakes.append("It never moves." if is_still else "It makes no progress.")
-    driver, *pooled = player.batch(1).pools[car].drivers
+    driver, *pooled = player.batch(1).drivers(car)
     if pooled or not isinstance(driver, ControllerDriver):
         return mistakes
     for remedy in _remedies(trial, driver):

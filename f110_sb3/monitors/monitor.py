@@ -12,7 +12,7 @@ from f110_sb3.engine.rollout import Episode
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout
 from f110_sb3.monitors.kinds import STALL_METRES, STALL_SECONDS, Failure, Kind
-from f110_sb3.monitors.rear_end import braking_script
+from f110_sb3.monitors.rear_end import braking_spec
 from f110_sb3.monitors.strict_win import is_strict_win
 from f110_sb3.sim.dynamics import SPEED
 
@@ -94,8 +94,8 @@ class Monitor:
         """``solo`` gives the episode to play for a seed when the attackers are left out."""
         self.batch = batch
         self._solo = solo
-        self.attackers = batch.arena.roles.attackers
-        self.defenders = batch.arena.roles.defenders
+        self.attackers = batch.roles.attackers
+        self.defenders = batch.roles.defenders
         self._solos: dict[int, Solo] = {}
 
     def alone(self, seeds: Sequence[int]) -> list[Solo]:
@@ -154,7 +154,7 @@ class Monitor:
     def _error(self, episode: Episode) -> Failure | None:
         if episode.error is None:
             return None
-        car = list(self.batch.arena.scenario.agents).index(episode.error["car"])
+        car = list(self.batch.scenario.agents).index(episode.error["car"])
         return Failure(Kind.CONTROLLER_ERROR, car, trajectory_of(episode).end)
 
     def _crash(self, trajectory: Trajectory) -> Failure | None:
@@ -177,8 +177,8 @@ class Monitor:
             moment = int(np.searchsorted(trajectory.steps, episode.wrong_way.step))
             return Failure(Kind.WRONG_WAY, episode.wrong_way.car, moment)
         for car in self.defenders:
-            if (moment := _stall_moment(trajectory, car, self.attackers)) is not None:
-                return Failure(Kind.STALL, car, moment)
+            if (start := _stall_moment(trajectory, car, self.attackers)) is not None:
+                return Failure(Kind.STALL, car, start)
         return None
 
     def _rear_ends(
@@ -190,7 +190,7 @@ class Monitor:
         for index, episode in enumerate(episodes):
             trajectory = trajectory_of(episode)
             crash = self._crash(trajectory)
-            script = crash and braking_script(self.batch.arena, trajectory, crash.car, crash.moment)
+            script = crash and braking_spec(self.batch, trajectory, crash.car, crash.moment)
             if crash and script:
                 suspects[index] = dataclasses.replace(crash, kind=Kind.REAR_END)
                 braked.append(dataclasses.replace(script, noise=scripts[index].noise))

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.trajectory import Trajectory
-from f110_sb3.monitors.episode_specs import EpisodeSpec, recorded_tape
+from f110_sb3.monitors.episode_specs import EpisodeSpec, recorded_actions
 from f110_sb3.monitors.kinds import REACTION_SECONDS
 from f110_sb3.sim.contact import CAR, Body, bodies_overlap
 from f110_sb3.sim.dynamics import SPEED, YAW, X, Y
 from f110_sb3.sim.jit import kernel
-from f110_sb3.task.arena import Arena
 from f110_sb3.task.rules import AFTERMATH
 
 _BUMPER = 0.1
@@ -68,8 +68,8 @@ def _last_entry(states: NDArray, halves: NDArray, car: int, other: int) -> int:
     return moment
 
 
-def half_sizes(arena: Arena) -> NDArray:
-    return np.array([(s.vehicle.length / 2, s.vehicle.width / 2) for s in arena.states])
+def half_sizes(batch: Batch) -> NDArray:
+    return np.array([(s.vehicle.length / 2, s.vehicle.width / 2) for s in batch.states])
 
 
 def _catches_up(states: NDArray, car: int, other: int) -> bool:
@@ -79,29 +79,27 @@ def _catches_up(states: NDArray, car: int, other: int) -> bool:
     return min(speed, along) > -_CREEP and states[car, SPEED] > max(along, _CREEP)
 
 
-def braking_script(
-    arena: Arena, trajectory: Trajectory, car: int, crash: int
-) -> EpisodeSpec | None:
+def braking_spec(batch: Batch, trajectory: Trajectory, car: int, crash: int) -> EpisodeSpec | None:
     """The episode again, with the car braking fully once it has had time to react.
 
     None if it did not run into another car at the moment ``crash``, or had no such time.
     """
     if not trajectory.contact[crash, car] & CAR:
         return None
-    halves = half_sizes(arena)
+    halves = half_sizes(batch)
     states = np.ascontiguousarray(trajectory.states[: crash + 1])
     present = np.flatnonzero(trajectory.present[crash]).tolist()
     for other in present:
         if other == car or not touches_with_front(states[crash], halves, car, other):
             continue
         entry = _last_entry(states, halves, car, other)
-        braking_from = trajectory.steps[entry] + arena.steps_in(REACTION_SECONDS)
+        braking_from = trajectory.steps[entry] + batch.steps_in(REACTION_SECONDS)
         if _catches_up(states[crash - 1], car, other) and braking_from < trajectory.steps[crash]:
-            tapes = {each: recorded_tape(trajectory, each) for each in present}
+            tapes = {each: recorded_actions(trajectory, each) for each in present}
             own = np.append(tapes[car], tapes[car][-1:])
             own["step"][-1] = max(own["step"][-1], braking_from)
             own["speed"][own["step"] >= braking_from] = 0.0
-            until = int(trajectory.steps[crash]) + arena.steps_in(AFTERMATH)
+            until = int(trajectory.steps[crash]) + batch.steps_in(AFTERMATH)
             return EpisodeSpec(
                 trajectory.seed, tapes | {car: own}, until, regardless=True, probe=False
             )

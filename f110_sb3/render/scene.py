@@ -69,7 +69,7 @@ class Scene:
             focus=focus,
             command=trajectory.wanted[moment, focus],
             angles=angles,
-            hits=sensor + (trajectory.scans[focus][moment] * beams).T,
+            hits=sensor + (np.nan_to_num(trajectory.scans[focus][moment], posinf=0.0) * beams).T,
             gap=None if np.isnan(gap).any() else gap,
             outcome=trajectory.outcome if moment >= trajectory.end else None,
         )

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.monitors.episode_specs import MOVE, ActionSequence
+from f110_sb3.engine.batch import MOVE
+from f110_sb3.monitors.episode_specs import ActionSequence
 from f110_sb3.search.heuristics import GOALS
 
 CAPACITY = 1024

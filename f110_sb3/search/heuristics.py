@@ -6,12 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from f110_sb3.engine.batch import Batch
 from f110_sb3.monitors.kinds import Kind
-from f110_sb3.sim.atlas import Atlas
-from f110_sb3.sim.contact import bodies_overlap, hits_wall
-from f110_sb3.sim.jit import kernel
-from f110_sb3.sim.stepping import Worlds, box_body, car_body
-from f110_sb3.task.arena import Arena
 
 GOALS = (Kind.WALL, Kind.STALL, Kind.WRONG_WAY, Kind.REAR_END)
 """The kinds of failure that have a cost of their own."""
@@ -19,70 +15,21 @@ FARTHEST = 1.0
 """m. A greater clearance reads as this."""
 _SIGHT = 4.0
 """m. Likewise for the room ahead."""
-_HALVINGS = 10
 _STRETCH = 4.0
 """Car lengths of track that count as one place."""
 _OVERTAKEN = 2.0
 """Car lengths behind, from which an attacker is out of play."""
 
 
-@kernel
-def _fits(w: Worlds, atlas: Atlas, i: int, car: int, around: float, ahead: float) -> bool:
-    """Whether the car, grown by these margins, is clear of walls and obstacles."""
-    x, y, yaw, half_length, half_width = car_body(w, i, car)
-    x += ahead / 2 * math.cos(yaw)
-    y += ahead / 2 * math.sin(yaw)
-    body = x, y, yaw, half_length + around + ahead / 2, half_width + around
-    for box in range(w.boxes.shape[1]):
-        if w.boxes[i, box, 3] > 0.0 and bodies_overlap(body, box_body(w, i, box)):
-            return False
-    return not hits_wall(atlas, atlas.maps[w.world[i].map], body)
-
-
-@kernel
-def _bisect_margins(
-    w: Worlds, atlas: Atlas, ids: NDArray, car: int, forward: float, margins: NDArray
-) -> None:
-    """Lower each margin until it fits: all round the car, or with ``forward`` 1 just ahead."""
-    for n in range(len(ids)):
-        low = 0.0
-        high = margins[n]
-        tried = high
-        for _ in range(_HALVINGS):
-            if _fits(w, atlas, ids[n], car, tried * (1.0 - forward), tried * forward):
-                low = tried
-            else:
-                high = tried
-            if low == high:
-                break
-            tried = (low + high) / 2
-        margins[n] = high
-
-
-def clearance(arena: Arena, ids: NDArray, car: int, most: NDArray | float = FARTHEST) -> NDArray:
-    """From the car's body to the nearest wall, or ``most`` if that is less."""
-    margins = np.full(len(ids), most)
-    _bisect_margins(arena.simulator.worlds, arena.simulator.atlas, ids, car, 0.0, margins)
-    return margins
-
-
-def _room_ahead(arena: Arena, ids: NDArray, car: int) -> NDArray:
-    """How far the car could go straight on before it met a wall."""
-    margins = np.full(len(ids), _SIGHT)
-    _bisect_margins(arena.simulator.worlds, arena.simulator.atlas, ids, car, 1.0, margins)
-    return margins
-
-
-def _heading_error(arena: Arena, ids: NDArray, car: int) -> NDArray:
-    state = arena.states[car]
+def _heading_error(batch: Batch, ids: NDArray, car: int) -> NDArray:
+    state = batch.states[car]
     return (state.yaw[ids] - state.track_yaw[ids] + math.pi) % math.tau - math.pi
 
 
-def lead_of(arena: Arena, ids: NDArray, attacker: int) -> NDArray:
+def lead_of(batch: Batch, ids: NDArray, attacker: int) -> NDArray:
     """How far it is ahead of its target: along the track, or failing that as the target faces."""
-    state = arena.states[attacker]
-    charted = arena.simulator.atlas.maps["nodes"][state.map[ids]] > 0
-    return np.where(charted, state.lead[ids], state.ahead[ids])
+    state = batch.states[attacker]
+    return np.where(state.has_centerline[ids], state.lead[ids], state.ahead[ids])
 
 
 class Scores(NamedTuple):
@@ -119,22 +66,22 @@ class _Situation(NamedTuple):
     stretch: NDArray
 
 
-def _situation(arena: Arena, ids: NDArray, attacker: int, defender: int) -> _Situation:
-    ours = arena.states[attacker]
-    theirs = arena.states[defender]
+def _situation(batch: Batch, ids: NDArray, attacker: int, defender: int) -> _Situation:
+    ours = batch.states[attacker]
+    theirs = batch.states[defender]
     length = theirs.vehicle.length
-    top_speed = max(arena.decoders[attacker].high[1], 0.1)
+    top_speed = max(batch.decoders[attacker].high[1], 0.1)
     return _Situation(
-        lead=lead_of(arena, ids, attacker) / length,
+        lead=lead_of(batch, ids, attacker) / length,
         aside=ours.aside[ids] / length,
         distance=ours.distance[ids] / length,
         attacker_speed=ours.speed[ids] / top_speed,
-        attacker_heading=_heading_error(arena, ids, attacker),
-        attacker_room=_room_ahead(arena, ids, attacker) / length,
+        attacker_heading=_heading_error(batch, ids, attacker),
+        attacker_room=batch.room_ahead(ids, attacker, _SIGHT) / length,
         speed=theirs.speed[ids] / top_speed,
-        heading=_heading_error(arena, ids, defender),
-        room=_room_ahead(arena, ids, defender) / length,
-        clearance=clearance(arena, ids, defender) / length,
+        heading=_heading_error(batch, ids, defender),
+        room=batch.room_ahead(ids, defender, _SIGHT) / length,
+        clearance=batch.wall_margin(ids, defender, FARTHEST) / length,
         stretch=(theirs.progress[ids] // (_STRETCH * length)).astype(int),
     )
 
@@ -172,8 +119,8 @@ def _costs(now: _Situation) -> NDArray:
     return np.stack([of_attacker + of_defender[goal] for goal in GOALS], axis=1)
 
 
-def score(arena: Arena, ids: NDArray, attacker: int, defender: int) -> Scores:
-    now = _situation(arena, ids, attacker, defender)
+def score(batch: Batch, ids: NDArray, attacker: int, defender: int) -> Scores:
+    now = _situation(batch, ids, attacker, defender)
     return Scores(
         cells=_cells(now),
         stretches=now.stretch.tolist(),

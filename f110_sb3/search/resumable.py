@@ -129,7 +129,7 @@ class ResumableSearch:
         """What a resumed search must share. Its budget and its starts may grow."""
         settings = self._search.settings
         seed_cases = [
-            (case.seed, case.until, {car: moves.tolist() for car, moves in case.tapes.items()})
+            (case.seed, case.until, {car: moves.tolist() for car, moves in case.actions.items()})
             for cases in (self._seed_cases or {}).values()
             for case in cases
         ]

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.engine.batch import Batch
-from f110_sb3.monitors.episode_specs import MOVE, ActionLookup, EpisodeSpec, override_commands
+from f110_sb3.engine.batch import MOVE, Batch
+from f110_sb3.monitors.episode_specs import ActionLookup, EpisodeSpec
 from f110_sb3.monitors.kinds import SEQUEL_SECONDS, Kind
 from f110_sb3.monitors.rear_end import half_sizes, touches_with_front
 from f110_sb3.search import heuristics
@@ -65,13 +65,12 @@ class Rollouts:
     def __init__(self, batch: Batch, samplers: Sequence[Sampler], archives: int) -> None:
         """``samplers`` has one for each attacker. ``archives`` is how many are in use at once."""
         self._batch = batch
-        self._arena = arena = batch.arena
         self._samplers = samplers
-        self._attackers = arena.roles.attackers
-        self._defenders = arena.roles.defenders
+        self._attackers = batch.roles.attackers
+        self._defenders = batch.roles.defenders
         self._attacker = self._attackers[0]
         self._defender = self._defenders[0]
-        self._half_sizes = half_sizes(arena)
+        self._half_sizes = half_sizes(batch)
         self._trusts_snapshots = True
         self._snapshots: Snapshot = {}
         self._snapshot_rows = archives * CAPACITY
@@ -79,10 +78,10 @@ class Rollouts:
         # The present round, by world.
         self._rollouts: Sequence[Rollout] = []
         self._histories: list[History | None] = []
-        self._live = np.zeros(arena.n, bool)
-        self._calls = np.zeros(arena.n, np.int64)
-        self._call_limits = np.zeros(arena.n, np.int64)
-        self._nearest_wall = np.zeros(arena.n)
+        self._live = np.zeros(batch.n, bool)
+        self._calls = np.zeros(batch.n, np.int64)
+        self._call_limits = np.zeros(batch.n, np.int64)
+        self._nearest_wall = np.zeros(batch.n)
 
     @property
     def forks(self) -> bool:
@@ -115,7 +114,7 @@ class Rollouts:
         nodes = [rollout.archive.nodes[rollout.node] for rollout in rollouts]
         self._rollouts = rollouts
         self._histories = [node.history for node in nodes]
-        self._live[:] = np.arange(self._arena.n) < count
+        self._live[:] = np.arange(self._batch.n) < count
         self._calls[:] = 0
         self._call_limits[:count] = [rollout.call_limit for rollout in rollouts]
         self._nearest_wall[:count] = [rollout.nearest_wall for rollout in rollouts]
@@ -139,38 +138,36 @@ class Rollouts:
                     rollouts[world].archive.mark_dead_end(rollouts[world].node)
                 self._note_ending(world)
             self._note_states(ids[self._live[ids]], fill_archives)
-        self._arena.step_mask.fill(True)
         for world, rollout in enumerate(rollouts):
             rollout.calls = int(self._calls[world])
             rollout.nearest_wall = float(self._nearest_wall[world])
 
     def _replay_to(self, nodes: Sequence[Node]) -> None:
-        arena = self._arena
+        batch = self._batch
         ids = np.arange(len(nodes))
         self._batch.reset(ids, np.array([rollout.seed for rollout in self._rollouts]))
         actions = [actions_of(node.history, self._attackers) for node in nodes]
         lookups = [
-            ActionLookup(arena.n, {world: own[car] for world, own in enumerate(actions)})
+            ActionLookup(batch.n, {world: own[car] for world, own in enumerate(actions)})
             for car in self._attackers
         ]
-        ends = np.zeros(arena.n, np.int64)
+        ends = np.zeros(batch.n, np.int64)
         ends[ids] = [node.step for node in nodes]
-        steps = arena.states[0].step
+        steps = batch.states[0].step
         while self._tick(steps < ends, [lookup.moves_at(steps) for lookup in lookups]):
             pass
 
     def _play_move(self, ids: NDArray, counters: NDArray, paces: NDArray) -> None:
         """Draw a move for each attacker in the worlds ``ids``, and hold it for its duration."""
-        arena = self._arena
-        moves = np.zeros((arena.n, len(self._samplers)), MOVE)
+        batch = self._batch
+        moves = np.zeros((batch.n, len(self._samplers)), MOVE)
         for column, sampler in enumerate(self._samplers):
             moves[ids, column] = sampler.draw(ids, counters, paces)
         for world in ids.tolist():
             if self._rollouts[world].seed_case:
                 self._follow_seed_case(world, moves[world])
             self._histories[world] = History(self._histories[world], moves[world].copy())
-        made = arena.schedule.timetables["decisions"][:, self._attacker]
-        due = arena.schedule.due[:, self._attacker]
+        made, due = batch.states[self._attacker].decisions, batch.states[self._attacker].due
         ends = made + self._samplers[0].decisions
         while self._tick((made < ends) | ~due, list(moves.T)):
             pass
@@ -180,7 +177,7 @@ class Rollouts:
         rollout = self._rollouts[world]
         assert rollout.seed_case is not None
         for car, sampler, move in zip(self._attackers, self._samplers, drawn, strict=True):
-            stored = rollout.seed_case.tapes.get(car, drawn[:0])
+            stored = rollout.seed_case.actions.get(car, drawn[:0])
             made = stored[stored["step"] <= move["step"]]
             if len(made):
                 sampler.mutate(move, made[-1], rollout.mutation_rate, world, rollout.pace)
@@ -190,38 +187,35 @@ class Rollouts:
 
         A world stops being live when its episode ends, a defender crashes, or its calls run out.
         """
-        arena = self._arena
-        cars = arena.simulator.worlds.car
-        asked = arena.schedule.due[:, self._defenders] & (cars["absent"][:, self._defenders] == 0)
-        calls = self._calls + asked.sum(axis=1)
+        batch = self._batch
+        defenders = [batch.states[car] for car in self._defenders]
+        calls = self._calls + sum(state.due & (state.absent == 0) for state in defenders)
         self._live &= ~mask | (calls <= self._call_limits)
-        np.logical_and(self._live, mask, out=arena.step_mask)
-        ids = np.flatnonzero(arena.step_mask)
+        mask = mask & self._live
+        ids = np.flatnonzero(mask)
         if not len(ids):
             return False
         self._calls[ids] = calls[ids]
-        self._batch.drive()
-        with override_commands(self._batch, dict(zip(self._attackers, moves, strict=True))):
-            self._batch.advance()
-        self._live &= arena.active & ~cars["contact"][:, self._defenders].any(axis=1)
+        batch.tick(mask, dict(zip(self._attackers, moves, strict=True)))
+        self._live &= batch.active & ~defenders[0].contacts[:, self._defenders].any(axis=1)
         ids = ids[self._live[ids]]
         nearest = self._nearest_wall
-        nearest[ids] = heuristics.clearance(arena, ids, self._defender, nearest[ids])
+        nearest[ids] = batch.wall_margin(ids, self._defender, nearest[ids])
         return True
 
     def _note_states(self, ids: NDArray, fill_archives: bool) -> None:
         """After a move, look at the worlds that are still live."""
-        scores = heuristics.score(self._arena, ids, self._attacker, self._defender)
+        scores = heuristics.score(self._batch, ids, self._attacker, self._defender)
         for world in ids[scores.stuck].tolist():
             self._add_candidate(world, Kind.STALL)
-        for world in ids[self._arena.states[0].wrong_way[ids] > 0].tolist():
+        for world in ids[self._batch.states[0].wrong_way[ids] > 0].tolist():
             self._add_candidate(world, Kind.WRONG_WAY)
         if fill_archives:
             self._offer_to_archives(ids, scores)
             self._live[ids[scores.overtaken]] = False
 
     def _offer_to_archives(self, ids: NDArray, scores: heuristics.Scores) -> None:
-        steps = self._arena.states[0].step.tolist()
+        steps = self._batch.states[0].step.tolist()
         worlds_by_row = {}
         for row, world in enumerate(ids.tolist()):
             rollout = self._rollouts[world]
@@ -236,13 +230,12 @@ class Rollouts:
 
     def _note_ending(self, world: int) -> None:
         """Add a candidate if the way in which a world stopped may be the defender's failure."""
-        arena = self._arena
-        worlds = arena.simulator.worlds
-        contacts = worlds.car["contact"][world]
+        batch = self._batch
+        contacts = batch.states[0].contacts[world]
         defenders = [car for car in self._defenders if contacts[car]]
         attackers = [car for car in self._attackers if contacts[car]]
-        sequel = arena.steps_in(SEQUEL_SECONDS)
-        if self._batch.faults[world] is not None:
+        sequel = batch.steps_in(SEQUEL_SECONDS)
+        if self._batch.errors[world] is not None:
             self._add_candidate(world, Kind.CONTROLLER_ERROR, sequel)
         elif defenders and not attackers:
             retreats = [sampler.retreat(np.array([world])) for sampler in self._samplers]
@@ -250,12 +243,12 @@ class Rollouts:
                 self._histories[world] = History(self._histories[world], np.concatenate(moves))
             self._add_candidate(world, Kind.WALL, sequel)
         elif defenders and touches_with_front(
-            worlds.state[world], self._half_sizes, defenders[0], attackers[0]
+            batch.states[0].car_states[world].copy(), self._half_sizes, defenders[0], attackers[0]
         ):
             self._add_candidate(world, Kind.REAR_END, sequel)
 
     def _add_candidate(self, world: int, kind: Kind, further_steps: int = 0) -> None:
-        state = self._arena.states[0]
+        state = self._batch.states[0]
         step = int(state.step[world])
         positions = state.car_states[world, :, :2].copy()
         candidate = Candidate(self._histories[world], step + further_steps, step, positions)

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.drivers.reactive import FollowTheGap
+from f110_sb3.engine.batch import MOVE, Batch
 from f110_sb3.monitors import conduct
-from f110_sb3.monitors.episode_specs import MOVE, OWN
+from f110_sb3.monitors.episode_specs import OWN
 from f110_sb3.search.heuristics import lead_of
 from f110_sb3.sim import streams
-from f110_sb3.sim.maps.centerline import SPACING
-from f110_sb3.task.arena import Arena
 
 NORMAL_DRIVER = "ftg"
 """Drives an attacker that is nudged, unless the scenario gives it a driver. Where its speed is
@@ -54,9 +53,9 @@ class Sampler(Protocol):
         """The move that should keep the attacker whole, now that the defender has crashed."""
 
 
-def _moves(arena: Arena, ids: NDArray, commands: NDArray, factors: NDArray | float) -> NDArray:
+def _moves(batch: Batch, ids: NDArray, commands: NDArray, factors: NDArray | float) -> NDArray:
     moves = np.empty(len(ids), MOVE)
-    moves["step"] = arena.states[0].step[ids]
+    moves["step"] = batch.states[0].step[ids]
     moves["steer"] = commands[:, 0]
     moves["speed"] = commands[:, 1]
     moves["factor"] = factors
@@ -66,11 +65,11 @@ def _moves(arena: Arena, ids: NDArray, commands: NDArray, factors: NDArray | flo
 class FreeSampler:
     """Any command that the attacker's `action` allows."""
 
-    def __init__(self, arena: Arena, car: int, aimed: bool) -> None:
+    def __init__(self, batch: Batch, car: int, aimed: bool) -> None:
         """With ``aimed``, most moves head for some place just ahead of the defender."""
-        self._arena = arena
-        self._state = state = arena.states[car]
-        self._decoder = arena.decoders[car]
+        self._batch = batch
+        self._state = state = batch.states[car]
+        self._decoder = batch.decoders[car]
         self._aimed_share = _AIMED_SHARE * aimed
         two_lengths = 2 * state.vehicle.length / max(self._decoder.high[1], 0.1)
         self._seconds = max(two_lengths, _SHORTEST_SECONDS)
@@ -85,7 +84,7 @@ class FreeSampler:
         commands = self._decoder.scale(np.stack([across, along], axis=1))
         aimed = self._uniforms(ids, counters, "kind") < self._aimed_share
         commands[aimed] = self._towards_defender(ids, across, along, paces)[aimed]
-        return _moves(self._arena, ids, self._allowed(self._limited(ids, commands, paces)), 1.0)
+        return _moves(self._batch, ids, self._allowed(self._limited(ids, commands, paces)), 1.0)
 
     def _limited(self, ids: NDArray, commands: NDArray, paces: NDArray) -> NDArray:
         """The commands, changed to keep to any rules of conduct."""
@@ -101,7 +100,7 @@ class FreeSampler:
         lead = (_USUAL_LEAD + _LEAD_SPREAD * along) * length
         flat_out = np.where(paces > self._decoder.high[1], _FLAT_OUT_IF_SLOWER, _FLAT_OUT)
         lead[along > 1 - 2 * flat_out] = math.inf
-        shortfall = lead - lead_of(self._arena, ids, state.car)
+        shortfall = lead - lead_of(self._batch, ids, state.car)
         speed = target.speed[ids] + shortfall / (2 * self._seconds)
         reach = np.maximum(_REACH * self._seconds * state.speed[ids], 2 * length)
         lateral = target.lateral[ids] + _SIDE_SPREAD * across * length
@@ -110,18 +109,11 @@ class FreeSampler:
     def _steering(self, ids: NDArray, reach: NDArray, lateral: NDArray) -> NDArray:
         """For the arc to the point ``reach`` along the track and ``lateral`` to its left."""
         state = self._state
-        atlas = self._arena.simulator.atlas
-        maps = atlas.maps[state.map[ids]]
         heading = np.exp(1j * state.target.yaw[ids])
         middle = state.x[ids] + 1j * state.y[ids] + reach * heading
-        has_line = maps["nodes"] > 0
-        if has_line.any():
-            ahead = self._arena.simulator.worlds.car["node"][ids, state.car] + reach // SPACING
-            count = np.maximum(maps["nodes"], 1)
-            ahead = np.where(maps["closed"], ahead % count, np.minimum(ahead, count - 1))
-            nodes = atlas.nodes[(maps["line"] + ahead.astype(int))[has_line]]
-            heading[has_line] = nodes["dx"] + 1j * nodes["dy"]
-            middle[has_line] = nodes["x"] + 1j * nodes["y"]
+        if (has_line := state.has_centerline[ids]).any():
+            found = self._batch.centerline_ahead(ids[has_line], state.car, reach[has_line])
+            middle[has_line], heading[has_line] = found
         offset = middle + 1j * heading * lateral - (state.x[ids] + 1j * state.y[ids])
         left = (offset * np.exp(-1j * state.yaw[ids])).imag
         return np.arctan2(2 * (state.vehicle.lf + state.vehicle.lr) * left, abs(offset) ** 2)
@@ -145,7 +137,7 @@ class FreeSampler:
         reach = np.maximum(self._seconds * state.speed[ids], 2 * state.vehicle.length)
         steer = self._steering(ids, reach, state.lateral[ids] / 2)
         commands = np.stack([steer, np.zeros(len(ids))], axis=1)
-        return _moves(self._arena, ids, self._allowed(commands), 1.0)
+        return _moves(self._batch, ids, self._allowed(commands), 1.0)
 
 
 class FairSampler(FreeSampler):
@@ -170,7 +162,7 @@ class FairSampler(FreeSampler):
         reach = np.maximum(_REACH * self._seconds * speed, 2 * vehicle.length)
         holding = self._steering(ids, reach, state.lateral[ids])
         towards = np.sign(state.target.lateral[ids] - state.lateral[ids])
-        alongside = abs(lead_of(self._arena, ids, state.car)) < _ALONGSIDE * vehicle.length
+        alongside = abs(lead_of(self._batch, ids, state.car)) < _ALONGSIDE * vehicle.length
         steer = np.where(alongside & (towards * (steer - holding) > 0), holding, steer)
 
         fastest = np.maximum(np.maximum(speed, new_speed), 0.1)
@@ -181,9 +173,9 @@ class FairSampler(FreeSampler):
 class NudgeSampler:
     """The attacker drives normally, a little slower or faster each second (Bak et al., 2021)."""
 
-    def __init__(self, arena: Arena, car: int) -> None:
-        self._arena = arena
-        self._state = arena.states[car]
+    def __init__(self, batch: Batch, car: int) -> None:
+        self._batch = batch
+        self._state = batch.states[car]
         agent = self._state.agent
         usual_speed = agent.params.get("speed") == FollowTheGap.speed
         self._keeps_pace = agent.algorithm == NORMAL_DRIVER and usual_speed
@@ -194,7 +186,7 @@ class NudgeSampler:
         factors = np.where(draws < 0.5, *_NUDGES)
         if self._keeps_pace:
             factors = (factors * (paces / FollowTheGap.speed).round(2)).round(4)
-        return _moves(self._arena, ids, np.full((len(ids), 2), OWN), factors)
+        return _moves(self._batch, ids, np.full((len(ids), 2), OWN), factors)
 
     def mutate(self, drawn: np.void, stored: np.void, rate: float, world: int, pace: float) -> None:
         """There is nothing between two nudges, so a seed case is followed exactly or not at all."""

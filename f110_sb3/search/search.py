@@ -138,9 +138,9 @@ class Search:
 
     def _sampler(self, car: int) -> Sampler:
         if self.settings.moves is Moves.NUDGE:
-            return NudgeSampler(self._batch.arena, car)
+            return NudgeSampler(self._batch, car)
         sampler = FairSampler if self.settings.moves is Moves.FAIR else FreeSampler
-        return sampler(self._batch.arena, car, aimed=self._uses_archive)
+        return sampler(self._batch, car, aimed=self._uses_archive)
 
     @property
     def forks(self) -> bool:
@@ -183,8 +183,8 @@ class Search:
     def _calls_to_confirm(self, until: int) -> int:
         """The most that the monitor can spend on an episode that lasts to this step."""
         sequel = max(STALL_SECONDS, AFTERMATH, self.scenario.environment.survive_time)
-        steps = until + self._batch.arena.steps_in(sequel)
-        periods = [self._batch.pools[car].decision_steps.min() for car in self.monitor.defenders]
+        steps = until + self._batch.steps_in(sequel)
+        periods = [self._batch.shortest_decision_steps(car) for car in self.monitor.defenders]
         return sum(math.ceil(steps / period) + 2 for period in periods)
 
     def _can_drive_alone(self) -> bool:

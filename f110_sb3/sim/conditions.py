@@ -1,6 +1,6 @@
 """The conditions that `environment.randomize` draws for each episode."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +24,21 @@ class Categorical:
         return np.searchsorted(self._thresholds, streams.uniforms(seeds, self._stream), "right")
 
 
+def draw_level(
+    seeds: NDArray, stream: str, bounds: tuple[float, float], given: NDArray | None
+) -> NDArray:
+    """A value in the range for each seed, except where ``given`` has a number."""
+    drawn = streams.between(seeds, stream, bounds)
+    if given is None:
+        return drawn
+    if (given > bounds[1]).any():  # buffers are sized for the range
+        raise ValueError(f"{stream} cannot be set above its range, {bounds}")
+    return np.where(np.isnan(given), drawn, given)
+
+
 class Conditions:
     def __init__(self, randomize: Randomize) -> None:
-        self._ranges = randomize.model_dump(exclude_none=True, exclude={"tyre", "handling"})
+        self.ranges = randomize.model_dump(exclude_none=True, exclude={"tyre", "handling"})
         self._choices: dict[str, NDArray] = {}
         """For each vehicle field that is drawn from a list, its value in each entry."""
         weights = [1.0] * len(randomize.tyres)
@@ -38,10 +50,13 @@ class Conditions:
             weights = [entry.weight for entry in handling]
         self._categorical = Categorical("tyre", weights or [1.0])
 
-    def draw(self, world: NDArray, vehicle: NDArray, ids: NDArray, seeds: NDArray) -> None:
+    def draw(
+        self, world: NDArray, vehicle: NDArray, ids: NDArray, given: Mapping[str, NDArray]
+    ) -> None:
         """Write into the (N,) WORLD and (N, cars) VEHICLE records of the worlds ``ids``."""
-        for name, bounds in self._ranges.items():
-            drawn = streams.between(seeds, name, bounds)
+        seeds = world["seed"][ids]
+        for name, bounds in self.ranges.items():
+            drawn = draw_level(seeds, name, bounds, given.get(name))
             field = "mu" if name == "friction" else name
             if field in Vehicle.model_fields:
                 vehicle[field][ids] = drawn[:, None]

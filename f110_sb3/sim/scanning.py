@@ -19,13 +19,14 @@ _DROPOUT = stream("lidar dropout")
 
 
 @kernel
-def _drop_beams(out: NDArray, share: float, draw: int, reach: float) -> None:
+def drop_beams(out: NDArray, share: float, draw: int, reading: float) -> None:
+    """Make a random ``share`` of the beams read ``reading``. ``draw`` decides which."""
     lost = -1.0
-    while lost < len(out):  # jump from one lost beam to the next
+    while share > 0.0 and lost < len(out):  # jump from one lost beam to the next
         chance = uniform(draw, _DROPOUT, int(lost) + 1)
         lost += 1.0 + np.floor(math.log1p(-chance) / math.log1p(-share))
         if lost < len(out):
-            out[int(lost)] = reach
+            out[int(lost)] = reading
 
 
 @kernel
@@ -65,5 +66,4 @@ def scan(
     draw = bits(world.noise_seed, _NOISE + c, world.step)
     noise = world.lidar_noise if lidar.noise < 0.0 else lidar.noise
     finish_scan(lidar, work, noise, draw, out)
-    if world.lidar_dropout > 0.0:
-        _drop_beams(out, world.lidar_dropout, draw, lidar.reach)
+    drop_beams(out, world.lidar_dropout, draw, lidar.reach)

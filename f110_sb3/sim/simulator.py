@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema.environment import Environment
+from f110_sb3.config.schema.faults import Faults
 from f110_sb3.config.schema.lidar import Lidar
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.host import require_memory, usable_cores
@@ -16,8 +17,10 @@ from f110_sb3.sim import scanning, stepping, streams
 from f110_sb3.sim.atlas import build_atlas
 from f110_sb3.sim.conditions import Conditions
 from f110_sb3.sim.dynamics import SPEED, YAW, X, Y, vehicle_record
+from f110_sb3.sim.faults import FaultInjector
 from f110_sb3.sim.jit import kernel, prepare
 from f110_sb3.sim.lidar import make_scanner, make_scratch
+from f110_sb3.sim.maps.centerline import SPACING
 from f110_sb3.sim.maps.track import Track
 from f110_sb3.sim.pipeline import PerThread, Stage
 from f110_sb3.sim.threads import KernelThreads
@@ -33,6 +36,7 @@ class CarModel(NamedTuple):
     """The lidars that it may carry. Each episode chooses one."""
     halts: int
     """The HALT flags of the events that cut a step short."""
+    faults: Faults
 
 
 class Starts(NamedTuple):
@@ -121,20 +125,31 @@ class Simulator:
         self._atlases = {reach: build_atlas(tracks, reach) for reach in reaches}
         self.atlas = self._atlases[reaches[0]]
         self._conditions = Conditions(settings.randomize)
+        self.faults = FaultInjector(self.worlds, [car.faults for car in cars], settings.timestep)
+        raw = self.faults.reported_scans
+        self.reported_scans = self.worlds.scans if raw is None else raw
+        """The scans as users' controllers get them. Those in ``worlds`` are always finite."""
         self._seeds = self.worlds.world["seed"]
         self._noise_seeds = self.worlds.world["noise_seed"]
 
     def state_arrays(self) -> Mapping[str, NDArray]:
-        return self.worlds._asdict() | {"commands": self.commands}
+        faults = {f"faults/{name}": array for name, array in self.faults.state_arrays().items()}
+        return self.worlds._asdict() | {"commands": self.commands} | faults
 
-    def seed(self, ids: NDArray, seeds: NDArray) -> None:
-        """Draw the map and the conditions of new episodes. ``start`` must follow."""
+    def seed(self, ids: NDArray, seeds: NDArray, given: Mapping[str, NDArray]) -> None:
+        """Draw the map and the conditions of new episodes. ``start`` must follow.
+
+        ``given`` has values for some conditions and faults, to use in place of drawn ones.
+        """
+        if given and (unknown := given.keys() - self._conditions.ranges.keys() - self.faults.names):
+            raise ValueError(f"the scenario has no range for {', '.join(sorted(unknown))}")
         world = self.worlds.world
         self._seeds[ids] = seeds
         self._noise_seeds[ids] = seeds
         if len(self.tracks) > 1:
             world["map"][ids] = streams.uniforms(seeds, "map") * len(self.tracks)
-        self._conditions.draw(world, self.worlds.vehicle, ids, seeds)
+        self._conditions.draw(world, self.worlds.vehicle, ids, given)
+        self.faults.draw(ids, seeds, given)
 
     def start(self, ids: NDArray, starts: Starts) -> None:
         """Put the cars and the obstacles where they begin. The ``placing`` stage must follow."""
@@ -146,8 +161,9 @@ class Simulator:
     def seed_noise(self, ids: NDArray, seeds: NDArray) -> None:
         self._noise_seeds[ids] = seeds
 
-    def placing(self, where: NDArray) -> Stage:
-        return Stage(stepping.place, where, (self.worlds, self.atlas, self.commands))
+    def placing(self, where: NDArray) -> list[Stage]:
+        placing = Stage(stepping.place, where, (self.worlds, self.atlas, self.commands))
+        return [placing, *self.faults.placing(where, self.commands)]
 
     def moving(self, where: NDArray) -> Stage:
         idle = self.settings.idle
@@ -155,7 +171,7 @@ class Simulator:
         timestep = float(self.settings.timestep)
         clock = stepping.Clock(timestep, float(idle.speed_threshold), idle.patience_steps, halts)
         arguments = (self.worlds, self.atlas, clock, self.commands, self.until)
-        return Stage(stepping.advance, where, arguments)
+        return self.faults.moving(Stage(stepping.advance, where, arguments))
 
     def scanning(self, where: NDArray) -> list[Stage]:
         """``where`` is (N, cars)."""
@@ -165,11 +181,32 @@ class Simulator:
                 scanner = make_scanner(lidar, self.settings.lidar_noise_model)
                 work = PerThread(functools.partial(make_scratch, scanner))
                 arguments = (index, carried, self.worlds, self._atlases[lidar.range], scanner, work)
-                stages.append(Stage(scanning.scan, where[:, index], arguments))
+                scan = Stage(scanning.scan, where[:, index], arguments)
+                stages += [scan, *self.faults.scanning(scan)]
         return stages
 
     def lidar_of(self, world: int, car: int) -> Lidar:
         return self.cars[car].lidars[self.worlds.car["lidar"][world, car]]
 
     def scan_of(self, world: int, car: int) -> NDArray:
-        return self.worlds.scans[world, car, : self.lidar_of(world, car).beams].copy()
+        return self.reported_scans[world, car, : self.lidar_of(world, car).beams].copy()
+
+    def mirror_scans(self, ids: NDArray, car: int) -> None:
+        for world in ids.tolist():
+            beams = slice(self.lidar_of(world, car).beams)
+            finite, reported = self.worlds.scans[world, car, beams], self.scan_of(world, car)
+            finite[:] = finite[::-1]
+            self.reported_scans[world, car, beams] = reported[::-1]
+
+    def room(self, ids: NDArray, car: int, most: NDArray | float, ahead: bool) -> NDArray:
+        """The free distance around a car's body, or else straight ``ahead``, up to ``most``."""
+        margins = np.full(len(ids), most, float)
+        stepping.bisect_margins(self.worlds, self.atlas, ids, car, float(ahead), margins)
+        return margins
+
+    def centerline_ahead(self, ids: NDArray, car: int, metres: NDArray) -> tuple[NDArray, NDArray]:
+        maps = self.atlas.maps[self.worlds.world["map"][ids]]
+        node = self.worlds.car["node"][ids, car] + metres // SPACING
+        node = np.where(maps["closed"], node % maps["nodes"], np.minimum(node, maps["nodes"] - 1))
+        nodes = self.atlas.nodes[maps["line"] + node.astype(int)]
+        return nodes["x"] + 1j * nodes["y"], nodes["dx"] + 1j * nodes["dy"]

@@ -76,8 +76,8 @@ def box_body(w: Worlds, i: int, k: int) -> contact.Body:
 
 
 @kernel
-def _delayed(history: NDArray, step: int, steps_ago: float, column: int) -> float:
-    """A past command. A delay between two physics steps blends them."""
+def delayed(history: NDArray, step: int, steps_ago: float, column: int) -> float:
+    """A value from a ring of past physics steps. A delay between two steps blends them."""
     whole = int(steps_ago + 1e-9)
     newer = history[(step - whole) % len(history), column]
     if steps_ago - whole < 1e-9:
@@ -105,8 +105,8 @@ def _count_laps(w: Worlds, m: Any, i: int, c: int, crossed: bool, time: float) -
 def _move(w: Worlds, atlas: Atlas, i: int, c: int, timestep: float, parts: int) -> None:
     world, car, state, p = w.world[i], w.car[i, c], w.state[i, c], w.vehicle[i, c]
     m = atlas.maps[world.map]
-    steer = _delayed(w.history[i, c], world.step, (world.latency + p.steering_delay) / timestep, 0)
-    speed = _delayed(w.history[i, c], world.step, world.latency / timestep, 1)
+    steer = delayed(w.history[i, c], world.step, (world.latency + p.steering_delay) / timestep, 0)
+    speed = delayed(w.history[i, c], world.step, world.latency / timestep, 1)
     x, y = state[X], state[Y]
     drive(state, steer, speed, p, timestep / parts)
     car.progress += follow(atlas.nodes, m, car, state[X], state[Y])
@@ -136,7 +136,7 @@ def _find_contacts(w: Worlds, atlas: Atlas, i: int) -> None:
 
 
 @kernel
-def _physics_step(w: Worlds, atlas: Atlas, clock: Clock, i: int, commands: NDArray) -> bool:
+def physics_step(w: Worlds, atlas: Atlas, clock: Clock, i: int, commands: NDArray) -> bool:
     """Returns whether a halting event happened."""
     world, cars = w.world[i], w.car[i]
     parts, finished = clock.timestep / LONGEST_STEP, 0
@@ -172,7 +172,7 @@ def advance(
 ) -> None:
     """Run a world up to its physics step ``until``, or to its first halting event."""
     while w.world[i].step < until[i]:
-        if _physics_step(w, atlas, clock, i, commands[i]):
+        if physics_step(w, atlas, clock, i, commands[i]):
             break
 
 
@@ -198,3 +198,36 @@ def place(i: int, w: Worlds, atlas: Atlas, commands: NDArray) -> None:
         car.progress = car.s = car.lateral = car.track_yaw = 0.0
         car.node = nearest_node(atlas.nodes, m, state[X], state[Y])
         follow(atlas.nodes, m, car, state[X], state[Y])
+
+
+@kernel
+def _fits(w: Worlds, atlas: Atlas, i: int, car: int, around: float, ahead: float) -> bool:
+    """Whether the car, grown by these margins, is clear of walls and obstacles."""
+    x, y, yaw, half_length, half_width = car_body(w, i, car)
+    x += ahead / 2 * math.cos(yaw)
+    y += ahead / 2 * math.sin(yaw)
+    body = x, y, yaw, half_length + around + ahead / 2, half_width + around
+    for box in range(w.boxes.shape[1]):
+        if w.boxes[i, box, 3] > 0.0 and contact.bodies_overlap(body, box_body(w, i, box)):
+            return False
+    return not contact.hits_wall(atlas, atlas.maps[w.world[i].map], body)
+
+
+@kernel
+def bisect_margins(
+    w: Worlds, atlas: Atlas, ids: NDArray, car: int, forward: float, margins: NDArray
+) -> None:
+    """Lower each margin until it fits: all round the car, or with ``forward`` 1 just ahead."""
+    for n in range(len(ids)):
+        low = 0.0
+        high = margins[n]
+        tried = high
+        for _ in range(10):  # halvings
+            if _fits(w, atlas, ids[n], car, tried * (1.0 - forward), tried * forward):
+                low = tried
+            else:
+                high = tried
+            if low == high:
+                break
+            tried = (low + high) / 2
+        margins[n] = high

@@ -1,7 +1,7 @@
 """The rules applied to a batch of worlds. The arena drives no car and never resets by itself."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -24,7 +24,7 @@ from f110_sb3.task.roles import roles_of
 from f110_sb3.task.rules import TASKS, TRUNCATING
 from f110_sb3.task.snapshots import Declared
 from f110_sb3.task.spawns import Spawner, obstacle_count
-from f110_sb3.task.state import State
+from f110_sb3.task.state import Sources, State
 from f110_sb3.task.wrong_way import WrongWayWatch
 
 CONTACTS = ("none", "wall", "car", "wall and car")
@@ -54,7 +54,8 @@ def _car_models(scenario: Scenario) -> list[CarModel]:
     for (name, agent), side in zip(scenario.agents.items(), roles_of(scenario).sides, strict=True):
         own = scenario.lidar(name)
         lidars = dict.fromkeys([own, *(own.changed(member.lidar) for member in agent.members())])
-        models.append(CarModel(scenario.vehicle(name), [*lidars], halts[agent.role] if side else 0))
+        own_halts = halts[agent.role] if side else 0
+        models.append(CarModel(scenario.vehicle(name), [*lidars], own_halts, agent.faults))
     return models
 
 
@@ -75,11 +76,11 @@ class Arena(Declared):
         self,
         scenario: Scenario,
         worlds: int,
-        watched: Iterable[int] | None = None,
+        rewarded: Sequence[int] | None = None,
+        observed: Sequence[int] | None = None,
         held_out: bool = False,
-        observed: bool = True,
     ) -> None:
-        """Only ``watched`` cars, by default all, are given rewards and, if ``observed``, see."""
+        """By default every car is ``rewarded``, and the rewarded cars are ``observed``."""
         environment = scenario.environment
         tracks = _suitable_tracks(scenario, held_out)
         agents = list(scenario.agents.values())
@@ -107,14 +108,23 @@ class Arena(Declared):
         self.commands = np.zeros((len(agents), worlds, 2))
         """The finite command that each car takes when it is next due, before noise and limits."""
 
-        shared = (scenario, self.simulator, self.episodes, self.relative, self.schedule.due)
-        self.states = [State(*shared, self.wrong_way.verdicts, car) for car in range(len(agents))]
+        verdicts = self.wrong_way.verdicts
+        sources = Sources(self.simulator, self.schedule, self.episodes, self.relative, verdicts)
+        self.states = [State(scenario, sources, car) for car in range(len(agents))]
+        """Each car's true state, which rewards and outcomes go by."""
         for state, target in zip(self.states, self.rules.targets, strict=True):
             state.target = self.states[target]
+        self.sensed = list(self.states)
+        """Each car's state as its driver and its observations get it, with any pose error."""
+        self._believed = {car: self.relative.copy() for car in self.simulator.faults.believed}
+        for car, believed in self.simulator.faults.believed.items():
+            self.sensed[car] = self.states[car].as_believed(believed, self._believed[car])
+
         self.decoders = [Decoder(state.agent, state.vehicle) for state in self.states]
-        cars = list(range(len(agents)) if watched is None else watched)
-        self.rewards = {car: Reward(self.states[car]) for car in cars}
-        self.observers = {car: Observer(self.states[car], agents[car]) for car in cars if observed}
+        rewarded = range(len(agents)) if rewarded is None else rewarded
+        observed = rewarded if observed is None else observed
+        self.rewards = {car: Reward(self.states[car]) for car in rewarded}
+        self.observers = {car: Observer(self.sensed[car], agents[car]) for car in observed}
         size = len(agents) * _GLOBAL_SIZE + 1
         self.global_space = spaces.Box(-_GLOBAL_BOUND, _GLOBAL_BOUND, (size,))
 
@@ -150,6 +160,7 @@ class Arena(Declared):
             "timetables": self.schedule.timetables,
             "due": self.schedule.due,
         }
+        arrays |= {f"faults/car_{car}/relative": own for car, own in self._believed.items()}
         arrays |= {f"wrong_way/{name}": own for name, own in self.wrong_way.state_arrays().items()}
         for kind, parts in (("reward", self.rewards), ("observation", self.observers)):
             for car, part in parts.items():
@@ -167,7 +178,7 @@ class Arena(Declared):
         moved = self.schedule.moved
         return [
             Stage(schedule.open_episode, self.everywhere, (self.schedule,)),
-            self.simulator.placing(moved),
+            *self.simulator.placing(moved),
             Stage(referee.begin, moved, (*self._judged, self.relative)),
             self.wrong_way.beginning(moved),
             *self.simulator.scanning(self.schedule.scanned),
@@ -200,9 +211,14 @@ class Arena(Declared):
 
     def observing_steps(self) -> list[Step]:
         """What follows a tick or a reset, to bring the observations up to date."""
-        scanned = self.schedule.scanned
-        observers = self.observers.items()
-        return [step for car, observer in observers for step in observer.steps(scanned[:, car])]
+        moved, simulator = self.schedule.moved, self.simulator
+        steps: list[Step] = [*simulator.faults.localising(moved, simulator.atlas)]
+        for car, worlds in simulator.faults.believed.items():
+            arguments = (worlds, simulator.atlas.maps, self.rules.targets, self._believed[car])
+            steps.append(Stage(referee.relate, moved, arguments))
+        for car, observer in self.observers.items():
+            steps += observer.steps(self.schedule.scanned[:, car])
+        return steps
 
     def reset(
         self,
@@ -210,9 +226,10 @@ class Arena(Declared):
         seeds: NDArray,
         absent: NDArray | bool = False,
         poses: NDArray | None = None,
+        conditions: Mapping[str, NDArray] | None = None,
     ) -> None:
         """Start episodes. ``absent`` is (len(ids), cars): the cars to leave out of each."""
-        self.simulator.seed(ids, seeds)
+        self.simulator.seed(ids, seeds, conditions or {})
         self._absent[ids] = absent
         self.simulator.start(ids, self.spawner.draw(ids, poses))
         self.schedule.moved.fill(False)
@@ -223,14 +240,6 @@ class Arena(Declared):
             reward.reset(ids)
         for observer in self.observers.values():
             observer.reset(ids)
-
-    def play_on(self, ids: NDArray, seconds: float) -> None:
-        """Let worlds move for just this much longer. Outcomes and returns already given stand."""
-        self._deadline[ids] = self._step[ids] + self.steps_in(seconds)
-
-    def take_off(self, ids: NDArray, car: int) -> None:
-        """Lift a car off the track for the rest of these episodes."""
-        self._absent[ids, car] = True
 
     @property
     def active(self) -> NDArray:

@@ -26,7 +26,7 @@ RELATIVE = (
     "distance",
     "lead",
 )
-"""The columns that ``_relate`` writes. ``State`` explains them."""
+"""The columns that ``relate`` writes. ``State`` explains them."""
 _LEAD = RELATIVE.index("lead")
 
 EPISODE = np.dtype(
@@ -63,7 +63,7 @@ class Rules(NamedTuple):
 
 
 @kernel
-def _relate(w: Worlds, maps: NDArray, targets: NDArray, i: int, out: NDArray) -> None:
+def relate(i: int, w: Worlds, maps: NDArray, targets: NDArray, out: NDArray) -> None:
     m = maps[w.world[i].map]
     for c in range(len(targets)):
         me = w.state[i, c]
@@ -109,7 +109,7 @@ def begin(
     episode.deadline = rules.max_steps
     episode.dt = 0.0
     episode.ended = episode.periods = episode.seen_step = episode.aborted = 0
-    _relate(w, maps, rules.targets, i, relative)
+    relate(i, w, maps, rules.targets, relative)
 
 
 @kernel
@@ -154,7 +154,7 @@ def judge(
     elapsed = step - episode.seen_step
     episode.seen_step = step
     episode.periods += elapsed > 0
-    _relate(w, maps, rules.targets, i, relative)
+    relate(i, w, maps, rules.targets, relative)
     if episode.outcome != RUNNING:
         return
     episode.dt = elapsed * rules.timestep

@@ -33,18 +33,12 @@ def _batch(env: TrainingEnv) -> Batch | None:
     return env.venv.batch if isinstance(env.venv, ArenaVecEnv) else None
 
 
-def _outlines(batch: Batch) -> list[list[int]]:
-    """The sizes that a world's indices into each track depend on."""
-    maps = batch.arena.simulator.atlas.maps
-    return [[int(track[name]) for name in ("rows", "columns", "nodes")] for track in maps]
-
-
 def capture(env: TrainingEnv) -> Data | None:
     batch = _batch(env)
     if batch is None:
         return None
     saved = batch.save()
-    return {"arrays": saved.arrays, "plugins": saved.plugins, "tracks": _outlines(batch)}
+    return {"arrays": saved.arrays, "plugins": saved.plugins, "tracks": batch.track_sizes()}
 
 
 def restore(env: TrainingEnv, saved: Data | None, source: Path) -> bool:
@@ -54,7 +48,7 @@ def restore(env: TrainingEnv, saved: Data | None, source: Path) -> bool:
         return False
     if saved is None:
         raise UserError(f"{source} holds no saved batch")
-    if saved["tracks"] != _outlines(batch):
+    if saved["tracks"] != batch.track_sizes():
         warn(f"the track is not as it was in {source}, so the episodes under way start again")
         return False
     try:

@@ -14,6 +14,7 @@ from f110_sb3.config.fields import (
 )
 from f110_sb3.config.schema.controller import Controller
 from f110_sb3.config.schema.environment import Environment
+from f110_sb3.config.schema.faults import Faults
 from f110_sb3.config.schema.lidar import OwnLidar
 from f110_sb3.config.schema.vehicle import VehicleValue
 
@@ -85,6 +86,8 @@ class Agent(Section):
     """Reward terms by name. Takes `preset`."""
     action: Action = Action()
     lidar: OwnLidar = OwnLidar()
+    faults: Faults = Faults()
+    """What is wrong with this car. Each is a number, or a range to draw from for each episode."""
     controller: Controller = Controller()
     spawn: Spawn = Spawn()
     vehicle_params: dict[str, VehicleValue] = {}

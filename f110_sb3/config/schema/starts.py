@@ -4,7 +4,16 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from f110_sb3.config.fields import ORDERED, Number, Pose, Positive, Range, Section, Whole
+from f110_sb3.config.fields import (
+    ONE_OR_TWO,
+    ORDERED,
+    Number,
+    Pose,
+    Positive,
+    Range,
+    Section,
+    Whole,
+)
 
 MOST_BOXES = 32
 
@@ -13,16 +22,11 @@ def _name_or_pose(value: object) -> str:
     return "name" if isinstance(value, str) else "pose"
 
 
-def _as_range(value: object) -> object:
-    return value if isinstance(value, list | tuple) else (value, value)
-
-
 SpawnPoint = Annotated[
     Annotated[str, Tag("name")] | Annotated[Pose, Tag("pose")], Discriminator(_name_or_pose)
 ]
 Side = Annotated[Number, Field(ge=0.02, le=20)]
 BoxCount = Annotated[Whole, Field(le=MOST_BOXES)]
-_ONE_OR_TWO = BeforeValidator(_as_range, json_schema_input_type=float | tuple[float, float])
 
 
 class SpawnSet(Section):
@@ -30,11 +34,11 @@ class SpawnSet(Section):
     """Shown in errors."""
     points: list[SpawnPoint] | None = None
     """Starts in car order: names from the map, or [x, y, yaw]. By default the spawn rule."""
-    speeds: list[Annotated[Range, _ONE_OR_TWO]] | None = None
+    speeds: list[Annotated[Range, ONE_OR_TWO]] | None = None
     """A speed or a range for each car, m/s. By default each car's `spawn.speed`."""
-    ahead: list[Annotated[Range, _ONE_OR_TWO]] | None = None
+    ahead: list[Annotated[Range, ONE_OR_TWO]] | None = None
     """In place of each car's `spawn.ahead`, m."""
-    lateral: list[Annotated[Range, _ONE_OR_TWO]] | None = None
+    lateral: list[Annotated[Range, ONE_OR_TWO]] | None = None
     """In place of each car's `spawn.lateral`, m."""
     weight: Annotated[Positive, Field(le=1e9)] = 1.0
     """How often this set is drawn, relative to the others."""
@@ -60,9 +64,9 @@ class Box(Section):
 class Obstacles(Section):
     fixed: Annotated[list[Box], Field(max_length=MOST_BOXES)] = []
     """Boxes that stand in every episode."""
-    count: Annotated[tuple[BoxCount, BoxCount], ORDERED, _ONE_OR_TWO] = (0, 0)
+    count: Annotated[tuple[BoxCount, BoxCount], ORDERED, ONE_OR_TWO] = (0, 0)
     """Further boxes to draw for each episode: a number, or a range."""
-    size: Annotated[tuple[Side, Side], ORDERED, _ONE_OR_TWO] = (0.3, 0.5)
+    size: Annotated[tuple[Side, Side], ORDERED, ONE_OR_TWO] = (0.3, 0.5)
     """Range of a drawn box's sides, m."""
     ahead: Range = (4.0, 40.0)
     """Range of a drawn box's distance along the track from car_0's start, m."""
