@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 LEVEL = 0.95
-_Z = 1.959963984540054
+Z = 1.959963984540054
 _FEW_DISAGREEMENTS = 10
 
 
 def wilson(wins: float, episodes: float) -> list[float]:
-    centre = wins + _Z**2 / 2
-    spread = _Z * math.sqrt(max(wins * (episodes - wins), 0) / episodes + _Z**2 / 4)
-    low = (centre - spread) / (episodes + _Z**2)
-    high = (centre + spread) / (episodes + _Z**2)
+    centre = wins + Z**2 / 2
+    spread = Z * math.sqrt(max(wins * (episodes - wins), 0) / episodes + Z**2 / 4)
+    low = (centre - spread) / (episodes + Z**2)
+    high = (centre + spread) / (episodes + Z**2)
     return [low if wins else 0.0, high if wins < episodes else 1.0]
 
 
@@ -35,7 +35,7 @@ def paired_difference(
     gap = weight * (only_ours - only_theirs)
     disagreements = weight * (only_ours + only_theirs)
     added = 2 if disagreements < _FEW_DISAGREEMENTS else 1
-    spread = _Z * math.sqrt(disagreements + added - gap**2 / count) / count
+    spread = Z * math.sqrt(disagreements + added - gap**2 / count) / count
     interval = [max(gap / count - spread, -1.0), min(gap / count + spread, 1.0)]
     return {"difference": (only_ours - only_theirs) / len(ours), "interval": interval}
 

@@ -25,6 +25,8 @@ STUDY = Format("format")
 """The ``f110_sb3`` attribute of an Optuna study."""
 ATTACK = Format("format")
 """An attack's ``attack.json``."""
+STRESS = Format("format")
+"""A grade's ``stress.json``, and the ``episodes.json`` that it resumes from."""
 FINGERPRINT = Format("format")
 """What the results in an output folder depend on."""
 KNOWN = Format("format")
