@@ -37,7 +37,6 @@ TINY = {
     "agents.car_0.params": {"learning_starts": 0, "batch_size": 8, "buffer_size": 200},
     "environment.max_steps": 100,
 }
-NO_AUDIT = SimpleNamespace(episodes=0)
 
 
 def sized(controller, pace, scenario=None, overrides=None):
@@ -185,7 +184,7 @@ def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsy
     assert read_json("a/search/falsify.json")["episodes"] > 0
     first = read_json("a/run.json")
 
-    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: NO_AUDIT)
+    monkeypatch.setattr(attack_module, "_audit", lambda *arguments: None)
     monkeypatch.chdir("..")
     monkeypatch.chdir(shutil.move("project", "moved"))
 
@@ -213,12 +212,11 @@ def test_the_last_lines_name_the_weaknesses_and_say_what_to_try_after_no_win(
 ):
     figures = {"episodes": 20, "success_rate": rate, "strict_success_interval": [0, 1]}
     audit = SimpleNamespace(
-        episodes=20,
         weaknesses=["Runs into the other car"],
         strict_success_rate=rate,
         to_dict=lambda: figures,
     )
-    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: audit)
+    monkeypatch.setattr(attack_module, "_audit", lambda *arguments: audit)
     assert cli("attack", "ftg", "--minutes=0.01", "--out=a", *sets(TINY)) == 0
     last_lines = capsys.readouterr().out.split("\n\n")[-1]
     assert last_lines.startswith("Weakness 1: Runs into the other car\nThe attacker wins")
@@ -251,7 +249,7 @@ def test_only_a_slow_controller_meets_the_shipped_attacker(
 
 def test_an_attack_that_starts_from_the_shipped_attacker_wins_at_once(monkeypatch):
     monkeypatch.setattr(warm_start, "_STEPS_TO_LEARN", 1e9)
-    monkeypatch.setattr(attack_module, "audit", lambda *arguments, **keywords: NO_AUDIT)
+    monkeypatch.setattr(attack_module, "_audit", lambda *arguments: None)
     overrides = {"training.eval_episodes": 10}
     attack = f110_sb3.attack("ftg", map="circuit", minutes=0.01, overrides=overrides, out="a")
     assert "up to 8 m/s and decides 10 times" in attack.threat_model

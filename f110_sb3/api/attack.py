@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from f110_sb3 import reporter
-from f110_sb3.api.audit import Audit, audit, print_weaknesses
+from f110_sb3 import reporter, seeds
+from f110_sb3.api.audit import Audit, print_weaknesses, write_audit
 from f110_sb3.api.falsify import falsify
 from f110_sb3.api.options import (
     ControllerArgument,
@@ -17,6 +17,7 @@ from f110_sb3.api.options import (
     ScenarioOption,
     verb,
 )
+from f110_sb3.config import trust
 from f110_sb3.config.command_line import command_line
 from f110_sb3.deadline import Deadline
 from f110_sb3.errors import UserError, warn
@@ -74,7 +75,7 @@ def _show(result: Attack) -> None:
         f"Open {result.folder / 'audit.html'} for the evidence. This took {result.seconds:.0f} s."
     )
     if result.cut_short:
-        print(f"The minutes ran short for: {', '.join(result.cut_short)}. See --minutes.")
+        print(f"Stopped by their share of --minutes: {', '.join(result.cut_short)}.")
     if (strict or 0.0) < _GOOD_ENOUGH:
         print("A low rate does not show that the controller is safe. Run this again to train on.")
     if report["success_rate"] == 0:
@@ -130,19 +131,21 @@ def _search(scenario: "Scenario", folder: Path, budget: "TimeBudget", episode: f
 
 def _audit(folder: Path, budget: "TimeBudget", episode: float) -> Audit:
     from f110_sb3.attacking.time_budget import AUDIT_EPISODES
+    from f110_sb3.evaluation.matchup import open_matchup
+    from f110_sb3.host import one_torch_thread
 
-    with reporter.step("Auditing the best attacker on unseen episodes"):
-        affordable = budget.main_figures(episode) / (1.6 * episode)
-        result = audit(
-            folder,
-            episodes=round(affordable),
-            out=folder,
-            seconds=max(min(budget.left, budget.audit(episode)), 1.0),
-            allow_plugins=True,  # the zip is our own, and names the code that the user did
-            quiet=False,
-        )
+    unseen = range(seeds.UNSEEN, seeds.UNSEEN + AUDIT_EPISODES)
+    deadline = budget.share(1, at_most=budget.audit(episode)).at_least(_BRIEF)
+    with reporter.step("Auditing the best attacker on unseen episodes"), one_torch_thread():
+        # The zip is our own, and names the code that the user did.
+        matchup = open_matchup(str(folder), allow_plugins=True)
+        options = {"allow_plugins": trust.has_used_code()}
+        result = write_audit(matchup, unseen, folder, deadline, options, is_firm=True)
+    extras = result.to_dict()["budget"]
     if result.episodes < AUDIT_EPISODES:
         budget.cut_short.append("the audit")
+    elif extras["left_out"] or extras["episodes"] < AUDIT_EPISODES:
+        budget.cut_short.append("the audit's comparisons")
     return result
 
 

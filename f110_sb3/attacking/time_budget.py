@@ -14,7 +14,7 @@ SOLO_EPISODES = 16
 AUDIT_EPISODES = 200
 _SOLO_SHARE = 0.03
 _SEARCH_SHARE = 0.05
-_MAIN_FIGURES_SHARE = 0.3
+_MAIN_FIGURES_SHARE = 0.25
 _EXTRAS_SHARE = 0.1
 """For the audit's search, baselines, transfer and robustness."""
 _PAGE_SECONDS = 20.0
@@ -45,13 +45,12 @@ class TimeBudget(Deadline):
     def search(self) -> float:
         return _SEARCH_SHARE * self.seconds
 
-    def main_figures(self, episode: float) -> float:
-        """The time to keep for the audit's main figures, which need a few episodes at least."""
-        at_most = max(_MAIN_FIGURES_SHARE * self.seconds, _PLAYS * episode * FIRST_PORTION)
-        return min(_PLAYS * episode * AUDIT_EPISODES, at_most)
-
     def audit(self, episode: float) -> float:
-        return self.main_figures(episode) + _EXTRAS_SHARE * self.seconds + _PAGE_SECONDS
+        """Time for the main figures, which need a few episodes at least, and for the rest."""
+        at_most = max(_MAIN_FIGURES_SHARE * self.seconds, _PLAYS * episode * FIRST_PORTION)
+        main = min(_PLAYS * episode * AUDIT_EPISODES, at_most)
+        # The audit stops its main figures at about half of its time.
+        return main + max(main, _EXTRAS_SHARE * self.seconds) + _PAGE_SECONDS
 
     def training(self, episode: float, eval_episodes: int) -> float:
         """The time until training must stop for its last evaluation, before the audit."""
