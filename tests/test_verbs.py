@@ -1,6 +1,7 @@
 """What every verb shares: its flags and its function, the reporter, and printed commands."""
 
 import inspect
+import re
 import shlex
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import cli, write
+from support import ROOT, cli, write
 
 import f110_sb3
 from f110_sb3 import UserError, deadline, reporter
@@ -170,3 +171,8 @@ def test_a_deadline_cuts_a_batch_short_and_no_deadline_leaves_it_whole(monkeypat
     assert (done, clock.now) == (list(range(33)), 99)
     assert list(Deadline(0).portions(range(9))) == [range(4)]
     assert list(Deadline().portions(range(9))) == [range(9)]
+
+
+def test_the_manual_lists_every_verb():
+    rows = re.findall(r"(?m)^\| `([a-z]+)", (ROOT / "docs/commands.md").read_text())
+    assert sorted(rows) == sorted(VERBS)
