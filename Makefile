@@ -19,7 +19,7 @@ INSTALL_TORCH_cuda := $(PIP) "torch===$(TORCH_VERSION)"
 INSTALL_TORCH_ := $(BIN)/python -m pip show --quiet torch 2>/dev/null || $(INSTALL_TORCH_cpu)
 
 .DEFAULT_GOAL := help
-.PHONY: help install attack falsify train eval video tune audit test test-quick lint format bench reference
+.PHONY: help install stress attack falsify train eval video tune audit test test-quick lint format bench reference
 
 $(VENV)/.torch-$(TORCH):
 	$(if $(INSTALL_TORCH_$(TORCH)),,$(error TORCH is cpu or cuda))
@@ -42,6 +42,10 @@ help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 
 install: $(VENV)/.installed ## set up .venv: TORCH=cuda for a GPU
+
+stress: install ## grade your controller: DEFENDER=file.py:Name MAP=track.yaml BASELINE=old.py
+	$(if $(DEFENDER),,$(error Name the controller, as in: make stress DEFENDER=file.py:Name))
+	$(RUN) stress "$(DEFENDER)" $(if $(MAP),--map "$(MAP)") $(if $(BASELINE),--baseline "$(BASELINE)") $(TASK)
 
 attack: install ## attack your controller: DEFENDER=file.py:Name MAP=track.yaml MINUTES=10
 	$(if $(DEFENDER),,$(error Name the controller, as in: make attack DEFENDER=file.py:Name))

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from f110_sb3.api.policy import load_policy
     from f110_sb3.api.record import record
     from f110_sb3.api.replay import replay
+    from f110_sb3.api.stress import stress
     from f110_sb3.api.tracks import tracks
     from f110_sb3.api.train import train
     from f110_sb3.api.tune import tune
@@ -49,6 +50,7 @@ __all__ = [
     "parallel_env",
     "record",
     "replay",
+    "stress",
     "tracks",
     "train",
     "tune",
@@ -56,7 +58,7 @@ __all__ = [
 
 # As `--help` lists them. Each is defined in api/VERB.py.
 VERBS = {
-    "Test a controller": ("check", "attack", "falsify", "replay"),
+    "Test a controller": ("check", "stress", "attack", "falsify", "replay"),
     "Train with Stable-Baselines3": ("train", "tune", "grid", "harden"),
     "Measure and show a policy": ("evaluate", "audit", "compare", "record", "export"),
     "Make inputs": ("tracks", "convert"),

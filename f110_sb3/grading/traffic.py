@@ -32,15 +32,21 @@ _PLACES = {
 _ROLLING_SHARE = 0.7
 
 
-def alone_scenario(scenario: Scenario) -> Scenario:
-    """A scenario's defender, track and conditions, from standing starts and with no other car."""
+def _defender(scenario: Scenario) -> dict[str, Any]:
     defender = roles_of(scenario).defender
     if defender is None:
         raise UserError("grading needs a scenario with a defender, such as gaplock")
-    data = scenario.resolved()
-    agent = data["agents"][f"car_{defender}"]
+    agent = scenario.agents[f"car_{defender}"].model_dump(mode="json")
     agent |= {"role": "defender", "target_id": "car_0", "spawn": {}}
-    agent |= {"reward": {}, "observation": {"lidar": {}}}
+    return agent | {"reward": {}, "observation": {"lidar": {}}}
+
+
+def alone_scenario(scenario: Scenario, defender_from: Scenario | None = None) -> Scenario:
+    """A scenario's defender, track and conditions, from standing starts and with no other car.
+
+    With ``defender_from``, the defender is that scenario's.
+    """
+    data = scenario.resolved()
     environment = data["environment"] | {
         "task": "gaplock",
         "num_agents": 2,
@@ -62,8 +68,8 @@ def alone_scenario(scenario: Scenario) -> Scenario:
             "version": data["version"],
             "resolved": True,
             "environment": environment,
-            "agents": {"car_0": opponent, "car_1": agent},
-            "training": {"threads": scenario.training.threads},
+            "agents": {"car_0": opponent, "car_1": _defender(defender_from or scenario)},
+            "training": scenario.training.model_dump(include={"threads", "workers"}),
         }
     )
 
