@@ -171,7 +171,7 @@ def conduct_in(monitor: Monitor, finding: Finding) -> Conduct:
     if trajectory.absent[monitor.attackers].all():
         return Conduct.ALONE
     (solo,) = monitor.alone([trajectory.seed])
-    return conduct_of(monitor.batch.arena.scenario, trajectory, solo.pace)
+    return conduct_of(monitor.batch.scenario, trajectory, solo.pace)
 
 
 class CaseMaker:
@@ -182,7 +182,7 @@ class CaseMaker:
 
     def __init__(self, monitor: Monitor, folder: Path) -> None:
         self._monitor = monitor
-        self._scenario = monitor.batch.arena.scenario
+        self._scenario = monitor.batch.scenario
         self.stored_scenario = store(self._scenario, folder)
 
     def case(self, spec: EpisodeSpec, finding: Finding) -> Case:
@@ -249,7 +249,7 @@ def write_cases(
         maker = CaseMaker(monitor, folder)
         for spec, finding in zip(specs, findings, strict=True):
             if incident_in(finding):
-                case = maker.case(ending_after_crash(monitor.batch.arena, spec, finding), finding)
+                case = maker.case(ending_after_crash(monitor.batch, spec, finding), finding)
                 paths[spec.seed] = folder / f"{prefix}{case.failure}_{spec.seed}.json"
                 case.write(paths[spec.seed])
     return paths

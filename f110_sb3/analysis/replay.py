@@ -187,7 +187,7 @@ def write_report(path: Path, results: Sequence[CaseResult]) -> None:
 
 
 def film_case(monitor: Monitor, case: Case) -> tuple[Footage, Finding]:
-    scenario = monitor.batch.arena.scenario
+    scenario = monitor.batch.scenario
     (finding,) = monitor.examine([case.spec(scenario)], Detail.SENSORS)
     incident = incident_in(finding)
     if incident is None:
@@ -197,7 +197,7 @@ def film_case(monitor: Monitor, case: Case) -> tuple[Footage, Finding]:
 
 def film_escape(monitor: Monitor, case: Case) -> tuple[Footage, Finding] | None:
     """None if the case has no stored escape."""
-    scenario = monitor.batch.arena.scenario
+    scenario = monitor.batch.scenario
     escape = case.escape(scenario)
     if escape is None:
         return None

@@ -13,6 +13,7 @@ import numpy as np
 
 from f110_sb3.analysis.incidents import Incident, IncidentKind, incident_in
 from f110_sb3.deadline import NEVER, Deadline
+from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.monitors.episode_specs import (
     OWN,
@@ -23,7 +24,6 @@ from f110_sb3.monitors.episode_specs import (
 )
 from f110_sb3.monitors.kinds import SEQUEL_SECONDS, Kind
 from f110_sb3.monitors.monitor import Finding, Monitor, crash_moment
-from f110_sb3.task.arena import Arena
 
 _Answer = TypeVar("_Answer")
 Query = Generator[list[EpisodeSpec], list[Finding], _Answer]
@@ -86,7 +86,7 @@ def run_queries(
 
 
 def verdict_on(
-    arena: Arena,
+    batch: Batch,
     spec: EpisodeSpec,
     kind: IncidentKind,
     shrink_until: Deadline = NEVER,
@@ -95,7 +95,7 @@ def verdict_on(
     """Judge an episode. The answer is None if it does not end in an incident of this kind.
 
     Args:
-        arena: That of the monitor which will run the query.
+        batch: That of the monitor which will run the query.
         spec: The episode.
         kind: How it is expected to fail.
         shrink_until: After this, the episode is kept as it is by then.
@@ -111,25 +111,25 @@ def verdict_on(
     if not is_same_kind(finding):
         return None
     spec, finding = yield from _shrink(
-        arena, spec, finding, lambda other: is_same_kind(other) and also(other), shrink_until
+        batch, spec, finding, lambda other: is_same_kind(other) and also(other), shrink_until
     )
-    spec = ending_after_crash(arena, spec, finding)
-    escape = yield from last_escape(arena, spec, finding)
+    spec = ending_after_crash(batch, spec, finding)
+    escape = yield from last_escape(batch, spec, finding)
     noisy = yield [dataclasses.replace(spec, noise=1 + trial) for trial in range(NOISE_TRIALS)]
     return Verdict(spec, finding, escape, sum(map(is_same_kind, noisy)))
 
 
-def ending_after_crash(arena: Arena, spec: EpisodeSpec, finding: Finding) -> EpisodeSpec:
+def ending_after_crash(batch: Batch, spec: EpisodeSpec, finding: Finding) -> EpisodeSpec:
     """The episode, cut off a little after its crash, so that a fix has to get past that place."""
     incident = incident_in(finding)
     if incident is None or not incident.is_crash:
         return spec
     crash = int(finding.trajectory.steps[incident.moment])
-    return dataclasses.replace(spec, until=crash + arena.steps_in(SEQUEL_SECONDS))
+    return dataclasses.replace(spec, until=crash + batch.steps_in(SEQUEL_SECONDS))
 
 
 def _shrink(
-    arena: Arena, spec: EpisodeSpec, finding: Finding, still_fails: StillFails, deadline: Deadline
+    batch: Batch, spec: EpisodeSpec, finding: Finding, still_fails: StillFails, deadline: Deadline
 ) -> Query[tuple[EpisodeSpec, Finding]]:
     """Drop ever shorter runs of moves, and then merge neighbours, for as long as it still fails."""
     calls = 0
@@ -137,7 +137,7 @@ def _shrink(
     for car in spec.actions:
         # The mean of two nudges, or of two commands from a table, is not an allowed move.
         merging = (
-            arena.decoders[car].table is None and not np.isnan(spec.actions[car]["speed"]).any()
+            batch.decoders[car].table is None and not np.isnan(spec.actions[car]["speed"]).any()
         )
         span = max(len(spec.actions[car]) // 2, 1)
         untried = _shorter_specs(spec, car, span, merging)
@@ -186,7 +186,7 @@ def _merged(moves: ActionSequence, first: int, until: int) -> ActionSequence:
     return shorter
 
 
-def last_escape(arena: Arena, spec: EpisodeSpec, finding: Finding) -> Query[Escape | None]:
+def last_escape(batch: Batch, spec: EpisodeSpec, finding: Finding) -> Query[Escape | None]:
     """Go back from the incident, and try each manoeuvre, until one gets the defender through."""
     incident = incident_in(finding)
     if incident is None or incident.kind is Kind.CONTROLLER_ERROR:
@@ -195,7 +195,7 @@ def last_escape(arena: Arena, spec: EpisodeSpec, finding: Finding) -> Query[Esca
     moments = _moments_to_try(trajectory, incident)
     for first in range(0, len(moments), _MOMENTS_AT_ONCE):
         escapes = [
-            _manoeuvre(arena, trajectory, incident, moment, name)
+            _manoeuvre(batch, trajectory, incident, moment, name)
             for moment in moments[first : first + _MOMENTS_AT_ONCE]
             for name in _MANOEUVRES
         ]
@@ -210,8 +210,9 @@ def last_escape(arena: Arena, spec: EpisodeSpec, finding: Finding) -> Query[Esca
 def with_escape(spec: EpisodeSpec, car: int, actions: ActionSequence, crash: bool) -> EpisodeSpec:
     """An episode with a defender's escape added. The attacker's moves stay as they were."""
     # An escape from a crash ends with the car stopped, which must not count as a stall.
-    tapes = {**spec.actions, car: actions}
-    return dataclasses.replace(spec, actions=tapes, regardless=True, probe=not crash)
+    return dataclasses.replace(
+        spec, actions={**spec.actions, car: actions}, regardless=True, probe=not crash
+    )
 
 
 def _moments_to_try(trajectory: Trajectory, incident: Incident) -> list[int]:
@@ -226,10 +227,10 @@ def _moments_to_try(trajectory: Trajectory, incident: Incident) -> list[int]:
 
 
 def _manoeuvre(
-    arena: Arena, trajectory: Trajectory, incident: Incident, moment: int, name: str
+    batch: Batch, trajectory: Trajectory, incident: Incident, moment: int, name: str
 ) -> Escape:
     """Before a crash it is held until the time of the crash, and then the car stops."""
-    vehicle = arena.states[incident.car].vehicle
+    vehicle = batch.states[incident.car].vehicle
     braking, side = _MANOEUVRES[name]
     own_steer, own_speed = trajectory.commands[moment, incident.car].tolist()
     steer = {1: vehicle.s_max, -1: vehicle.s_min, 0: own_steer}[side]
@@ -238,7 +239,7 @@ def _manoeuvre(
     if incident.is_crash:
         moves.append((int(trajectory.steps[incident.moment]), steer, 0.0, 1.0))
     else:
-        moves.append((step + arena.steps_in(_BRIEF_SECONDS), OWN, OWN, 1.0))
+        moves.append((step + batch.steps_in(_BRIEF_SECONDS), OWN, OWN, 1.0))
     before = trajectory.time[incident.moment] - trajectory.time[moment]
     return Escape(name, incident.car, action_sequence(moves), round(float(before), 3))
 

@@ -64,6 +64,9 @@ class Audit:
 
 
 def print_weaknesses(result: Audit) -> None:
+    """Print what the failures share, and then each group of them."""
+    for sentence in result.to_dict().get("findings", ()):
+        print(sentence)
     for number, weakness in enumerate(result.to_dict().get("weaknesses", ()), 1):
         conduct = f" [{weakness['conduct']}]" if weakness["conduct"] else ""
         print(f"Weakness {number}: {weakness['description']}{conduct}")

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from f110_sb3.analysis import verdicts
-from f110_sb3.analysis.cases import Case, CaseMaker, Moves
+from f110_sb3.analysis.cases import Case, CaseMaker, Moves, open_own_cases
+from f110_sb3.analysis.findings import (
+    MOST_EPISODES,
+    failures_in_cases,
+    leading_findings,
+    play_failures,
+)
 from f110_sb3.analysis.incidents import Group, Incident, group_of
 from f110_sb3.analysis.staging import open_monitor, staged
 from f110_sb3.config.schema import Scenario
@@ -23,6 +29,7 @@ from f110_sb3.search.report import (
     REPORT_NAME,
     SearchReport,
     Weakness,
+    case_files,
     priority,
     read_report,
     weaknesses,
@@ -44,7 +51,7 @@ _SEARCH_SHARE = 0.75
 @dataclass(frozen=True)
 class Weaknesses:
     figures: Report
-    """The keys `search`, `conduct` and `weaknesses` of audit.json."""
+    """The keys `search`, `conduct`, `findings` and `weaknesses` of audit.json."""
     examples: dict[str, Path]
     """A case for each group, by the group's name."""
 
@@ -61,7 +68,7 @@ class _PolicyFailure:
         actions = {car: recorded_actions(self.trajectory, car) for car in monitor.attackers}
         until = int(self.trajectory.steps[self.incident.moment])
         if self.incident.is_crash or self.incident.kind is Kind.CONTROLLER_ERROR:
-            until += monitor.batch.arena.steps_in(SEQUEL_SECONDS)
+            until += monitor.batch.steps_in(SEQUEL_SECONDS)
         return EpisodeSpec(self.trajectory.seed, actions, until)
 
 
@@ -114,6 +121,8 @@ def find_weaknesses(
         share = entry["starts"] / report["episodes"] + entry["policy_episodes"] / len(played)
         return priority(entry["conduct"], entry["failure"]), -share
 
+    cases = [folder / name for row in report["rows"] for name in case_files(row)]
+    findings = _findings(scenario, failures[: 2 * count], cases) if grace or deadline.left else []
     summary = {key: value for key, value in report.items() if key not in ("scenario", "groups")}
     figures = {
         "search": summary | {"folder": folder.name},
@@ -121,6 +130,7 @@ def find_weaknesses(
             conduct.value: sum(failure.conduct is conduct for failure in failures)
             for conduct in (Conduct.FAIR, Conduct.HOSTILE)
         },
+        "findings": findings,
         "weaknesses": sorted(entries.values(), key=rank),
     }
     examples = {name: out / entry["example"] for name, entry in entries.items() if entry["example"]}
@@ -162,6 +172,18 @@ def _policy_failures(
     return failures
 
 
+def _findings(
+    scenario: Scenario, policy_failures: Sequence[_PolicyFailure], cases: Sequence[Path]
+) -> list[str]:
+    """What the policy's failures and the search's cases have in common."""
+    failed = failures_in_cases(open_own_cases(cases[:MOST_EPISODES]))
+    if policy_failures:
+        with open_monitor(staged(scenario), len(policy_failures)) as monitor:
+            specs = [one.spec(monitor) for one in policy_failures]
+            failed += play_failures(monitor, specs, [f"seed {spec.seed}" for spec in specs])
+    return leading_findings(failed)
+
+
 def _entry_without_example(failure: _PolicyFailure) -> Report:
     return dict.fromkeys(Weakness.__annotations__) | {
         "group": failure.group.name,
@@ -184,7 +206,7 @@ def _policy_cases(
         maker = CaseMaker(monitor, folder / _POLICY_FOLDER)
         # They are not shrunk, so that they still show what the policy did.
         queries = [
-            verdicts.verdict_on(monitor.batch.arena, one.spec(monitor), one.group.kind, Deadline(0))
+            verdicts.verdict_on(monitor.batch, one.spec(monitor), one.group.kind, Deadline(0))
             for one in examples.values()
         ]
         for index, verdict in verdicts.run_queries(monitor, queries, deadline):

@@ -271,7 +271,7 @@ class ResumableSearch:
         """A fair case must stay fair as it is shrunk."""
         monitor = self._search.monitor
         return verdicts.verdict_on(
-            monitor.batch.arena,
+            monitor.batch,
             case.spec(self._search.scenario),
             case.failure,
             shrink_until,
