@@ -18,7 +18,16 @@ _STEER_KEYS = ("steer", "steering_angle", "steering")
 _SPEED_KEYS = ("speed", "velocity")
 
 
-class InvalidCommand(BaseException):
+class ControllerFailure(BaseException):
+    """A failure that we have found. Not an ``Exception``, so a controller's handlers pass it on."""
+
+    def __init__(self, message: str, line: str | None = None) -> None:
+        """``line`` is ``file:number``. By default the traceback gives it."""
+        super().__init__(message)
+        self.line = line
+
+
+class InvalidCommand(ControllerFailure):
     """A controller gave something that is not a command. Its own handlers must not catch this."""
 
 
@@ -64,6 +73,8 @@ def _number(value: Any) -> float:
 
 def own_line(error: BaseException, files: Collection[str]) -> str | None:
     """The innermost line of the controller's own code that ``error`` passed through."""
+    if isinstance(error, (ControllerFailure, CallTimeout)) and error.line:
+        return error.line
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}:{error.lineno}"
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
@@ -86,7 +97,7 @@ def fault_from(error: BaseException, files: Collection[str], beams: int = USUAL_
     line = own_line(error, files)
     if isinstance(error, CallTimeout):
         return overdue(WATCHDOG.limit, line)
-    if isinstance(error, InvalidCommand | UserError):
+    if isinstance(error, ControllerFailure | UserError):
         return Fault(str(error), line)
     if isinstance(error, SystemExit):
         status = "" if error.code is None else f" with {error.code!r}"

@@ -117,7 +117,7 @@ def inspect_controller(algorithm: str, controller: Controller) -> Inspection:
         trust.require(reference)
     project = Project.of(algorithm, controller)
     target, module, modules = _load_once(project, algorithm)
-    is_shared = module.__name__ not in modules
+    is_shared = module.__name__ not in modules and project.files[algorithm] is None
     if is_shared:
         target = getattr(sys.modules[module.__name__], algorithm.rpartition(":")[2])
     found = _recognise_once(project, target, controller.model_dump_json())

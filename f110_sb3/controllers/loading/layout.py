@@ -1,7 +1,6 @@
 """Where a controller's project lies, and which Python files are its own and not a library's."""
 
 import functools
-import re
 import sys
 import sysconfig
 from pathlib import Path
@@ -41,24 +40,10 @@ def import_folders(file: Path, root: Path) -> list[Path]:
     others = [package_base(file), *above, root]
     if (root / "__init__.py").exists():
         others.append(root.parent)
-    others += ros_packages(project_of(file)).values()
     others = [folder for folder in others if folder != file.parent]
     hides_its_package = any((file.parent / f"{up.name}.py").exists() for up in file.parents[:3])
     ordered = [*others, file.parent] if hides_its_package else [file.parent, *others]
     return list(dict.fromkeys(ordered))
-
-
-def ros_packages(project: Path) -> dict[str, Path]:
-    """The ROS packages of the workspace that ``project`` is in, by name, its own first."""
-    if not (project / "package.xml").exists():
-        return {}
-    neighbours = sorted(mark.parent for mark in project.parent.glob("*/package.xml"))
-    return {_ros_name(folder): folder for folder in (project, *neighbours)}
-
-
-def _ros_name(package: Path) -> str:
-    found = re.search(rb"<name>\s*(\w+)", (package / "package.xml").read_bytes())
-    return found[1].decode() if found else package.name
 
 
 @functools.cache

@@ -215,6 +215,8 @@ def _written_order(project: Project, method: Method) -> tuple[str, ...] | None:
 def _is_node(project: Project, target: Any) -> bool:
     if inspect.isclass(target):
         return issubclass(target, NodeBase)
+    if isinstance(target, NodeBase):  # a C++ program
+        return True
     code = getattr(target, "__code__", None)
     return "rclpy" in project.imported and code is not None and "init" in code.co_names
 

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from f110_sb3.controllers import cpp
 from f110_sb3.controllers.loading.project import Loader, ModuleSpec, Project, spec_of
 from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.errors import UserError, suggest
@@ -105,6 +106,8 @@ class Namespace(Loader):
         """A reference's module, and the class or function that it names. Call it while entered."""
         location, _, name = reference.rpartition(":")
         file = self.project.files[reference]
+        if file is not None and cpp.is_source(file):
+            return cpp, cpp.executable(file, name, self.project)
         module = self._load_file(file) if file else importlib.import_module(location)
         target = getattr(module, name, None)
         if not callable(target):

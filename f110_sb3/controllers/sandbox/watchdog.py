@@ -27,6 +27,9 @@ _PREPARING = ("importlib._bootstrap", "numba.core.compiler_lock")
 class CallTimeout(BaseException):
     """Not an ``Exception``, so that a controller's usual handlers let it through."""
 
+    line: str | None = None
+    """Where a C++ node was. For Python, the traceback says."""
+
 
 def _frames(frame: types.FrameType | None) -> list[types.FrameType]:
     return [frame for frame, _ in traceback.walk_stack(frame)] if frame else []
