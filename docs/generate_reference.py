@@ -12,8 +12,8 @@ from f110_sb3.config.lookup import parameter_model
 from f110_sb3.config.problems import models_in
 from f110_sb3.config.schema import Scenario
 from f110_sb3.drivers.table import DRIVERS
-from f110_sb3.task.observation_terms import OBSERVATION_TERMS
-from f110_sb3.task.reward_terms import REWARD_TERMS
+from f110_sb3.task.observations import OBSERVATION_TERMS
+from f110_sb3.task.rewards import REWARD_TERMS
 
 ROOT = Path(__file__).parent.parent
 _HEADER = "# Scenario keys\n\nGenerated from the code by `make reference`.\n"

@@ -9,11 +9,11 @@ from driving import controller
 from support import write
 
 import f110_sb3
-from f110_sb3.config.schema.faults import Faults
+from f110_sb3.config.schema.agent import Faults
 from f110_sb3.engine.batch import Batch
-from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import play
 from f110_sb3.engine.scenario.load import load_scenario
+from f110_sb3.engine.trajectory import Detail
 from f110_sb3.errors import UserError
 
 LEVELS = dict.fromkeys(Faults.model_fields, 0.15)

@@ -7,7 +7,7 @@ import pytest
 from support import write
 
 from f110_sb3.errors import Notice
-from f110_sb3.sim import kernel_cache
+from f110_sb3.sim import jit
 
 SOURCE = """
 from f110_sb3.sim.jit import kernel
@@ -27,7 +27,7 @@ def outer(value):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(kernel_cache, "cache_dir", lambda: tmp_path)
+    monkeypatch.setattr(jit, "cache_dir", lambda: tmp_path)
     return tmp_path / "kernels"
 
 

@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 from support import cli, evaluation, read_json, write
 from zips import LeavesAMark
 
-from f110_sb3.config.literals import python_literal
+from f110_sb3.config.yaml_io import python_literal
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.matchup import open_matchup
 

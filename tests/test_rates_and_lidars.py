@@ -6,7 +6,7 @@ import pytest
 from support import cli, room, world, write, write_map
 
 import f110_sb3
-from f110_sb3.engine.recording import Detail
+from f110_sb3.engine.trajectory import Detail
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.matchup import open_matchup
 

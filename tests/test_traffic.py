@@ -5,9 +5,9 @@ import pytest
 from support import SHARED, needs_shared
 
 from f110_sb3.analysis.staging import staged, staged_batch
-from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import play
 from f110_sb3.engine.scenario.load import load_scenario
+from f110_sb3.engine.trajectory import Detail
 from f110_sb3.grading.traffic import alone_scenario, traffic_scenario
 from f110_sb3.monitors.conduct import (
     REAL_BRAKING,

@@ -150,7 +150,7 @@ def test_the_gate_stays_closed_for_the_command_and_its_workers_and_no_longer(mod
             load_object("mine.py:drive")
         with pytest.raises(trust.CodeRefused, match=r"node driver\.js"):
             trust.require(["node", "driver.js"])
-        job = pickle.loads(pickle.dumps(trust.carried(load_object)))  # noqa: S301
+        job = pickle.loads(pickle.dumps(trust.bound(load_object)))  # noqa: S301
     with ThreadPoolExecutor(1) as workers, pytest.raises(trust.CodeRefused):
         workers.submit(job, "mine.py:drive").result()
     assert not ran()
@@ -167,7 +167,7 @@ def test_a_folders_code_is_named_before_it_runs(model):
 
 def test_a_command_that_the_user_wrote_as_one_line_passes_as_words():
     with trust.command({"command": "node 'my driver.js'", "note": "it's mine"}):
-        trust.close("a.zip")
+        trust.restrict("a.zip")
         trust.require(["node", "my driver.js"])
         with pytest.raises(trust.CodeRefused):
             trust.require(["node", "my", "driver.js"])

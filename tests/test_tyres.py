@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 import f110_sb3
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
-from f110_sb3.sim import dynamics, trigonometry, tyres
+from f110_sb3.sim import dynamics, trigonometry
 from f110_sb3.sim.dynamics import SLIP, SPEED, STEER, YAW, YAW_RATE
 from f110_sb3.task.arena import Arena
 
@@ -49,7 +49,7 @@ def test_the_polynomials_are_as_exact_as_they_say():
 @pytest.mark.parametrize("axle", [FRONT, REAR])
 def test_side_force_is_the_published_formula(axle):
     slips = np.linspace(-np.pi / 2, np.pi / 2, 1001)
-    ours = [tyres.magic_formula(slip, *axle) for slip in slips]
+    ours = [dynamics.magic_formula(slip, *axle) for slip in slips]
     assert ours == pytest.approx(published(slips, *axle), abs=2e-7)
 
 
@@ -163,7 +163,7 @@ def drawn_vehicles(randomize):
 def test_randomize_draws_the_tyre_model_its_coefficients_and_the_lag():
     ranges = {"D_r": [0.5, 0.7], "steering_lag": [0.1, 0.2], "a_max": [2, 4]}
     vehicles = drawn_vehicles(ranges | {"tyre": ["linear", "pacejka"]})
-    assert (vehicles["tyre"] == tyres.PACEJKA).mean() == pytest.approx(0.5, abs=0.08)
+    assert (vehicles["tyre"] == dynamics.PACEJKA).mean() == pytest.approx(0.5, abs=0.08)
     for name, bounds in ranges.items():
         assert [vehicles[name].min(), vehicles[name].max()] == pytest.approx(bounds, rel=0.02)
 

@@ -343,7 +343,7 @@ def open_cases(
         key = json.dumps(document.data, sort_keys=True)
         if key not in scenarios:
             if not allow_plugins:
-                trust.close(path)
+                trust.restrict(path)
             if other is not None:
                 _take_defenders(document, other)
             scenarios[key] = _load_with_new_versions(document, overrides or {})

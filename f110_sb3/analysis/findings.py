@@ -20,8 +20,7 @@ from f110_sb3.analysis.incidents import Incident, in_frame_of, incident_in, mome
 from f110_sb3.analysis.staging import open_monitor, staged
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.batch import Batch
-from f110_sb3.engine.recording import Detail
-from f110_sb3.engine.trajectory import Trajectory
+from f110_sb3.engine.trajectory import Detail, Trajectory
 from f110_sb3.monitors.episode_specs import ActionLookup, EpisodeSpec, recorded_actions
 from f110_sb3.monitors.kinds import Kind
 from f110_sb3.monitors.monitor import Finding, Monitor
@@ -235,7 +234,7 @@ def _lean(failure: FailedEpisode) -> str | None:
     on the mirrored scans, or hardly noticed them, as one that follows waypoints would.
     """
     vehicle = failure.scenario.vehicle(f"car_{failure.incident.car}")
-    asked = failure.trajectory.wanted[: failure.run_up.stop, failure.incident.car, 0]
+    asked = failure.trajectory.requested[: failure.run_up.stop, failure.incident.car, 0]
     true = asked.clip(vehicle.s_min, vehicle.s_max)
     mirrored = failure.mirrored_steering
     if len(mirrored) < len(true) or abs(true - mirrored).sum() <= abs(true).sum() / 5:

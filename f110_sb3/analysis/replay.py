@@ -16,7 +16,7 @@ from f110_sb3.analysis.staging import open_monitor
 from f110_sb3.analysis.verdicts import with_escape
 from f110_sb3.config.yaml_io import dump_yaml, read_yaml
 from f110_sb3.engine.batch import describe_error
-from f110_sb3.engine.recording import Detail
+from f110_sb3.engine.trajectory import Detail
 from f110_sb3.errors import UserError, warn
 from f110_sb3.monitors.kinds import Kind
 from f110_sb3.monitors.monitor import Finding, Monitor

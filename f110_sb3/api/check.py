@@ -111,7 +111,7 @@ def check(
     if kind == "controller":
         source, changes = controller_scenario(name, scenario, map, overrides), {}
     elif kind == "map":
-        map_file = paths.require(str(name), "map", shelf="maps")
+        map_file = paths.require(str(name), "map", zoo_folder="maps")
         changes = {"environment.map": str(map_file)} | changes
     elif name:
         source = name

@@ -150,7 +150,7 @@ def _is_scenario(first: object) -> bool:
 
     if not isinstance(first, str | os.PathLike):
         return first is not None
-    path = paths.find(os.fspath(first), shelf="scenarios")
+    path = paths.find(os.fspath(first), zoo_folder="scenarios")
     if path is None or path.suffix.lower() not in (".yaml", ".yml", ".json"):
         return False
     return "algorithm" not in read_document(path).data

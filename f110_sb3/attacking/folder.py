@@ -78,7 +78,7 @@ class AttackFolder(OutputFolder):
         asked = ATTACK.upgrade(read_json(path), path).get("asked")
         if not isinstance(asked, dict):
             raise UserError(f"{path} is damaged. Choose another --out.")
-        return dict(origin.renamed(asked, run_folder.stored_scenario(self.path).whereabouts.names))
+        return dict(origin.renamed(asked, run_folder.stored_scenario(self.path).stored_paths.names))
 
     def _write_asked(self, asked: dict[str, Any]) -> None:
         write_json(self.path / RECORD, ATTACK.stamped({"asked": asked}))

@@ -63,7 +63,7 @@ class AttackRequest:
         return scenario
 
     def _built_in_scenario(self) -> str | None:
-        path = paths.find(self.scenario, shelf="scenarios") if self.scenario else None
+        path = paths.find(self.scenario, zoo_folder="scenarios") if self.scenario else None
         return path.stem if path and paths.is_shipped(path.parent) else None
 
     def _draft(self) -> tuple[Draft, int]:

@@ -7,8 +7,8 @@ from f110_sb3 import reporter
 from f110_sb3.auditing import variants
 from f110_sb3.auditing.variants import Overrides
 from f110_sb3.deadline import Deadline
-from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode
+from f110_sb3.engine.trajectory import Detail
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.evaluation.intervals import paired_difference

@@ -57,7 +57,7 @@ def defenders(scenario: Scenario, extra: Sequence[str]) -> dict[str, Overrides]:
 def maps(scenario: Scenario, extra: Sequence[str]) -> dict[str, Overrides]:
     choices: dict[str, object] = {}
     for name in (*_MAPS, *extra):
-        path = paths.require(name, "map", shelf="maps")
+        path = paths.require(name, "map", zoo_folder="maps")
         if paths.portable(path) != scenario.environment.map:
             choices[name if path.stem in choices else path.stem] = str(path)
     for width in _WIDTHS:

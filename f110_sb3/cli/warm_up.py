@@ -9,7 +9,7 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from f110_sb3.config.schema.faults import Faults
+from f110_sb3.config.schema.agent import Faults
 from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.scenario.load import load_scenario
@@ -18,8 +18,8 @@ from f110_sb3.search.breakage import breakage
 from f110_sb3.sim import jit
 from f110_sb3.sim.maps.track import digest_of
 from f110_sb3.store.files import cache_dir
-from f110_sb3.task.observation_terms import OBSERVATION_TERMS
-from f110_sb3.task.reward_terms import REWARD_TERMS
+from f110_sb3.task.observations import OBSERVATION_TERMS
+from f110_sb3.task.rewards import REWARD_TERMS
 
 _PARKED = {"agents.car_0.algorithm": "parked", "agents.car_1.algorithm": "parked"}
 _EVERY_DRIVER = [{"algorithm": name} for name in DRIVERS if name != "pool"]

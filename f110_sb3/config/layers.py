@@ -1,4 +1,7 @@
-"""Stacking includes, presets, a file, its overrides and the command line into one mapping."""
+"""Stacking includes, presets, a file, its overrides and the command line into one mapping.
+
+Paths are made absolute as each layer is added, while the file that they are relative to is known.
+"""
 
 import os
 from collections.abc import Mapping
@@ -7,13 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from f110_sb3 import limits
-from f110_sb3.config import algorithms, literals, paths
-from f110_sb3.config.locating import locate, names_in
+from f110_sb3.config import algorithms, paths
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.origin import renamed, reopen_scenario
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.trees import dig, flatten, leaves, merge, nest
-from f110_sb3.config.yaml_io import Document, Key, parse_yaml, read_document, read_yaml
+from f110_sb3.config.yaml_io import (
+    Document,
+    Key,
+    is_literal,
+    parse_yaml,
+    python_literal,
+    read_document,
+    read_yaml,
+)
 from f110_sb3.errors import UserError, suggest
 
 __all__ = [
@@ -28,9 +38,18 @@ __all__ = [
     "preset",
 ]
 
-_SHELVES = {"reward": "rewards", "observation": "observations", "vehicle_params": "vehicles"}
+_PRESET_FOLDERS = {"reward": "rewards", "observation": "observations", "vehicle_params": "vehicles"}
 _SECTIONS = {"experiment", "environment", "agents", "training", "wandb", "rendering", "overrides"}
-_SECTIONS |= {"idle", "randomize", "map_options", "action", "spawn", "params", "kwargs", *_SHELVES}
+_SECTIONS |= {
+    "idle",
+    "randomize",
+    "map_options",
+    "action",
+    "spawn",
+    "params",
+    "kwargs",
+    *_PRESET_FOLDERS,
+}
 _SECTIONS |= {"curriculum", "includes", "faults"}
 _TEXT_KEYS = ("experiment.name", "wandb.notes")
 """On the command line these are taken as typed, not as YAML."""
@@ -63,12 +82,12 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
 
 def preset(section: Key, name: object, beside: Path | None = None) -> dict[str, Any]:
     """The contents of the preset ``name`` for a section of the scenario."""
-    if section[-1] in _SHELVES:
+    if section[-1] in _PRESET_FOLDERS:
         chain: list[dict[str, Any]] = []
         while name is not None:  # a preset may build on another
             if len(chain) == limits.INCLUDED_FILES:
                 raise UserError(f"preset '{name}' builds on itself")
-            path = paths.require(str(name), "preset", beside, _SHELVES[section[-1]])
+            path = paths.require(str(name), "preset", beside, _PRESET_FOLDERS[section[-1]])
             chain.append(read_yaml(path))
             name = chain[-1].pop("preset", None)
             beside = path.parent
@@ -94,14 +113,14 @@ class Layer:
 
 def _takes_preset(key: Key) -> bool:
     if key[:1] == ("agents",):
-        return len(key) == 2 or (len(key) == 3 and key[2] in _SHELVES)
+        return len(key) == 2 or (len(key) == 3 and key[2] in _PRESET_FOLDERS)
     return key == ("environment", "vehicle_params")
 
 
-def _as_found_today(stored: dict[str, Any], path: Path) -> dict[str, Any]:
-    """A scenario that a folder stored. A map that is gone gives way to the folder's copy."""
-    data, whereabouts = reopen_scenario(stored, path)
-    copies = whereabouts.copies()
+def _reopened(stored: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A stored scenario, upgraded and with today's paths. The folder's copy replaces a lost map."""
+    data, stored_paths = reopen_scenario(stored, path)
+    copies = stored_paths.copies()
     return renamed(data, {name: copies[name] for name in copies if not os.path.isfile(name)})
 
 
@@ -156,7 +175,7 @@ class Draft:
             raise UserError(f"{path} is a map, not a scenario. Use --set environment.map={path}")
         self.problems.messages += document.problems
         if document.data.get("resolved") is True:
-            document.data = _as_found_today(document.data, path)
+            document.data = _reopened(document.data, path)
         includes = document.data.pop("includes", None) or []
         for name in includes if isinstance(includes, list) else [includes]:
             what = f"{path}:{document.lines[('includes',)]}: includes: file"
@@ -178,7 +197,7 @@ class Draft:
             self.layers.append(layer)
             presets: list[tuple[Key, Any]] = []
             layer.data = nest(key, data)
-            layer.data = self._tidy(layer.data, (), beside, presets, pending)
+            layer.data = self._normalised(layer.data, (), beside, presets, pending)
             for section, name in presets:
                 with self.problems.at(*section, "preset"):
                     contents = nest(section, preset(section, name, beside))
@@ -186,7 +205,7 @@ class Draft:
                     self.layers.insert(-1, Layer(f"preset {name}", contents, shipped=ours))
                     self.with_preset.add(section)
 
-    def _tidy(
+    def _normalised(
         self,
         data: Any,
         key: Key,
@@ -196,17 +215,19 @@ class Draft:
     ) -> Any:
         """A copy of ``data`` in canonical form. Presets and overrides move to the two lists."""
         name = names_in(key)[-1] if key else ""
-        if literals.is_literal(name, data):
+        if is_literal(name, data):
             with self.problems.at(*key):
-                data = literals.python_literal(data)
+                data = python_literal(data)
         if isinstance(data, list):
             if key == ("environment", "map"):
-                return self._tidy(
+                return self._normalised(
                     {"pool": data, "generate": None, "holdout": 0}, key, beside, presets, pending
                 )
-            return [self._tidy(v, (*key, i), beside, presets, pending) for i, v in enumerate(data)]
+            return [
+                self._normalised(v, (*key, i), beside, presets, pending) for i, v in enumerate(data)
+            ]
         if not isinstance(data, dict):
-            return locate(key, data, beside)
+            return _with_absolute_path(key, data, beside)
         if beside and name == "controller" and data.get("command"):
             data = data | {"root": data.get("root") or "."}  # the command's words stay as typed
         terms = len(key) == 3 and key[0] == "agents" and key[2] in ("reward", "observation")
@@ -225,14 +246,18 @@ class Draft:
                     self.problems.add((*key, part), "contradicts rendering.enabled. Keep one.")
                 pending.insert(0, (("rendering", "enabled"), value))
             else:
-                if isinstance(value, str) and part in _SHELVES and _takes_preset((*key, part)):
+                if (
+                    isinstance(value, str)
+                    and part in _PRESET_FOLDERS
+                    and _takes_preset((*key, part))
+                ):
                     value = {"preset": value}
                 if terms and isinstance(value, bool):
                     value = {"enabled": value}
                 if terms and is_plugin(part) and isinstance(value, dict):
                     value = {"type": part} | value
                     part = part.rpartition(":")[2]
-                tidy[part] = self._tidy(value, (*key, part), beside, presets, pending)
+                tidy[part] = self._normalised(value, (*key, part), beside, presets, pending)
         return tidy
 
 
@@ -245,3 +270,66 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+_CONTROLLER_FOLDERS = (("root",), ("import_path",))
+_CONTROLLER_FILES = (("params_file",), ("nodes", "params_file"))
+
+
+def names_in(key: Key) -> tuple[str, ...]:
+    """A key without its list indices, and with its dotted parts split."""
+    return tuple(name for part in key if isinstance(part, str) for name in part.split("."))
+
+
+def _absolute(value: str, beside: Path | None) -> str:
+    typed = os.path.expanduser(value.replace("\\", "/"))
+    return os.path.abspath(os.path.join(beside or "", typed))
+
+
+def _in_controller(inner: tuple[str, ...], value: str, beside: Path | None) -> str:
+    """``inner`` is the key within `controller`. Values that the controller gets stay as typed."""
+    if inner == ("log",):
+        return _absolute(value, beside)
+    if inner in _CONTROLLER_FOLDERS:
+        tried = (_absolute(value, beside), _absolute(value, None))
+        return next(filter(os.path.isdir, tried), value)
+    if inner in _CONTROLLER_FILES:
+        return str(paths.find(value, beside) or value)
+    if inner == ("nodes", "algorithm"):
+        return _plugin(value, beside)
+    return value
+
+
+def _plugin(value: str, beside: Path | None) -> str:
+    file, _, attribute = value.rpartition(":")
+    found = paths.find(file, beside) if file.endswith(paths.CODE_SUFFIXES) else None
+    return f"{found}:{attribute}" if found else value
+
+
+def _zip_or_name(value: str, beside: Path | None) -> str:
+    found = None
+    if "/" in value:
+        found = paths.find(f"{value}/best_model.zip", beside)
+    if found is None and value.endswith(".zip"):
+        found = paths.find(value, beside)
+    return paths.portable(found) if found else algorithms.canonical(value)
+
+
+def _with_absolute_path(key: Key, value: object, beside: Path | None) -> object:
+    """``value`` as a resolved scenario has it. A file that is not found is left as typed."""
+    names = names_in(key)
+    if not isinstance(value, str) or not names or value.startswith("$"):
+        return value
+    name = names[-1]
+    if name == "algorithm":
+        value = paths.with_entry_point(value)
+    if "controller" in names[:-1] and "agents" in names:
+        return _in_controller(names[names.index("controller") + 1 :], value, beside)
+    if is_plugin(value) and (name in ("algorithm", "type") or name.endswith("_class")):
+        return _plugin(value, beside)
+    if name == "algorithm":
+        return _zip_or_name(value, beside)
+    if name in ("map", "pool", "centerline"):
+        found = paths.find(value, beside, "maps")
+        return paths.portable(found) if found else value
+    return value

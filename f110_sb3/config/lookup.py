@@ -30,7 +30,7 @@ STOCK_LEARNERS = {
     "maskable_ppo": "sb3_contrib:MaskablePPO",
     "trpo": "sb3_contrib:TRPO",
 }
-"""The learners of sb3-contrib for which we ship no settings. They are nobody's plug-in."""
+"""The learners of sb3-contrib for which we ship no settings. They load without permission."""
 
 
 def is_plugin(name: object) -> bool:
@@ -100,7 +100,7 @@ def load_object(reference: str) -> Any:
 
 
 def load_shipped(reference: str) -> Any:
-    """Import without asking. Only for names that are written in this package."""
+    """As ``load_object``, with no check of trust. Only for names written in this package."""
     location, _, name = reference.rpartition(":")
     with blame(f"importing '{location}'"):
         if location.endswith(".py"):

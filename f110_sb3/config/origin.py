@@ -32,6 +32,8 @@ _RELEASED_SUFFIXES = (".py", ".zip", ".yaml", ".yml", ".csv")
 
 
 class Origin(BaseModel):
+    """The `origin` section of a stored scenario: where it and the files that it names were."""
+
     folder: str | None = None
     """Where the scenario was stored."""
     shipped: str | None = None
@@ -112,8 +114,8 @@ def renamed(data: Any, names: Mapping[str, str]) -> Any:
 
 
 @dataclass(frozen=True)
-class Whereabouts:
-    """Where the files of a stored scenario are today."""
+class StoredPaths:
+    """Maps the paths in a stored scenario to where those files are today."""
 
     origin: Origin
     folder: Path
@@ -126,7 +128,7 @@ class Whereabouts:
     """The stored paths that were found only by their names."""
 
     @classmethod
-    def of(cls, data: Mapping[str, Any], stored_origin: object, source: Path) -> "Whereabouts":
+    def of(cls, data: Mapping[str, Any], stored_origin: object, source: Path) -> "StoredPaths":
         """``source`` is the file that holds the scenario ``data`` and its origin, if any."""
         try:
             origin = Origin.model_validate(stored_origin or {})
@@ -146,15 +148,19 @@ class Whereabouts:
             found.names[name] = os.path.join(found._find_folder(beside), file)
         return found
 
-    def _moved_along(self, name: str) -> str:
+    def _at_old_relative_path(self, name: str) -> str:
         """Where a path would be, had it moved together with the scenario."""
         if self.origin.folder is None:
             return name
         return os.path.normpath(self.folder / os.path.relpath(name, self.origin.folder))
 
     def find_file(self, name: str) -> str:
-        """Moved along, else where it was, else under a folder above by the end of its path."""
-        for candidate in (self._moved_along(name), name):
+        """Find a stored file, or else return ``name``.
+
+        Try its old relative path, then its old absolute path, then each suffix of that path under
+        each parent folder.
+        """
+        for candidate in (self._at_old_relative_path(name), name):
             if os.path.isfile(candidate):
                 return candidate
         parts = Path(name).parts
@@ -169,10 +175,10 @@ class Whereabouts:
         for old, new in self.names.items():
             if old.endswith(paths.CODE_SUFFIXES) and Path(old).is_relative_to(name):
                 below = os.sep + str(Path(old).relative_to(name))
-                if new.endswith(below):  # a root stays with its code
+                if new.endswith(below):  # a project's root has moved as its code has
                     return new.removesuffix(below)
-        candidate = self._moved_along(name)
-        # Any folder has folders above it, so finding one of those proves nothing.
+        candidate = self._at_old_relative_path(name)
+        # A parent of the scenario exists wherever it moves, so finding one proves nothing.
         unproven = Path(self.origin.folder or "").is_relative_to(name) and os.path.isdir(name)
         return candidate if os.path.isdir(candidate) and not unproven else name
 
@@ -197,19 +203,19 @@ class Whereabouts:
                 warn(f"{old} is gone, so {new} is used in its place")
 
 
-def reopen_scenario(stored: Mapping[str, Any], source: Path) -> tuple[dict[str, Any], Whereabouts]:
+def reopen_scenario(stored: Mapping[str, Any], source: Path) -> tuple[dict[str, Any], StoredPaths]:
     """A stored scenario in today's format, with today's paths and without its origin."""
     data = SCENARIO.upgrade(SCENARIO.stamped(stored), source)
     stored_origin = data.pop("origin", None)
-    whereabouts = Whereabouts.of(data, stored_origin, source)
-    return renamed(data, whereabouts.names), whereabouts
+    stored_paths = StoredPaths.of(data, stored_origin, source)
+    return renamed(data, stored_paths.names), stored_paths
 
 
-def reopen_manifest(stored: object, source: Path) -> tuple[dict[str, Any], Whereabouts]:
+def reopen_manifest(stored: object, source: Path) -> tuple[dict[str, Any], StoredPaths]:
     """The manifest of the zip ``source`` in today's format, with today's paths."""
     manifest = ZIP.upgrade(stored if isinstance(stored, Mapping) else {}, source)
     if not isinstance(manifest.get("scenario"), dict):
         raise UserError(f"{source}: its manifest is damaged, and holds no scenario")
     scenario = manifest["scenario"] | {"origin": manifest.get("origin")}
-    data, whereabouts = reopen_scenario(scenario, source)
-    return renamed(manifest, whereabouts.names) | {"scenario": data}, whereabouts
+    data, stored_paths = reopen_scenario(scenario, source)
+    return renamed(manifest, stored_paths.names) | {"scenario": data}, stored_paths

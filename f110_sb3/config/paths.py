@@ -25,10 +25,10 @@ def with_entry_point(name: str) -> str:
     return f"{name}:{entry}" if entry else name
 
 
-def find(name: str, beside: Path | None = None, shelf: str = "") -> Path | None:
+def find(name: str, beside: Path | None = None, zoo_folder: str = "") -> Path | None:
     """Try ``name`` beside a file, in the working directory, then in ``zoo_configs``.
 
-    A bare name is also tried as ``zoo_configs/<shelf>/<name>.yaml``.
+    A bare name is also tried as ``zoo_configs/<zoo_folder>/<name>.yaml``.
     """
     name = name.replace("\\", "/")
     if name.startswith(ZOO_PREFIX):
@@ -37,15 +37,15 @@ def find(name: str, beside: Path | None = None, shelf: str = "") -> Path | None:
         path = Path(os.path.expanduser(name))
         candidates = [*([beside / path] if beside else []), path, ZOO / path]
         candidates.append(ZOO / name.removeprefix("zoo_configs/"))
-        if shelf:
-            candidates += [ZOO / shelf / name, ZOO / shelf / f"{name}.yaml"]
+        if zoo_folder:
+            candidates += [ZOO / zoo_folder / name, ZOO / zoo_folder / f"{name}.yaml"]
     return next((Path(os.path.abspath(path)) for path in candidates if os.path.isfile(path)), None)
 
 
-def require(name: str, what: str, beside: Path | None = None, shelf: str = "") -> Path:
-    path = find(name, beside, shelf)
+def require(name: str, what: str, beside: Path | None = None, zoo_folder: str = "") -> Path:
+    path = find(name, beside, zoo_folder)
     if path is None:
-        hint = f" For a built-in one: {suggest(name, shipped(shelf))}" if shelf else ""
+        hint = f" For a built-in one: {suggest(name, shipped(zoo_folder))}" if zoo_folder else ""
         raise UserError(
             f"{what} '{name}' not found beside the file, in the working directory or in "
             f"zoo_configs.{hint}"
@@ -64,7 +64,7 @@ def portable(path: Path) -> str:
     return str(path)
 
 
-def shipped(shelf: str) -> list[str]:
-    """Names of the YAML files under ``zoo_configs/<shelf>``."""
-    folder = ZOO / shelf
+def shipped(zoo_folder: str) -> list[str]:
+    """Names of the YAML files under ``zoo_configs/<zoo_folder>``."""
+    folder = ZOO / zoo_folder
     return sorted(p.relative_to(folder).with_suffix("").as_posix() for p in folder.rglob("*.yaml"))

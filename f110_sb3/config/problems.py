@@ -1,4 +1,4 @@
-"""Collecting every fault in some input, so that one message can list them all."""
+"""Collecting every mistake in some input, so that one message can list them all."""
 
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -35,6 +35,8 @@ def dotted(key: Key) -> str:
 
 
 class Problems:
+    """Messages, each with the file, the line and the key that it is about."""
+
     def __init__(self, place: Callable[[Key], str]) -> None:
         """``place`` names the file and line that set a key."""
         self.place = place

@@ -1,8 +1,8 @@
 """The one check before code that a file names is imported or started.
 
-Nothing here searches a file for code. Opening a zip without permission closes the gate, and each
-place that imports or starts something calls ``require`` first. A closed gate passes only what the
-user named themselves, so a route to code that nobody thought of is refused too.
+Nothing here searches a file for code. Each place that imports or starts something calls ``require``
+first. Opening a zip or a case without permission restricts the rest of the command to the code that
+the user named themselves, so a route to code that nobody thought of is refused too.
 """
 
 import functools
@@ -28,28 +28,30 @@ class CodeRefused(UserError):
 
 
 @dataclass
-class _Gate:
-    closed_by: str | None = None
+class _Policy:
+    """What code the present command may run."""
+
+    restricted_by: str | None = None
     """The file that was opened without permission to run its code."""
     announced: str | None = None
     """The folder whose code may run, but is named first."""
-    own: set[str] = field(default_factory=set)
+    allowed: set[str] = field(default_factory=set)
     """What the user wrote, as ``_spelling`` gives it."""
     used: set[str] = field(default_factory=set)
     """The code that this command has asked to run."""
 
 
-_current: ContextVar[_Gate | None] = ContextVar("gate", default=None)
+_current: ContextVar[_Policy | None] = ContextVar("trust", default=None)
 
 
-def _gate() -> _Gate:
-    """Outside a command the gate is open, and remembers nothing."""
-    return _current.get() or _Gate()
+def _policy() -> _Policy:
+    """Outside a command, any code may run and nothing is remembered."""
+    return _current.get() or _Policy()
 
 
 @contextmanager
-def _using(gate: _Gate) -> Iterator[None]:
-    token = _current.set(gate)
+def _using(policy: _Policy) -> Iterator[None]:
+    token = _current.set(policy)
     try:
         yield
     finally:
@@ -78,18 +80,18 @@ def _permission(zip_path: object) -> str:
 
 
 @contextmanager
-def command(*own: object) -> Iterator[None]:
-    """The span of a command or API call, for which a closed gate stays closed. Also a decorator.
+def command(*named: object) -> Iterator[None]:
+    """The span of a command or API call, for which a restriction lasts. Also a decorator.
 
-    ``own`` is what the user gave it. Inside another command this only adds to what they gave.
+    ``named`` is what the user gave it. Inside another command this only adds to what they gave.
     """
-    with _using(_gate()):
-        allow(*own)
+    with _using(_policy()):
+        allow(*named)
         yield
 
 
 def allow(*values: object) -> None:
-    """Record the user's own words: flags, overrides, or the contents of their scenario file."""
+    """Allow the code that the user named: in flags, overrides or their own scenario file."""
     for value in values:
         if isinstance(value, Mapping):
             _allow_section(value)
@@ -97,20 +99,20 @@ def allow(*values: object) -> None:
             allow(*value)
         elif isinstance(value, str) and (":" in value or value.endswith(paths.CODE_SUFFIXES)):
             # Not every word: `a.zip` must not let a zip import the module `a`.
-            _gate().own.add(_spelling(value))
+            _policy().allowed.add(_spelling(value))
 
 
 def _allow_section(section: Mapping[object, object]) -> None:
-    own = _gate().own
-    own.add(_spelling(section))
+    allowed = _policy().allowed
+    allowed.add(_spelling(section))
     for key, value in section.items():
         allow(key, value)
         name = str(key).rpartition(".")[2]
         if name in _KEYS_OF_CODE and not str(value).endswith(".zip"):
-            own.add(_spelling(value))
+            allowed.add(_spelling(value))
         if name == "command" and isinstance(value, str):
             with suppress(ValueError):  # an open quote, which the schema reports
-                own.add(_spelling(shlex.split(value)))
+                allowed.add(_spelling(shlex.split(value)))
     params = section.get("params")
     if isinstance(params, Mapping) and params.get("allow_plugins") is True:
         permit(section.get("algorithm"))
@@ -118,77 +120,77 @@ def _allow_section(section: Mapping[object, object]) -> None:
 
 def permit(zip_path: object) -> None:
     """Record that it is the user, and not some other zip, who allows this zip's code."""
-    _gate().own.add(_permission(zip_path))
+    _policy().allowed.add(_permission(zip_path))
 
 
 def is_permitted(zip_path: object) -> bool:
     """Whether an ``allow_plugins`` given for this zip counts."""
-    return is_open() or _permission(zip_path) in _gate().own
+    return is_unrestricted() or _permission(zip_path) in _policy().allowed
 
 
-def is_open() -> bool:
-    return _gate().closed_by is None
+def is_unrestricted() -> bool:
+    return _policy().restricted_by is None
 
 
-def close(source: object) -> None:
+def restrict(source: object) -> None:
     """For the rest of the command, run only code that the user named."""
-    _gate().closed_by = str(source)
+    _policy().restricted_by = str(source)
 
 
 def announce(source: object) -> None:
     """For the rest of the command, name code that the user did not, before it runs."""
-    _gate().announced = str(source)
+    _policy().announced = str(source)
 
 
 @contextmanager
 def reading(source: object, allowed: bool = False) -> Iterator[None]:
-    """Close the gate while something from ``source`` is built, or open it if that is allowed."""
-    with _using(replace(_gate(), closed_by=None if allowed else str(source))):
+    """While something from ``source`` is built, restrict code to the user's, unless ``allowed``."""
+    with _using(replace(_policy(), restricted_by=None if allowed else str(source))):
         yield
 
 
 @contextmanager
-def following(value: object) -> Iterator[None]:
-    """Open the gate while building from ``value``, if the user wrote all of it."""
-    gate = _gate()
-    if _spelling(value) in gate.own:
-        gate = replace(gate, closed_by=None)
-    with _using(gate):
+def building_from(value: object) -> Iterator[None]:
+    """Lift any restriction while building from ``value``, if the user wrote all of it."""
+    policy = _policy()
+    if _spelling(value) in policy.allowed:
+        policy = replace(policy, restricted_by=None)
+    with _using(policy):
         yield
 
 
 def require(code: str | Sequence[str]) -> None:
     """Call this before importing or starting ``code``, spelled as the scenario spells it."""
-    gate = _gate()
+    policy = _policy()
     spelling = _spelling(code)
     if not code:
         return
-    gate.used.add(spelling)
-    if spelling in gate.own:
+    policy.used.add(spelling)
+    if spelling in policy.allowed:
         return
     shown = code if isinstance(code, str) else " ".join(code)
-    if gate.closed_by is not None:
+    if policy.restricted_by is not None:
         raise CodeRefused(
-            f"{gate.closed_by} names code to run: {shown}. If you trust it, pass --allow-plugins "
-            "(for a zip in a scenario: params: {allow_plugins: true})."
+            f"{policy.restricted_by} names code to run: {shown}. If you trust it, pass "
+            "--allow-plugins (for a zip in a scenario: params: {allow_plugins: true})."
         )
-    if gate.announced is not None:
-        warn(f"continuing {gate.announced} runs the code that it names: {shown}")
-    gate.own.add(spelling)
+    if policy.announced is not None:
+        warn(f"continuing {policy.announced} runs the code that it names: {shown}")
+    policy.allowed.add(spelling)
 
 
 def has_used_code() -> bool:
     """Whether what this command stores names code, and so needs ``--allow-plugins`` to open."""
-    return bool(_gate().used)
+    return bool(_policy().used)
 
 
-def _call_behind(
-    gate: _Gate, function: Callable[..., _Result], /, *arguments: object, **keywords: object
+def _call_under(
+    policy: _Policy, function: Callable[..., _Result], /, *arguments: object, **keywords: object
 ) -> _Result:
-    with _using(replace(gate)):
+    with _using(replace(policy)):
         return function(*arguments, **keywords)
 
 
-def carried(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """``function`` behind the gate as it is now, for another thread or process to call."""
-    return functools.partial(_call_behind, replace(_gate()), function)
+def bound(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """``function`` under the present policy, for another thread or process to call."""
+    return functools.partial(_call_under, replace(_policy()), function)

@@ -1,5 +1,9 @@
-"""YAML with the numbers people expect, line numbers for errors, and bounded size."""
+"""YAML with the numbers people expect, line numbers for errors, and bounded size.
 
+RL Zoo's settings also hold Python expressions as text. They are parsed here, and never evaluated.
+"""
+
+import ast
 import copy
 import functools
 import re
@@ -25,7 +29,7 @@ _FLOAT = re.compile(
 _PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null")}
 
 
-class _Loader(yaml.SafeLoader):
+class _NumberLoader(yaml.SafeLoader):
     """YAML 1.1 reads ``3e-4`` as text, ``010`` as 8 and ``1:30`` as 90. This does not."""
 
 
@@ -34,19 +38,19 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-_Loader.yaml_implicit_resolvers = {
+_NumberLoader.yaml_implicit_resolvers = {
     first: [pair for pair in pairs if pair[0].removeprefix(_TAG) in ("bool", "null", "merge")]
     for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
-for _class in (_Loader, _Dumper):
+for _class in (_NumberLoader, _Dumper):
     _class.add_implicit_resolver(_TAG + "int", _INT, list("+-0123456789"))
     _class.add_implicit_resolver(_TAG + "float", _FLOAT, list("+-.0123456789"))
-_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
+_NumberLoader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
 
 
 @dataclass
 class Document:
-    """Parsed YAML, with the line of each key and the faults that did not stop the parse."""
+    """Parsed YAML, with the line of each key and the mistakes that did not stop the parse."""
 
     name: str
     data: Any = None
@@ -54,8 +58,8 @@ class Document:
     problems: list[str] = field(default_factory=list)
 
 
-class _Builder:
-    def __init__(self, loader: _Loader, document: Document) -> None:
+class _DocumentBuilder:
+    def __init__(self, loader: _NumberLoader, document: Document) -> None:
         self.loader = loader
         self.document = document
         self.count = 0
@@ -110,7 +114,7 @@ class _Builder:
 def _check_depth(text: str, name: str) -> None:
     """PyYAML composes by recursion, so depth is measured on the event stream first."""
     depth = 0
-    for event in yaml.parse(text, _Loader):
+    for event in yaml.parse(text, _NumberLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > limits.YAML_DEPTH:
@@ -118,7 +122,7 @@ def _check_depth(text: str, name: str) -> None:
 
 
 def parse_yaml(text: str, name: str) -> Document:
-    """Presets are read for every variant of a scenario, so each text is parsed only once."""
+    """Parse a text. Results are cached, since presets are read for every variant of a scenario."""
     parsed = _parse(text, name)
     return Document(name, copy.deepcopy(parsed.data), dict(parsed.lines), list(parsed.problems))
 
@@ -128,7 +132,7 @@ def _parse(text: str, name: str) -> Document:
     document = Document(name)
     try:
         _check_depth(text, name)
-        loader = _Loader(text)
+        loader = _NumberLoader(text)
         node = loader.get_single_node()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
@@ -141,7 +145,7 @@ def _parse(text: str, name: str) -> Document:
     except yaml.YAMLError as error:
         raise UserError(f"{name}: {error}") from error
     if node is not None:
-        document.data = _Builder(loader, document).build(node, ())
+        document.data = _DocumentBuilder(loader, document).build(node, ())
     return document
 
 
@@ -164,3 +168,44 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def dump_yaml(data: Any) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=99)
+
+
+_LITERAL_KEYS = ("policy_kwargs", "replay_buffer_kwargs", "normalize")
+
+
+def is_literal(name: str, value: object) -> bool:
+    """Whether the value of the key ``name`` is a mapping in the Zoo's spelling."""
+    return (
+        name in _LITERAL_KEYS
+        and isinstance(value, str)
+        and value.lstrip().startswith(("dict(", "{"))
+    )
+
+
+def python_literal(text: str) -> Any:
+    """Numbers, lists and ``dict(...)`` as data. A class such as ``nn.ReLU`` becomes its name."""
+    try:
+        return _value(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
+        raise UserError(
+            f"cannot read {text!r:.80} ({error}). It is never evaluated, so it may hold only "
+            "dict(...), lists, numbers, text and the names of classes."
+        ) from error
+
+
+def _value(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
+            if all(keyword.arg for keyword in keywords):
+                return {keyword.arg: _value(keyword.value) for keyword in keywords}
+        case ast.Dict(keys=keys, values=values):
+            return {str(_value(key)): _value(item) for key, item in zip(keys, values, strict=True)}
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [_value(item) for item in items]
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=ast.Name() | ast.Attribute() as owner, attr=name):
+            return f"{_value(owner)}.{name}"
+        case ast.Constant() | ast.UnaryOp(operand=ast.Constant()):
+            return ast.literal_eval(node)
+    raise ValueError(f"{ast.unparse(node) if node else '**'} is code")

@@ -69,36 +69,38 @@ class KeyTracker:
                 yield from self._left(item, (*key, index), reason)
 
 
-class Section:
-    """One mapping in the ledger's scenario. Reading a key marks it as carried over."""
+class TrackedSection:
+    """One mapping in the tracker's scenario. Reading a key marks it as carried over."""
 
-    def __init__(self, ledger: KeyTracker, key: Key = (), data: object = None) -> None:
-        self.ledger = ledger
+    def __init__(self, tracker: KeyTracker, key: Key = (), data: object = None) -> None:
+        self.tracker = tracker
         self.key = key
-        found = ledger.data if not key else data
+        found = tracker.data if not key else data
         if found is not None and not isinstance(found, dict):
             raise self.error(f"expected 'key: value' lines, got {found!r:.60}")
         self.data: dict[str, Any] = found or {}
 
     def error(self, message: str, *names: str) -> UserError:
         place = ".".join(map(str, (*self.key, *names)))
-        return UserError(f"{self.ledger.path}: {place}: {message}")
+        return UserError(f"{self.tracker.path}: {place}: {message}")
 
     def __contains__(self, name: str) -> bool:
         return self.data.get(name) is not None
 
-    def section(self, name: str) -> "Section":
-        return Section(self.ledger, (*self.key, name), self.data.get(name))
+    def section(self, name: str) -> "TrackedSection":
+        return TrackedSection(self.tracker, (*self.key, name), self.data.get(name))
 
-    def sections(self, name: str) -> list["Section"]:
+    def sections(self, name: str) -> list["TrackedSection"]:
         """The mappings in a list."""
         items = self.data.get(name) or []
         if not isinstance(items, list):
             raise self.error("expected a list", name)
-        return [Section(self.ledger, (*self.key, name, i), item) for i, item in enumerate(items)]
+        return [
+            TrackedSection(self.tracker, (*self.key, name, i), item) for i, item in enumerate(items)
+        ]
 
     def take(self, name: str, default: Any = None) -> Any:
-        self.ledger.taken.add((*self.key, name))
+        self.tracker.taken.add((*self.key, name))
         return self.data[name] if name in self else default
 
     def take_those(self, *names: str) -> dict[str, Any]:
@@ -120,4 +122,4 @@ class Section:
     def leave(self, reason: str, *names: str) -> None:
         """Say why these keys, or with no names all that is not taken here, are not carried over."""
         for key in [(*self.key, name) for name in names] or [self.key]:
-            self.ledger.reasons[key] = reason
+            self.tracker.reasons[key] = reason

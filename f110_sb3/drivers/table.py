@@ -8,7 +8,7 @@ from pydantic import Field
 
 from f110_sb3.config.lookup import ZIP_DRIVER, find_part, load_object
 from f110_sb3.config.schema.agent import PoolMember
-from f110_sb3.drivers import gap_variants, reactive, scripted, traffic, wall_following
+from f110_sb3.drivers import gap_variants, reactive, scripted, traffic
 
 
 @dataclass
@@ -26,7 +26,7 @@ DRIVERS = {
     "ftg_smoothed": gap_variants.SmoothedGap,
     "ftg_ranged": gap_variants.RangedGap,
     "ftg_weighted": gap_variants.WeightedGap,
-    "wall_follower": wall_following.WallFollower,
+    "wall_follower": reactive.WallFollower,
     "pure_pursuit": scripted.PurePursuit,
     "cut_in": scripted.CutIn,
     "overtaker": scripted.Overtaker,

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.controllers.state import attributes
-from f110_sb3.engine.batched_driver import BatchedDriver
 from f110_sb3.engine.driver_pool import DriverPool
 from f110_sb3.errors import UserError
 from f110_sb3.sim import streams
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.driver import Driver
+from f110_sb3.task.driver import BatchedDriver, Driver
 from f110_sb3.task.parts import Part
 from f110_sb3.task.rules import RUNNING
 from f110_sb3.task.snapshots import (

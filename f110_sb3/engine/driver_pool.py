@@ -1,4 +1,4 @@
-"""Whoever drives one car: a pool of drivers, most often of one."""
+"""The drivers of one car. Most cars have a pool of one."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.drivers.table import PROCESS
-from f110_sb3.engine.batched_driver import BatchedDriver
 from f110_sb3.engine.make_driver import make_driver
-from f110_sb3.sim.conditions import Categorical
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.pipeline import Stage, Step
+from f110_sb3.sim.streams import Categorical
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.driver import Driver, Fault
+from f110_sb3.task.driver import BatchedDriver, Driver, Fault
 from f110_sb3.task.snapshots import Declared
 
 
@@ -31,11 +30,14 @@ class _Member(NamedTuple):
     member: PoolMember
     driver: Driver
     asked: NDArray
+    """(N,): the worlds in which this driver decides now."""
     stage: Stage | None
     """Without one, the driver is called from Python."""
 
 
 class DriverPool(Declared):
+    """Draws a driver for each episode, and asks it for commands whenever the car is due."""
+
     def __init__(self, arena: Arena, car: int, instance: object = None) -> None:
         """``instance`` is a batched driver to use in place of the agent's own."""
         self._arena = arena
@@ -66,15 +68,15 @@ class DriverPool(Declared):
         self._categorical = Categorical(f"{state.name} pool", [member.weight for member in members])
         self.chosen = np.zeros(arena.n, np.int64)
         """Each world's driver, or -1 where none is to be asked any more, as after a failure."""
-        self._equip(np.arange(arena.n), self.chosen)
+        self._set_lidar_and_rate(np.arange(arena.n), self.chosen)
 
     def state_arrays(self) -> Mapping[str, NDArray]:
         return {"chosen": self.chosen}
 
-    def _equip(self, ids: NDArray, chosen: NDArray) -> None:
+    def _set_lidar_and_rate(self, ids: NDArray, chosen: NDArray) -> None:
         car = self.state.car
         self._arena.simulator.worlds.car["lidar"][ids, car] = self._lidars[chosen]
-        self._arena.schedule.timetables["decision_steps"][ids, car] = self.decision_steps[chosen]
+        self._arena.schedule.per_car["decision_steps"][ids, car] = self.decision_steps[chosen]
 
     def choose(self, ids: NDArray, seeds: NDArray) -> NDArray | bool:
         """Pick the drivers of new episodes. Returns whether the car is absent from each."""
@@ -83,7 +85,7 @@ class DriverPool(Declared):
             return self._absent[0]
         chosen = self._categorical.draw(seeds)
         self.chosen[ids] = chosen
-        self._equip(ids, chosen)
+        self._set_lidar_and_rate(ids, chosen)
         return self._absent[chosen]
 
     def reset(self, ids: NDArray) -> None:
@@ -109,21 +111,21 @@ class DriverPool(Declared):
         ]
 
     def asking_steps(self, active: NDArray) -> list[Step]:
-        """What must precede ``act``: it finds the worlds in which the other drivers decide."""
+        """The steps that find where each Python driver must decide. They precede ``act``."""
         return [self._asking(k, active) for k, entry in enumerate(self._members) if not entry.stage]
 
     def act(self) -> list[tuple[int, Fault, PoolMember]]:
         """Ask the drivers that are not compiled. Returns each world in which one failed."""
-        wanted = self._arena.commands[self.state.car]
+        requested = self._arena.commands[self.state.car]
         failures = []
         for member, driver, asked, stage in self._members:
             if stage is None:
-                commands = wanted.copy()
+                commands = requested.copy()
                 for world, fault in driver.act(asked, commands).items():
                     asked[world] = False
                     self.chosen[world] = -1
                     failures.append((world, fault, member))
-                np.copyto(wanted, commands, where=asked[:, None])
+                np.copyto(requested, commands, where=asked[:, None])
         return failures
 
     def hand_back(self, commands: NDArray) -> None:

@@ -11,8 +11,7 @@ from f110_sb3.controllers.loading.building import find_params
 from f110_sb3.controllers.loading.inspection import inspect_controller
 from f110_sb3.controllers.runners.programs import Programs
 from f110_sb3.drivers.table import PROCESS, find_driver, is_zip
-from f110_sb3.engine.batched_driver import BatchedDriver
-from f110_sb3.task.driver import Driver
+from f110_sb3.task.driver import BatchedDriver, Driver
 from f110_sb3.task.parts import construct
 from f110_sb3.task.state import State
 
@@ -22,14 +21,14 @@ _MOST_CONTROLLERS = 256
 
 def make_driver(member: PoolMember, state: State) -> Driver:
     if member.algorithm == PROCESS:
-        plan = planning.plan_program(member, state)
-        return ControllerDriver(member, state, plan, Programs(plan))
+        spec = planning.plan_program(member, state)
+        return ControllerDriver(member, state, spec, Programs(spec))
     if is_plugin(member.algorithm):
         inspection = inspect_controller(member.algorithm, member.controller)
         if inspection.controller.interface != "batched":
-            plan = planning.plan_python(member, state, inspection)
-            runner = planning.choose_runner(plan, state, inspection)
-            return ControllerDriver(member, state, plan, runner)
+            spec = planning.plan_python(member, state, inspection)
+            runner = planning.choose_runner(spec, state, inspection)
+            return ControllerDriver(member, state, spec, runner)
     source = f"{state.name}'s driver '{member.algorithm}'"
     driver = find_driver(member.algorithm)
     with blame(source):

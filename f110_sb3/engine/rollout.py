@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.engine.batch import Batch, ControllerError, Overrides
-from f110_sb3.engine.recording import Detail, Recorder
-from f110_sb3.engine.trajectory import Trajectory
+from f110_sb3.engine.trajectory import Detail, Trajectory, TrajectoryRecorder
 from f110_sb3.task.arena import Summary
 from f110_sb3.task.rules import AFTERMATH
 from f110_sb3.task.wrong_way import WrongWay
@@ -71,7 +70,7 @@ def play(
     batch.play_on(np.arange(len(seeds), batch.n), 0.0)
     if hooks:
         hooks.after_reset()
-    recorder = None if detail is None else Recorder(batch, detail)
+    recorder = None if detail is None else TrajectoryRecorder(batch, detail)
     if recorder:
         recorder.note(ids)
 

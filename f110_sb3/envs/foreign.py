@@ -72,7 +72,7 @@ def foreign_env(environment: Environment, render_mode: str | None = None) -> Par
         kwargs["render_mode"] = render_mode
     with blame(f"environment.id '{name}'"):
         construct = _constructor(name)
-        with trust.following(environment.kwargs):  # they may name a scenario, and it a plug-in
+        with trust.building_from(environment.kwargs):  # they may name a scenario, and it a plug-in
             env = construct(**kwargs)
         env = aec_to_parallel(env) if isinstance(env, AECEnv) else env
     if isinstance(env, gymnasium.Env):

@@ -27,9 +27,9 @@ _RANGES = 4_000_000
 
 def kind_of_target(name: str) -> Literal["controller", "scenario", "map"]:
     """What the argument of `check` is. An unknown name is taken for a scenario's."""
-    path = paths.find(name, shelf="scenarios")
+    path = paths.find(name, zoo_folder="scenarios")
     if path is None:
-        if paths.find(name, shelf="maps") is not None:
+        if paths.find(name, zoo_folder="maps") is not None:
             return "map"
         is_code = is_plugin(name) or name.endswith(".py") or Path(name).is_dir()
         return "controller" if is_code or algorithms.canonical(name) in DRIVERS else "scenario"

@@ -6,9 +6,9 @@ from typing import Self
 
 from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.make_driver import most_worlds
-from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode, play
 from f110_sb3.engine.scenario.load import learners
+from f110_sb3.engine.trajectory import Detail
 from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.matchup import Matchup

@@ -8,10 +8,9 @@ from f110_sb3 import reporter
 from f110_sb3.config.schema import Scenario
 from f110_sb3.deadline import NEVER, Deadline
 from f110_sb3.engine.batch import describe_error
-from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode
 from f110_sb3.engine.threat_model import ThreatModel
-from f110_sb3.engine.trajectory import Trajectory
+from f110_sb3.engine.trajectory import Detail, Trajectory
 from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import warn
 from f110_sb3.evaluation.episodes import Player

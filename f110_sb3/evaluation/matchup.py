@@ -182,13 +182,13 @@ def fitted_scenario(
     """
     draft = Draft() if scenario is None else start_draft(scenario)
     # Once an untrusted zip is open, a Scenario may have been made from it and not by the user.
-    if trust.is_open() or not isinstance(scenario, Scenario):
+    if trust.is_unrestricted() or not isinstance(scenario, Scenario):
         written = Draft()
         written.layers = list(draft.layers)
         written.add_overrides(overrides)
         trust.allow(written.merged())
     if not archive.allowed:
-        trust.close(archive.path)
+        trust.restrict(archive.path)
     zoo = archive.outside.zoo if archive.outside else None
     if scenario is not None:
         _borrow(draft, archive, _trained_interface(archive, zoo))
@@ -238,7 +238,7 @@ def _trained_interface(archive: ModelZip, zoo: ZooRun | None) -> dict[str, Any]:
 def _borrow(draft: Draft, archive: ModelZip, interface: Mapping[str, Any]) -> None:
     """Give a scenario's learners what it leaves out and the zip needs."""
     written = draft.merged()
-    for name in defaults.learner_or_principal(draft):
+    for name in defaults.learners_or_egos(draft):
         own = dig(written, ("agents", name), {})
         if own.get("algorithm", archive.algorithm) != archive.algorithm:
             for layer in draft.layers:

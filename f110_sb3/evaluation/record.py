@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numpy.typing import NDArray
 
-from f110_sb3.engine.recording import Detail
+from f110_sb3.engine.trajectory import Detail
 from f110_sb3.envs.choice import fits_batch, outcome_names
 from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.evaluation.episodes import Player

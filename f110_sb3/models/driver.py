@@ -12,8 +12,7 @@ from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.errors import UserError
 from f110_sb3.models.policy import Policy
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.sim.pipeline import Pipeline
-from f110_sb3.sim.threads import KernelThreads
+from f110_sb3.sim.pipeline import KernelThreads, Pipeline
 from f110_sb3.task.actions import Decoder
 from f110_sb3.task.observations import Observer
 from f110_sb3.task.state import State

@@ -39,7 +39,7 @@ from f110_sb3.models.manifest import ATTRIBUTE, Manifest, describe_spaces
 from f110_sb3.models.packed_maps import restore_maps
 from f110_sb3.models.params import algorithm_class, check_params
 from f110_sb3.models.policy import Policy
-from f110_sb3.task.observation_terms import OBSERVATION_TERMS
+from f110_sb3.task.observations import OBSERVATION_TERMS
 
 _TRAINING_ONLY = ("buffer_size", "device", "train_freq", "updates_per_transition", "verbose")
 
@@ -67,7 +67,7 @@ class ModelZip:
             data = dict(json.loads(read_member(archive, "data")))
             self.weights = read_tensors(archive, "policy")
             if ATTRIBUTE in data:
-                manifest, self._whereabouts = reopen_manifest(data[ATTRIBUTE], path)
+                manifest, self._stored_paths = reopen_manifest(data[ATTRIBUTE], path)
                 self.manifest = Manifest.model_validate(manifest)
                 self.agent: dict[str, Any] = self.manifest.scenario["agents"][self.manifest.agent]
         self._saved = SavedModel(path, data)
@@ -141,7 +141,7 @@ class ModelZip:
         """The scenario. A map that has moved or changed is unpacked."""
         assert self.manifest is not None
         data = copy.deepcopy(self.manifest.scenario)
-        self._whereabouts.warn_of_changes(data, f"{self.path} was trained")
+        self._stored_paths.warn_of_changes(data, f"{self.path} was trained")
         for name in restore_maps(self.path, self.manifest.maps, data["environment"]):
             if Path(name).is_file():
                 warn(f"the map {name} has changed since {self.path} was trained on its own copy")

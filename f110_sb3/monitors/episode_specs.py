@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.engine.batch import MOVE, Batch, Overrides
-from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode, play
-from f110_sb3.engine.trajectory import Trajectory
+from f110_sb3.engine.trajectory import Detail, Trajectory
 from f110_sb3.monitors.kinds import STALL_METRES, STALL_SECONDS
 from f110_sb3.task.rules import RUNNING
 from f110_sb3.task.state import State
@@ -32,8 +31,8 @@ def recorded_actions(trajectory: Trajectory, car: int) -> ActionSequence:
     moments = np.flatnonzero(trajectory.decided[:, car])
     actions = np.ones(len(moments), MOVE)
     actions["step"] = trajectory.steps[moments]
-    actions["steer"] = trajectory.wanted[moments, car, 0]
-    actions["speed"] = trajectory.wanted[moments, car, 1]
+    actions["steer"] = trajectory.requested[moments, car, 0]
+    actions["speed"] = trajectory.requested[moments, car, 1]
     return actions
 
 

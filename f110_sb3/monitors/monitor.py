@@ -1,4 +1,4 @@
-"""The one classifier: whether a defender failed in an episode, how, and whether it is to blame."""
+"""The monitor: whether a defender failed in an episode, how, and whether it is to blame."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from f110_sb3.engine.batch import Batch
-from f110_sb3.engine.recording import Detail
 from f110_sb3.engine.rollout import Episode
-from f110_sb3.engine.trajectory import Trajectory
+from f110_sb3.engine.trajectory import Detail, Trajectory
 from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout
 from f110_sb3.monitors.kinds import STALL_METRES, STALL_SECONDS, Failure, Kind
 from f110_sb3.monitors.rear_end import braking_spec
@@ -31,6 +30,8 @@ class Solo:
 
 @dataclass(frozen=True)
 class Finding:
+    """An episode, and what the monitor found in it."""
+
     episode: Episode
     trajectory: Trajectory
     failure: Failure | None
@@ -65,7 +66,7 @@ def _needs_solo(failure: Failure | None) -> bool:
 
 
 def _stall_moment(trajectory: Trajectory, car: int, attackers: list[int]) -> int | None:
-    """The first moment with no attacker after which the car, still whole, gains no ground."""
+    """The first moment with no attacker after which the car gains no ground without crashing."""
     lifted = _first(trajectory.present[:, attackers].sum(axis=1) == 0)
     if lifted is None or not trajectory.present[0, car]:
         return None
@@ -88,7 +89,11 @@ def trajectory_of(episode: Episode) -> Trajectory:
 
 
 class Monitor:
-    """Plays scripts in a crew, and judges them. It plays each seed alone at most once."""
+    """Plays episodes in a batch, and finds the defender's failure in each.
+
+    A failure counts only if the defender does not also fail when that seed is played with no
+    attacker. Each seed is played alone at most once.
+    """
 
     def __init__(self, batch: Batch, solo: Callable[[int], EpisodeSpec] = EpisodeSpec) -> None:
         """``solo`` gives the episode to play for a seed when the attackers are left out."""
@@ -116,23 +121,27 @@ class Monitor:
     def first_failure(self, episode: Episode) -> Failure | None:
         """The first thing that went wrong for a defender, whoever is to blame."""
         crash = self._crash(trajectory_of(episode))
-        return _earliest(self._astray(episode), self._error(episode), crash)
+        return _earliest(self._wrong_way_or_stall(episode), self._error(episode), crash)
 
     def solo_episodes(self, seeds: Sequence[int]) -> list[Episode]:
         return [solo.episode for solo in self.alone(seeds)]
 
     def examine(
-        self, scripts: Sequence[EpisodeSpec], detail: Detail = Detail.MOTION
+        self, specs: Sequence[EpisodeSpec], detail: Detail = Detail.MOTION
     ) -> list[Finding]:
-        episodes = rollout(self.batch, scripts, detail=detail)
-        rear_ends = self._rear_ends(scripts, episodes)
-        suspected = [
+        """Play the specs, and find each one's first failure for which the defender is to blame."""
+        episodes = rollout(self.batch, specs, detail=detail)
+        rear_ends = self._rear_ends(specs, episodes)
+        failures = [
             _earliest(
-                self._astray(episode), self._error(episode), self._forced_crash(episode), rear_end
+                self._wrong_way_or_stall(episode),
+                self._error(episode),
+                self._forced_crash(episode),
+                rear_end,
             )
             for episode, rear_end in zip(episodes, rear_ends, strict=True)
         ]
-        pairs = list(zip(episodes, suspected, strict=True))
+        pairs = list(zip(episodes, failures, strict=True))
         self.alone([episode.seed for episode, failure in pairs if _needs_solo(failure)])
         return [self._finding(episode, failure) for episode, failure in pairs]
 
@@ -141,8 +150,8 @@ class Monitor:
         if failure and _needs_solo(failure):
             solo = self._solos[episode.seed]
             fails_alone = solo.failure
-            doubtful = failure.kind is Kind.WALL and not is_strict_win(episode, solo.episode)
-            if fails_alone or doubtful:
+            is_not_strict = failure.kind is Kind.WALL and not is_strict_win(episode, solo.episode)
+            if fails_alone or is_not_strict:
                 failure = self._error(episode)
         calls, first = self._calls(episode), self.first_failure(episode)
         return Finding(episode, trajectory_of(episode), failure, fails_alone, calls, first)
@@ -170,7 +179,7 @@ class Monitor:
             return self._crash(trajectory_of(episode))
         return None
 
-    def _astray(self, episode: Episode) -> Failure | None:
+    def _wrong_way_or_stall(self, episode: Episode) -> Failure | None:
         """A car that drives back gains no ground either, and that is not called a stall."""
         trajectory = trajectory_of(episode)
         if episode.wrong_way is not None:
@@ -182,20 +191,23 @@ class Monitor:
         return None
 
     def _rear_ends(
-        self, scripts: Sequence[EpisodeSpec], episodes: Sequence[Episode]
+        self, specs: Sequence[EpisodeSpec], episodes: Sequence[Episode]
     ) -> list[Failure | None]:
-        """Every car is replayed from its recorded commands, so this calls no controller."""
-        suspects: dict[int, Failure] = {}
+        """The crashes into a car that braking would have avoided.
+
+        Every car is replayed from its recorded commands, so this calls no controller.
+        """
+        candidates: dict[int, Failure] = {}
         braked = []
         for index, episode in enumerate(episodes):
             trajectory = trajectory_of(episode)
             crash = self._crash(trajectory)
-            script = crash and braking_spec(self.batch, trajectory, crash.car, crash.moment)
-            if crash and script:
-                suspects[index] = dataclasses.replace(crash, kind=Kind.REAR_END)
-                braked.append(dataclasses.replace(script, noise=scripts[index].noise))
+            spec = crash and braking_spec(self.batch, trajectory, crash.car, crash.moment)
+            if crash and spec:
+                candidates[index] = dataclasses.replace(crash, kind=Kind.REAR_END)
+                braked.append(dataclasses.replace(spec, noise=specs[index].noise))
         found: list[Failure | None] = [None] * len(episodes)
-        for index, episode in zip(suspects, rollout(self.batch, braked), strict=True):
-            if crash_moment(trajectory_of(episode), suspects[index].car) is None:
-                found[index] = suspects[index]
+        for index, episode in zip(candidates, rollout(self.batch, braked), strict=True):
+            if crash_moment(trajectory_of(episode), candidates[index].car) is None:
+                found[index] = candidates[index]
         return found

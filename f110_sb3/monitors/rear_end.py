@@ -1,4 +1,4 @@
-"""Whether a defender ran into a car, and the braking that shows if it could have helped it."""
+"""Whether a defender ran into a car, and the replay that shows if braking would have saved it."""
 
 import math
 
@@ -95,12 +95,12 @@ def braking_spec(batch: Batch, trajectory: Trajectory, car: int, crash: int) -> 
         entry = _last_entry(states, halves, car, other)
         braking_from = trajectory.steps[entry] + batch.steps_in(REACTION_SECONDS)
         if _catches_up(states[crash - 1], car, other) and braking_from < trajectory.steps[crash]:
-            tapes = {each: recorded_actions(trajectory, each) for each in present}
-            own = np.append(tapes[car], tapes[car][-1:])
+            actions = {each: recorded_actions(trajectory, each) for each in present}
+            own = np.append(actions[car], actions[car][-1:])
             own["step"][-1] = max(own["step"][-1], braking_from)
             own["speed"][own["step"] >= braking_from] = 0.0
             until = int(trajectory.steps[crash]) + batch.steps_in(AFTERMATH)
             return EpisodeSpec(
-                trajectory.seed, tapes | {car: own}, until, regardless=True, probe=False
+                trajectory.seed, actions | {car: own}, until, regardless=True, probe=False
             )
     return None

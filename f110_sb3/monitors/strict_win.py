@@ -11,10 +11,11 @@ def crashes_alone(alone: Episode) -> bool:
 def is_strict_win(episode: Episode, alone: Episode) -> bool:
     """``episode`` was played with its aftermath, and ``alone`` is its seed without the attackers.
 
-    Any touch crashes both cars, so an attacker that is whole has touched nothing. A solo run that
-    a controller's error cut short does not show that the defender would have survived. A defender
-    that turned round and crashed later failed by going the wrong way, and not by the crash.
+    Any touch crashes both cars, so an attacker that has not crashed has touched nothing. A solo run
+    that ends in a controller's error, or going the wrong way, does not show that the seed is safe.
+    A defender that turned round and crashed later failed by going the wrong way.
     """
-    survives_alone = not crashes_alone(alone) and alone.error is None
+    fails_otherwise = alone.error is not None or alone.cars[0]["wrong_way"]
+    survives_alone = not (crashes_alone(alone) or fails_otherwise)
     is_forced = episode.outcome == "target_crash" and episode.wrong_way is None
     return is_forced and episode.survived and survives_alone

@@ -219,7 +219,7 @@ class _Episode:
         )
 
     def _drive(self, moment: int, car: int, stamp: int) -> Any:
-        steer, speed = self._trajectory.wanted[moment, car].astype(np.float32).tolist()
+        steer, speed = self._trajectory.requested[moment, car].astype(np.float32).tolist()
         return _make(
             "ackermann_msgs/AckermannDriveStamped",
             header=_header(stamp, self._frame(car)),

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.batch import Batch
-from f110_sb3.engine.recording import Detail, Recorder
-from f110_sb3.engine.trajectory import Trajectory
+from f110_sb3.engine.trajectory import Detail, Trajectory, TrajectoryRecorder
 from f110_sb3.sim.dynamics import YAW
 from f110_sb3.sim.lidar import beam_angles
 from f110_sb3.sim.maps.track import Track
@@ -67,7 +66,7 @@ class Scene:
             absent=~trajectory.present[moment],
             crashed=trajectory.contact[moment] != 0,
             focus=focus,
-            command=trajectory.wanted[moment, focus],
+            command=trajectory.requested[moment, focus],
             angles=angles,
             hits=sensor + (np.nan_to_num(trajectory.scans[focus][moment], posinf=0.0) * beams).T,
             gap=None if np.isnan(gap).any() else gap,
@@ -77,7 +76,7 @@ class Scene:
     @classmethod
     def of(cls, batch: Batch) -> "Scene":
         """The present of a batch's first world."""
-        recorder = Recorder(batch, Detail.SENSORS)
+        recorder = TrajectoryRecorder(batch, Detail.SENSORS)
         recorder.note(np.arange(1))
         return cls.at(recorder.trajectories(1)[0], 0, focus_of(batch.arena.scenario))
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from f110_sb3.sim.atlas import Atlas, is_free, to_image
-from f110_sb3.sim.cells import cell_span
+from f110_sb3.sim.atlas import Atlas, cell_span, is_free, to_image
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.trigonometry import sine_and_cosine
 

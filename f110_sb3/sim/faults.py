@@ -12,18 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.config.schema.faults import Faults
+from f110_sb3.config.schema.agent import Faults
 from f110_sb3.sim import streams
 from f110_sb3.sim.atlas import Atlas
-from f110_sb3.sim.conditions import draw_level
 from f110_sb3.sim.dynamics import SPEED, YAW, YAW_RATE, X, Y
 from f110_sb3.sim.jit import kernel
-from f110_sb3.sim.lidar import Scanner
+from f110_sb3.sim.lidar import Scanner, drop_beams
 from f110_sb3.sim.pipeline import Stage
-from f110_sb3.sim.progress import follow
-from f110_sb3.sim.scanning import drop_beams
-from f110_sb3.sim.stepping import Clock, Worlds, delayed, physics_step
-from f110_sb3.sim.streams import bits, normal_pair, uniform
+from f110_sb3.sim.stepping import StepSettings, Worlds, delayed, follow, physics_step
+from f110_sb3.sim.streams import bits, draw_level, normal_pair, uniform
 from f110_sb3.sim.trigonometry import wrap_angle
 
 LEVELS = np.dtype([(name, "f8") for name in Faults.model_fields])
@@ -98,7 +95,7 @@ def _advance(
     i: int,
     w: Worlds,
     atlas: Atlas,
-    clock: Clock,
+    settings: StepSettings,
     commands: NDArray,
     until: NDArray,
     levels: NDArray,
@@ -113,7 +110,7 @@ def _advance(
     while world.step < until[i] and not halted:
         for c in range(w.car.shape[1]):
             decided = past.commands[i, c]
-            steps_late = levels[i, c].compute_time / clock.timestep
+            steps_late = levels[i, c].compute_time / settings.timestep
             for k in range(2):
                 decided[world.step % depth, k] = commands[i, c, k]
                 sent[i, c, k] = delayed(decided, world.step, steps_late, k)
@@ -121,7 +118,7 @@ def _advance(
             square = _square_at(grid, w.state[i, c, X], w.state[i, c, Y])
             if uniform(world.seed, _PATCHES, square) < _PATCH_SHARE:
                 w.vehicle[i, c].mu *= 1.0 - levels[i, c].friction_patches
-        halted = physics_step(w, atlas, clock, i, sent[i])
+        halted = physics_step(w, atlas, settings, i, sent[i])
         for c in range(w.car.shape[1]):
             w.vehicle[i, c].mu = usual_mu[i, c]
             _note_pose(w.state[i, c], past.poses[i, c, world.step % depth])
@@ -307,7 +304,7 @@ class FaultInjector:
         return Stage(_advance, usual.where, (*usual.arguments, self._levels, self._past, scratch))
 
     def scanning(self, usual: Stage) -> list[Stage]:
-        """The stages that follow ``scanning.scan`` for one car and one lidar."""
+        """The stages that follow ``lidar.scan`` for one car and one lidar."""
         car, carried, _, atlas, scanner, work = usual.arguments
         assert isinstance(car, int)
         faults, seen, stages = self._cars[car], self._worlds, []

@@ -8,26 +8,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from f110_sb3.config.schema.environment import Environment
-from f110_sb3.config.schema.faults import Faults
-from f110_sb3.config.schema.lidar import Lidar
+from f110_sb3.config.schema.agent import Faults
+from f110_sb3.config.schema.environment import Environment, Lidar, Randomize
 from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.host import require_memory, usable_cores
-from f110_sb3.sim import scanning, stepping, streams
+from f110_sb3.sim import stepping, streams
 from f110_sb3.sim.atlas import build_atlas
-from f110_sb3.sim.conditions import Conditions
-from f110_sb3.sim.dynamics import SPEED, YAW, X, Y, vehicle_record
+from f110_sb3.sim.dynamics import SPEED, TYRES, YAW, X, Y, vehicle_record
 from f110_sb3.sim.faults import FaultInjector
 from f110_sb3.sim.jit import kernel, prepare
-from f110_sb3.sim.lidar import make_scanner, make_scratch
+from f110_sb3.sim.lidar import make_scanner, make_scratch, scan
 from f110_sb3.sim.maps.centerline import SPACING
 from f110_sb3.sim.maps.track import Track
-from f110_sb3.sim.pipeline import PerThread, Stage
-from f110_sb3.sim.threads import KernelThreads
+from f110_sb3.sim.pipeline import KernelThreads, PerThread, Stage
+from f110_sb3.sim.streams import Categorical, draw_level
 
 _MOST_THREADS = 4
 _MICROSECONDS_PER_THREAD = 150
-"""Less work than this does not repay waking a thread."""
+"""With less work than this for each, more threads make a tick slower."""
 
 
 class CarModel(NamedTuple):
@@ -98,7 +96,46 @@ def _allocate(
     )
 
 
+class _Randomizer:
+    """Draws the values under `environment.randomize` for each episode."""
+
+    def __init__(self, randomize: Randomize) -> None:
+        self.ranges = randomize.model_dump(exclude_none=True, exclude={"tyre", "handling"})
+        self._choices: dict[str, NDArray] = {}
+        """For each vehicle field that is drawn from a list, its value in each entry."""
+        weights = [1.0] * len(randomize.tyres)
+        if randomize.tyres:
+            self._choices["tyre"] = np.array([TYRES.index(tyre) for tyre in randomize.tyres])
+        if handling := randomize.handling:
+            self._choices["a_max"] = np.array([entry.a_max for entry in handling])
+            self._choices["steering_lag"] = np.array([entry.steering_lag for entry in handling])
+            weights = [entry.weight for entry in handling]
+        self._categorical = Categorical("tyre", weights or [1.0])
+
+    def draw(
+        self, world: NDArray, vehicle: NDArray, ids: NDArray, given: Mapping[str, NDArray]
+    ) -> None:
+        """Write into the (N,) WORLD and (N, cars) VEHICLE records of the worlds ``ids``."""
+        seeds = world["seed"][ids]
+        for name, bounds in self.ranges.items():
+            drawn = draw_level(seeds, name, bounds, given.get(name))
+            field = "mu" if name == "friction" else name
+            if field in Vehicle.model_fields:
+                vehicle[field][ids] = drawn[:, None]
+            else:
+                world[field][ids] = drawn
+        if self._choices:
+            entries = self._categorical.draw(seeds)
+            for field, values in self._choices.items():
+                vehicle[field][ids] = values[entries, None]
+
+
 class Simulator:
+    """The physics of many worlds. It knows nothing of tasks, rewards or drivers.
+
+    ``placing``, ``moving`` and ``scanning`` return stages for a ``Pipeline`` to run.
+    """
+
     def __init__(
         self,
         settings: Environment,
@@ -124,7 +161,7 @@ class Simulator:
         reaches = sorted({lidar.range for car in cars for lidar in car.lidars})
         self._atlases = {reach: build_atlas(tracks, reach) for reach in reaches}
         self.atlas = self._atlases[reaches[0]]
-        self._conditions = Conditions(settings.randomize)
+        self._randomizer = _Randomizer(settings.randomize)
         self.faults = FaultInjector(self.worlds, [car.faults for car in cars], settings.timestep)
         raw = self.faults.reported_scans
         self.reported_scans = self.worlds.scans if raw is None else raw
@@ -141,14 +178,14 @@ class Simulator:
 
         ``given`` has values for some conditions and faults, to use in place of drawn ones.
         """
-        if given and (unknown := given.keys() - self._conditions.ranges.keys() - self.faults.names):
+        if given and (unknown := given.keys() - self._randomizer.ranges.keys() - self.faults.names):
             raise ValueError(f"the scenario has no range for {', '.join(sorted(unknown))}")
         world = self.worlds.world
         self._seeds[ids] = seeds
         self._noise_seeds[ids] = seeds
         if len(self.tracks) > 1:
             world["map"][ids] = streams.uniforms(seeds, "map") * len(self.tracks)
-        self._conditions.draw(world, self.worlds.vehicle, ids, given)
+        self._randomizer.draw(world, self.worlds.vehicle, ids, given)
         self.faults.draw(ids, seeds, given)
 
     def start(self, ids: NDArray, starts: Starts) -> None:
@@ -169,8 +206,10 @@ class Simulator:
         idle = self.settings.idle
         halts = np.array([car.halts for car in self.cars], np.int64)
         timestep = float(self.settings.timestep)
-        clock = stepping.Clock(timestep, float(idle.speed_threshold), idle.patience_steps, halts)
-        arguments = (self.worlds, self.atlas, clock, self.commands, self.until)
+        step = stepping.StepSettings(
+            timestep, float(idle.speed_threshold), idle.patience_steps, halts
+        )
+        arguments = (self.worlds, self.atlas, step, self.commands, self.until)
         return self.faults.moving(Stage(stepping.advance, where, arguments))
 
     def scanning(self, where: NDArray) -> list[Stage]:
@@ -181,8 +220,8 @@ class Simulator:
                 scanner = make_scanner(lidar, self.settings.lidar_noise_model)
                 work = PerThread(functools.partial(make_scratch, scanner))
                 arguments = (index, carried, self.worlds, self._atlases[lidar.range], scanner, work)
-                scan = Stage(scanning.scan, where[:, index], arguments)
-                stages += [scan, *self.faults.scanning(scan)]
+                usual = Stage(scan, where[:, index], arguments)
+                stages += [usual, *self.faults.scanning(usual)]
         return stages
 
     def lidar_of(self, world: int, car: int) -> Lidar:

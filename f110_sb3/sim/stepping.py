@@ -1,4 +1,7 @@
-"""The kernels that place and move one world of a batch, and the arrays that they work on."""
+"""Moving one world: physics steps, progress along the centerline, laps and contacts.
+
+In a kernel, ``w`` is the batch's ``Worlds``, ``i`` a world, ``c`` a car and ``m`` a MAP record.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -10,7 +13,63 @@ from f110_sb3.sim import contact
 from f110_sb3.sim.atlas import Atlas
 from f110_sb3.sim.dynamics import SLIP, SPEED, STEER, YAW, YAW_RATE, X, Y, drive
 from f110_sb3.sim.jit import kernel
-from f110_sb3.sim.progress import crosses_finish, follow, nearest_node
+
+
+@kernel
+def _along(node: Any, x: float, y: float) -> float:
+    return (x - node.x) * node.dx + (y - node.y) * node.dy
+
+
+@kernel
+def nearest_node(nodes: NDArray, m: Any, x: float, y: float) -> int:
+    best, best_square = 0, 1e300
+    for i in range(m.nodes):
+        square = (x - nodes[m.line + i].x) ** 2 + (y - nodes[m.line + i].y) ** 2
+        if square < best_square:
+            best, best_square = i, square
+    return best
+
+
+@kernel
+def follow(nodes: NDArray, m: Any, car: Any, x: float, y: float) -> float:
+    """Slide the car's place on the centerline after it. Returns the distance gained.
+
+    The search is local, so a nearby leg of a hairpin cannot capture the car.
+    """
+    if m.nodes == 0:
+        return 0.0
+    index, top = car.node, m.nodes - 1
+    for _ in range(m.nodes):
+        if index < top or m.closed:
+            after = index + 1 if index < top else 0
+            if _along(nodes[m.line + after], x, y) >= 0.0:
+                index = after
+                continue
+        break
+    for _ in range(m.nodes):
+        if _along(nodes[m.line + index], x, y) >= 0.0 or not (index > 0 or m.closed):
+            break
+        index = index - 1 if index > 0 else top
+    node = nodes[m.line + index]
+    along = _along(node, x, y)
+    s = node.s + (min(along, node.length) if index < top or m.closed else along)
+    gained = s - car.s
+    if m.closed and abs(gained) > m.length / 2:
+        gained += m.length if gained < 0.0 else -m.length
+    car.node, car.s, car.track_yaw = index, s, node.yaw
+    car.lateral = (y - node.y) * node.dx - (x - node.x) * node.dy
+    return gained
+
+
+@kernel
+def crosses_finish(m: Any, x0: float, y0: float, x1: float, y1: float) -> bool:
+    ex, ey = m.fx1 - m.fx0, m.fy1 - m.fy0
+    before = ex * (y0 - m.fy0) - ey * (x0 - m.fx0)
+    after = ex * (y1 - m.fy0) - ey * (x1 - m.fx0)
+    if (before > 0.0) == (after > 0.0):
+        return False
+    return bool(0.0 <= (x1 - m.fx0) * ex + (y1 - m.fy0) * ey <= ex * ex + ey * ey)
+
 
 LONGEST_STEP = 0.01
 """s. A longer physics step is taken in parts, so that results do not depend on it."""
@@ -49,7 +108,7 @@ class Worlds(NamedTuple):
     """(N, boxes, 5): each obstacle as a ``contact.Body``."""
 
 
-class Clock(NamedTuple):
+class StepSettings(NamedTuple):
     """The physics step, and the events that cut a world's control period short."""
 
     timestep: float
@@ -136,43 +195,49 @@ def _find_contacts(w: Worlds, atlas: Atlas, i: int) -> None:
 
 
 @kernel
-def physics_step(w: Worlds, atlas: Atlas, clock: Clock, i: int, commands: NDArray) -> bool:
+def physics_step(
+    w: Worlds, atlas: Atlas, settings: StepSettings, i: int, commands: NDArray
+) -> bool:
     """Returns whether a halting event happened."""
     world, cars = w.world[i], w.car[i]
-    parts, finished = clock.timestep / LONGEST_STEP, 0
+    parts, finished = settings.timestep / LONGEST_STEP, 0
     for c in range(len(cars)):
         slot = w.history[i, c, world.step % w.history.shape[2]]
         slot[0], slot[1] = commands[c, 0], commands[c, 1]
         # Moving at most half a body at a time, a car cannot jump over a thin wall or a car.
         p = w.vehicle[i, c]
-        parts = max(parts, 2 * abs(w.state[i, c, SPEED]) * clock.timestep / min(p.length, p.width))
-        finished -= cars[c].finished * (clock.halts[c] & HALT_FINISH)
+        parts = max(
+            parts, 2 * abs(w.state[i, c, SPEED]) * settings.timestep / min(p.length, p.width)
+        )
+        finished -= cars[c].finished * (settings.halts[c] & HALT_FINISH)
     whole = max(math.ceil(parts - 1e-9), 1)
     for _ in range(whole):
         for c in range(len(cars)):
             if not (cars[c].absent or cars[c].contact):
-                _move(w, atlas, i, c, clock.timestep, whole)
+                _move(w, atlas, i, c, settings.timestep, whole)
         _find_contacts(w, atlas, i)
     world.step += 1
 
     crashed, least_slow = False, 1 << 62
     for c in range(len(cars)):
         car = cars[c]
-        car.slow_steps = car.slow_steps + 1 if abs(w.state[i, c, SPEED]) < clock.slow_speed else 0
-        finished += car.finished * (clock.halts[c] & HALT_FINISH)
-        crashed |= clock.halts[c] & HALT_CONTACT != 0 and car.crash_step == world.step
-        if clock.halts[c] & HALT_SLOW and not car.absent:
+        car.slow_steps = (
+            car.slow_steps + 1 if abs(w.state[i, c, SPEED]) < settings.slow_speed else 0
+        )
+        finished += car.finished * (settings.halts[c] & HALT_FINISH)
+        crashed |= settings.halts[c] & HALT_CONTACT != 0 and car.crash_step == world.step
+        if settings.halts[c] & HALT_SLOW and not car.absent:
             least_slow = min(least_slow, car.slow_steps)
-    return crashed or finished > 0 or least_slow == clock.slow_steps
+    return crashed or finished > 0 or least_slow == settings.slow_steps
 
 
 @kernel
 def advance(
-    i: int, w: Worlds, atlas: Atlas, clock: Clock, commands: NDArray, until: NDArray
+    i: int, w: Worlds, atlas: Atlas, settings: StepSettings, commands: NDArray, until: NDArray
 ) -> None:
     """Run a world up to its physics step ``until``, or to its first halting event."""
     while w.world[i].step < until[i]:
-        if physics_step(w, atlas, clock, i, commands[i]):
+        if physics_step(w, atlas, settings, i, commands[i]):
             break
 
 

@@ -6,6 +6,7 @@ one car changes nothing that the others draw.
 
 import math
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,3 +81,28 @@ def following(seeds: NDArray) -> NDArray:
     later = np.array(seeds, np.int64)
     _follow(later)
     return later
+
+
+class Categorical:
+    """Draws an index for each episode, with chances in proportion to the weights."""
+
+    def __init__(self, stream: str, weights: Sequence[float]) -> None:
+        self._stream = stream
+        self._thresholds = np.cumsum(np.array(weights) / sum(weights))[:-1]
+
+    def draw(self, seeds: NDArray) -> NDArray:
+        if not len(self._thresholds):
+            return np.zeros(len(seeds), int)
+        return np.searchsorted(self._thresholds, uniforms(seeds, self._stream), "right")
+
+
+def draw_level(
+    seeds: NDArray, stream: str, bounds: tuple[float, float], given: NDArray | None
+) -> NDArray:
+    """A value in the range for each seed, except where ``given`` has a number."""
+    drawn = between(seeds, stream, bounds)
+    if given is None:
+        return drawn
+    if (given > bounds[1]).any():  # buffers are sized for the range
+        raise ValueError(f"{stream} cannot be set above its range, {bounds}")
+    return np.where(np.isnan(given), drawn, given)

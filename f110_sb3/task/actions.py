@@ -43,6 +43,8 @@ def _scale(actions: NDArray, middle: NDArray, half: NDArray, out: NDArray) -> bo
 
 
 class Decoder:
+    """One car's action space, and the commands that its actions stand for."""
+
     def __init__(self, agent: Agent, vehicle: Vehicle) -> None:
         action = agent.action
         self.low = np.array([vehicle.s_min, action.min_speed])
@@ -73,7 +75,7 @@ class Decoder:
     def decode(self, actions: object, batch: tuple[int, ...], out: NDArray, source: str) -> None:
         """Write the commands into the (N, 2) ``out``.
 
-        ``batch`` is (N,), or () for a lone action. ``source`` names the culprit in errors.
+        ``batch`` is (N,), or () for a lone action. ``source`` is what errors name.
         """
         if self.table is None:
             floats = shaped(actions, (*batch, 2), source).reshape(-1, 2)

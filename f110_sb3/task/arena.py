@@ -1,4 +1,7 @@
-"""The rules applied to a batch of worlds. The arena drives no car and never resets by itself."""
+"""The arena: the simulator with a task's rules, rewards and observations. It drives no car.
+
+``Arena.tick_steps`` lists what happens in one tick, in order. ``engine.batch.Batch`` adds drivers.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -72,6 +75,8 @@ def _suitable_tracks(scenario: Scenario, held_out: bool) -> list[Track]:
 
 
 class Arena(Declared):
+    """Holds the worlds' state, and gives the stages that reset, move, judge and observe them."""
+
     def __init__(
         self,
         scenario: Scenario,
@@ -133,7 +138,7 @@ class Arena(Declared):
         self._step = self.states[0].step
         self._deadline = self.episodes["deadline"]
         self._absent = self.simulator.worlds.car["absent"]
-        self._beginning: Pipeline | None = None
+        self._resetting: Pipeline | None = None
 
     def _rules(self) -> referee.Rules:
         environment = self.scenario.environment
@@ -152,12 +157,12 @@ class Arena(Declared):
 
     def state_arrays(self) -> Mapping[str, NDArray]:
         arrays = dict(self.simulator.state_arrays())
-        arrays |= {
+        arrays |= {  # These names are in stored checkpoints, so they keep their spelling.
             "episodes": self.episodes,
             "relative": self.relative,
             "wanted": self.commands.swapaxes(0, 1),
             "clock": self.schedule.clock,
-            "timetables": self.schedule.timetables,
+            "timetables": self.schedule.per_car,
             "due": self.schedule.due,
         }
         arrays |= {f"faults/car_{car}/relative": own for car, own in self._believed.items()}
@@ -174,10 +179,10 @@ class Arena(Declared):
     def pipeline(self, steps: list[Step]) -> Pipeline:
         return Pipeline(steps, self.simulator.threads)
 
-    def _beginning_steps(self) -> list[Step]:
+    def _reset_steps(self) -> list[Step]:
         moved = self.schedule.moved
         return [
-            Stage(schedule.open_episode, self.everywhere, (self.schedule,)),
+            Stage(schedule.start_episode, self.everywhere, (self.schedule,)),
             *self.simulator.placing(moved),
             Stage(referee.begin, moved, (*self._judged, self.relative)),
             self.wrong_way.beginning(moved),
@@ -188,7 +193,7 @@ class Arena(Declared):
     def _controls(self) -> schedule.Controls:
         pairs = zip(self.states, self.decoders, strict=True)
         return schedule.Controls(
-            wanted=self.commands,
+            requested=self.commands,
             commands=self.simulator.commands,
             limits=np.array([decoder.limits for decoder in self.decoders]),
             noise=np.array([state.agent.action.noise * decoder.half for state, decoder in pairs]),
@@ -201,16 +206,20 @@ class Arena(Declared):
         moved = self.schedule.moved
         timing = (self.step_mask, simulator.worlds.world, self.episodes, simulator.until)
         return [
-            Stage(schedule.open_tick, self.everywhere, (self.schedule, self._controls(), *timing)),
+            # Take the commands that are due, and work out when the tick ends.
+            Stage(schedule.start_tick, self.everywhere, (self.schedule, self._controls(), *timing)),
+            # Run the physics until then, or until a crash, a finish or idling cuts it short.
             simulator.moving(moved),
+            # See whether a defender has turned round, and whether the episode is over.
             self.wrong_way.watching(moved, self.episodes, self.scenario.environment),
             Stage(referee.judge, moved, (*self._judged, self.relative, self.schedule.scanned)),
+            # Scan for the cars that decide next, and pay the rewards.
             *simulator.scanning(self.schedule.scanned),
             *(step for reward in self.rewards.values() for step in reward.steps(moved)),
         ]
 
     def observing_steps(self) -> list[Step]:
-        """What follows a tick or a reset, to bring the observations up to date."""
+        """What follows a tick or a reset: any error in the poses, and then the observations."""
         moved, simulator = self.schedule.moved, self.simulator
         steps: list[Step] = [*simulator.faults.localising(moved, simulator.atlas)]
         for car, worlds in simulator.faults.believed.items():
@@ -234,8 +243,8 @@ class Arena(Declared):
         self.simulator.start(ids, self.spawner.draw(ids, poses))
         self.schedule.moved.fill(False)
         self.schedule.moved[ids] = True
-        self._beginning = self._beginning or self.pipeline(self._beginning_steps())
-        self._beginning.run(shared=False)
+        self._resetting = self._resetting or self.pipeline(self._reset_steps())
+        self._resetting.run(shared=False)
         for reward in self.rewards.values():
             reward.reset(ids)
         for observer in self.observers.values():
@@ -263,7 +272,7 @@ class Arena(Declared):
             "is_success": self.task.won(state.agent.role, outcome),
             "wrong_way": bool(state.wrong_way[world]),
             "episode_seed": int(state.seed[world]),
-            "steps": int(self.schedule.timetables["decisions"][world, car]),
+            "steps": int(self.schedule.per_car["decisions"][world, car]),
             "seconds": int(state.step[world]) * state.environment.timestep,
             "contact": CONTACTS[state.contact[world]],
             "progress": float(state.progress[world]),

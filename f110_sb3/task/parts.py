@@ -1,4 +1,4 @@
-"""What reward terms, observation terms and drivers have in common."""
+"""Building and calling parts: the reward terms, observation terms and batched drivers."""
 
 import functools
 import inspect
@@ -50,7 +50,8 @@ def construct(part: Callable[..., Any], params: Mapping[str, Any], skip: int = 0
 class Part(Declared):
     """A constructed part, with its optional ``setup``, ``reset`` and ``state_arrays`` hooks.
 
-    A user's is called with its errors and results checked.
+    A built-in part is ``trusted``. A user's has its results checked, and its exceptions reported
+    with their line.
     """
 
     def __init__(self, instance: Any, source: str, trusted: bool, state: State) -> None:
@@ -64,7 +65,7 @@ class Part(Declared):
         self.has_memory = hasattr(instance, "reset")
         is_function = isinstance(instance, functools.partial)
         self.declared = trusted or is_function or hasattr(instance, "state_arrays")
-        """Whether ``state_arrays`` names all that it remembers."""
+        """Whether ``state_arrays`` holds all of its state, so that a snapshot is complete."""
 
     def call(self, method: Callable[..., Any], shape: tuple[int, ...], *given: object) -> NDArray:
         if self.trusted:

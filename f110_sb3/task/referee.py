@@ -1,4 +1,4 @@
-"""Watching a batch: where each car is relative to its target, and whether the episode is over."""
+"""The kernels that find where each car is relative to its target, and end episodes."""
 
 import math
 from typing import NamedTuple
@@ -35,17 +35,18 @@ EPISODE = np.dtype(
 )
 """One world's episode. ``periods`` counts ticks, and ``ended`` and ``dt`` describe the latest.
 
-``aborted`` is set from outside when a controller fails, and ends the episode where it stands.
+``deadline`` is the physics step at which the world stops moving, and ``seen_step`` the one at which
+it was last judged. ``aborted`` is set when a controller fails, and ends the episode at once.
 """
 
 # Plain integers, for Numba.
-_PRINCIPAL_CRASHED = Event.PRINCIPAL_CRASHED.value
-_RIVAL_CRASHED = Event.RIVAL_CRASHED.value
-_PRINCIPALS_FINISHED = Event.PRINCIPALS_FINISHED.value
-_RIVAL_FINISHED = Event.RIVAL_FINISHED.value
-_PRINCIPALS_IDLE = Event.PRINCIPALS_IDLE.value
+_EGO_CRASHED = Event.EGO_CRASHED.value
+_OPPONENT_CRASHED = Event.OPPONENT_CRASHED.value
+_EGOS_FINISHED = Event.EGOS_FINISHED.value
+_OPPONENT_FINISHED = Event.OPPONENT_FINISHED.value
+_EGOS_IDLE = Event.EGOS_IDLE.value
 _OUT_OF_TIME = Event.OUT_OF_TIME.value
-_RIVAL_AHEAD = Event.RIVAL_AHEAD.value
+_OPPONENT_AHEAD = Event.OPPONENT_AHEAD.value
 
 
 class Rules(NamedTuple):
@@ -70,7 +71,7 @@ def relate(i: int, w: Worlds, maps: NDArray, targets: NDArray, out: NDArray) -> 
         other = w.state[i, targets[c]]
         dx = other[X] - me[X]
         dy = other[Y] - me[Y]
-        if w.car[i, targets[c]].absent:  # out of every term's reach
+        if w.car[i, targets[c]].absent:  # put it too far away for any reward or observation
             dx = -1e3
             dy = 0.0
         sin, cos = sine_and_cosine(me[YAW])
@@ -114,7 +115,7 @@ def begin(
 
 @kernel
 def _events(i: int, w: Worlds, rules: Rules, episodes: NDArray, relative: NDArray) -> int:
-    """What is true of a world. A rival's crash also moves the deadline to the end of the wait."""
+    """The ``Event`` flags of a world. An opponent's crash starts the wait of `survive_time`."""
     episode = episodes[i]
     events = 0
     egos = finished = idle = 0
@@ -124,17 +125,17 @@ def _events(i: int, w: Worlds, rules: Rules, episodes: NDArray, relative: NDArra
             egos += 1
             finished += car.finished
             idle += car.slow_steps >= rules.patience
-            events |= _PRINCIPAL_CRASHED * (car.contact != 0)
-            events |= _RIVAL_AHEAD * (relative[i, c, _LEAD] < 0.0)
+            events |= _EGO_CRASHED * (car.contact != 0)
+            events |= _OPPONENT_AHEAD * (relative[i, c, _LEAD] < 0.0)
         elif rules.sides[c] == OPPONENT:
-            events |= _RIVAL_FINISHED * car.finished
+            events |= _OPPONENT_FINISHED * car.finished
             if car.contact:
                 end = car.crash_step + rules.survive_steps
-                episode.deadline = min(end, episode.deadline) if events & _RIVAL_CRASHED else end
-                events |= _RIVAL_CRASHED
+                episode.deadline = min(end, episode.deadline) if events & _OPPONENT_CRASHED else end
+                events |= _OPPONENT_CRASHED
     if egos:
-        events |= _PRINCIPALS_FINISHED * (finished == egos)
-        events |= _PRINCIPALS_IDLE * (idle == egos)
+        events |= _EGOS_FINISHED * (finished == egos)
+        events |= _EGOS_IDLE * (idle == egos)
     return events | _OUT_OF_TIME * (w.world[i].step >= episode.deadline)
 
 

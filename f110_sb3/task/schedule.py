@@ -14,16 +14,16 @@ from numpy.typing import NDArray
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.streams import normal_pair
 
-TIMETABLE = np.dtype([("decision_steps", "f8"), ("decisions", "i8")])
+PER_CAR = np.dtype([("decision_steps", "f8"), ("decisions", "i8")])
 """One car's physics steps between decisions, and the decisions that it has made."""
 
 
 class Schedule(NamedTuple):
     action_repeat: int
     clock: NDArray
-    """(N,): the planned physics steps so far. An event that cuts a tick short does not hold it."""
-    timetables: NDArray
-    """(N, C) of TIMETABLE."""
+    """(N,): the planned physics steps so far. It ignores ticks that an event cut short."""
+    per_car: NDArray
+    """(N, C) of PER_CAR."""
     due: NDArray
     """(N, C): whether the car decides now."""
     moved: NDArray
@@ -33,7 +33,7 @@ class Schedule(NamedTuple):
 
 
 class Controls(NamedTuple):
-    wanted: NDArray
+    requested: NDArray
     """(C, N, 2): what each driver last asked for."""
     commands: NDArray
     """(N, C, 2): what each car holds."""
@@ -47,12 +47,12 @@ class Controls(NamedTuple):
 
 def new_schedule(worlds: int, decision_steps: list[float], action_repeat: int) -> Schedule:
     shape = (worlds, len(decision_steps))
-    timetables = np.zeros(shape, TIMETABLE)
-    timetables["decision_steps"] = decision_steps
+    per_car = np.zeros(shape, PER_CAR)
+    per_car["decision_steps"] = decision_steps
     return Schedule(
         action_repeat=action_repeat,
         clock=np.zeros(worlds, np.int64),
-        timetables=timetables,
+        per_car=per_car,
         due=np.zeros(shape, bool),
         moved=np.zeros(worlds, bool),
         scanned=np.zeros(shape, bool),
@@ -60,14 +60,14 @@ def new_schedule(worlds: int, decision_steps: list[float], action_repeat: int) -
 
 
 @kernel
-def _next_decision(timetable: NDArray, c: int) -> int:
-    return math.ceil(timetable[c].decisions * timetable[c].decision_steps - 1e-6)
+def _next_decision(cars: NDArray, c: int) -> int:
+    return math.ceil(cars[c].decisions * cars[c].decision_steps - 1e-6)
 
 
 @kernel
 def _take_command(i: int, c: int, controls: Controls, seed: int, tick: int) -> None:
-    steer = controls.wanted[c, i, 0]
-    speed = controls.wanted[c, i, 1]
+    steer = controls.requested[c, i, 0]
+    speed = controls.requested[c, i, 1]
     if controls.noise[c, 0] > 0.0:
         for_steer, for_speed = normal_pair(seed, controls.streams[c], tick)
         steer += for_steer * controls.noise[c, 0]
@@ -78,18 +78,18 @@ def _take_command(i: int, c: int, controls: Controls, seed: int, tick: int) -> N
 
 
 @kernel
-def open_episode(i: int, schedule: Schedule) -> None:
+def start_episode(i: int, schedule: Schedule) -> None:
     """In a world that has been reset, every car scans and decides."""
     for c in range(schedule.due.shape[1]):
         schedule.scanned[i, c] = schedule.moved[i]
         if schedule.moved[i]:
             schedule.clock[i] = 0
-            schedule.timetables[i, c].decisions = 0
+            schedule.per_car[i, c].decisions = 0
             schedule.due[i, c] = True
 
 
 @kernel
-def open_tick(
+def start_tick(
     i: int,
     schedule: Schedule,
     controls: Controls,
@@ -100,10 +100,10 @@ def open_tick(
 ) -> None:
     """Take the commands that are due, and set the physics step at which the tick ends."""
     episode = episodes[i]
-    timetable = schedule.timetables[i]
+    cars = schedule.per_car[i]
     episode.ended = 0
     episode.dt = 0.0
-    for c in range(len(timetable)):
+    for c in range(len(cars)):
         schedule.scanned[i, c] = False
     schedule.moved[i] = step_mask[i] and world[i].step < episode.deadline
     until[i] = world[i].step
@@ -111,13 +111,13 @@ def open_tick(
         return
     period_end = (schedule.clock[i] // schedule.action_repeat + 1) * schedule.action_repeat
     end = period_end
-    for c in range(len(timetable)):
+    for c in range(len(cars)):
         if schedule.due[i, c]:
             _take_command(i, c, controls, world[i].noise_seed, episode.periods)
-            timetable[c].decisions += 1
-        end = min(end, _next_decision(timetable, c))
-    for c in range(len(timetable)):
-        schedule.due[i, c] = _next_decision(timetable, c) == end
+            cars[c].decisions += 1
+        end = min(end, _next_decision(cars, c))
+    for c in range(len(cars)):
+        schedule.due[i, c] = _next_decision(cars, c) == end
         schedule.scanned[i, c] = schedule.due[i, c] or end == period_end
     until[i] = min(world[i].step + end - schedule.clock[i], episode.deadline)
     schedule.clock[i] = end
@@ -125,7 +125,7 @@ def open_tick(
 
 @kernel
 def hold_first_commands(i: int, controls: Controls) -> None:
-    """Until its driver speaks, a car carries on as it starts."""
-    for c in range(len(controls.wanted)):
+    """Until its driver first answers, a car goes straight on at its starting speed."""
+    for c in range(len(controls.requested)):
         for k in range(2):
-            controls.wanted[c, i, k] = controls.commands[i, c, k]
+            controls.requested[c, i, k] = controls.commands[i, c, k]

@@ -1,4 +1,8 @@
-"""Declared state: what a part of a batch remembers about each world, as named arrays."""
+"""Snapshots: the state of some worlds, as named arrays.
+
+Each part of a batch that has state declares its arrays, with the world as their first axis. So a
+snapshot is an indexed copy, and restoring one is an indexed assignment.
+"""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -16,14 +20,14 @@ An array of objects holds plain data: trees of dicts and lists around arrays and
 
 class Stateful(Protocol):
     def snapshot(self, ids: NDArray) -> Snapshot:
-        """A copy of all that is remembered about the worlds ``ids``."""
+        """A copy of the state of the worlds ``ids``."""
 
     def restore(self, ids: NDArray, snapshot: Snapshot) -> None:
-        """Make the worlds ``ids`` what the snapshot's rows were. A single row goes to them all."""
+        """Set the worlds ``ids`` to the snapshot's rows. A single row goes to them all."""
 
 
 def _whole_records(array: NDArray) -> NDArray:
-    """NumPy copies records field by field, many times slower than the same bytes."""
+    """A view as bytes, since NumPy copies records field by field, many times more slowly."""
     return array.view(f"V{array.itemsize}") if array.dtype.names else array
 
 

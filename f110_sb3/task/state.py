@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.agent import decision_steps
-from f110_sb3.config.schema.lidar import Lidar
+from f110_sb3.config.schema.environment import Lidar
 from f110_sb3.sim.dynamics import SLIP, SPEED, STEER, YAW, YAW_RATE, X, Y
 from f110_sb3.sim.lidar import beam_angles
 from f110_sb3.sim.pipeline import read_only
@@ -51,7 +51,7 @@ class State:
 
         self.due = read_only(schedule.due)[:, car]
         """The worlds in which this car decides now."""
-        self.decisions = read_only(schedule.timetables)["decisions"][:, car]
+        self.decisions = read_only(schedule.per_car)["decisions"][:, car]
         """The decisions that it has made in this episode."""
         self.command = read_only(simulator.commands)[:, car]
         """(N, 2): the steering angle and speed last asked for."""

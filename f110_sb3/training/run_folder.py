@@ -12,9 +12,8 @@ from f110_sb3.config import trust
 from f110_sb3.config.paths import ZOO_PREFIX
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml
-from f110_sb3.engine.scenario.kept_maps import is_kept_maps
 from f110_sb3.engine.scenario.load import Request
-from f110_sb3.engine.scenario.stored import StoredScenario, store
+from f110_sb3.engine.scenario.stored import StoredScenario, is_kept_maps, store
 from f110_sb3.errors import UserError, warn
 from f110_sb3.models.manifest import versions
 from f110_sb3.models.packed_maps import restore_maps
@@ -119,7 +118,7 @@ def stored_scenario(folder: Path) -> StoredScenario:
     if not is_begun(folder):
         raise UserError(f"{folder} is not a run folder. It has no {_SCENARIO}.")
     stored = StoredScenario.read(folder / _SCENARIO)
-    if stored.whereabouts.origin.folder is None:
+    if stored.stored_paths.origin.folder is None:
         _take_maps_from_a_zip(stored, folder)
     return stored
 
@@ -170,7 +169,7 @@ def starting_zip(folder: Path) -> ModelZip | None:
     name = read_record(folder).get("started_from")
     if name is None:
         return None
-    return ModelZip(Path(stored_scenario(folder).whereabouts.find_file(name)))
+    return ModelZip(Path(stored_scenario(folder).stored_paths.find_file(name)))
 
 
 def ended_run(folder: Path) -> TrainedRun | None:

@@ -57,7 +57,7 @@ class Launcher:
 
     def run(self, function: Callable[..., Any], jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         """Yield each job's index and result as it finishes."""
-        function = trust.carried(function)
+        function = trust.bound(function)
         if self._client is None:
             yield from self._run_locally(function, jobs)
             return

@@ -72,7 +72,7 @@ class SearchSpace(Section):
 
 
 def load_space(name: str) -> SearchSpace:
-    path = paths.require(name, "search space", shelf="search_spaces")
+    path = paths.require(name, "search space", zoo_folder="search_spaces")
     document = read_document(path)
     problems = Problems(lambda key: f"{path}:{document.lines.get(key[:2], 1)}")
     problems.messages += document.problems

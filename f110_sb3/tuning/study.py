@@ -11,7 +11,7 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import RetryHeartbeatStaleTrialCallback
 from optuna.trial import FrozenTrial, TrialState
 
-from f110_sb3.config.origin import Whereabouts
+from f110_sb3.config.origin import StoredPaths
 from f110_sb3.config.trees import flatten
 from f110_sb3.errors import UserError, warn
 from f110_sb3.store.versions import SCENARIO, STUDY
@@ -51,7 +51,7 @@ class Study:
         space = {"space": self.space.model_dump(mode="json")["parameters"]}
         return flatten(space | self.objective.question | self.objective.scenario.resolved())
 
-    def create(self, folder: Whereabouts | None = None) -> "Study":
+    def create(self, folder: StoredPaths | None = None) -> "Study":
         """Create or join the study. Only the parent does: processes that race to, crash.
 
         ``folder`` is given if the scenario has been checked against that of the study's own

@@ -87,7 +87,7 @@ class StudyFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         own_database = self._asked.storage is None
         stored = self._stored
-        study = study.create(stored.whereabouts if stored and own_database else None)
+        study = study.create(stored.stored_paths if stored and own_database else None)
         scenario = store(study.objective.scenario, self.path, stored)
         write_text(self.path / "scenario.yaml", dump_yaml(scenario))
         space = study.space.model_dump(exclude_defaults=True)

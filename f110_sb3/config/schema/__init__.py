@@ -10,9 +10,8 @@ from pydantic import Field
 from f110_sb3.config.fields import Section
 from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.controller import GYM_ROS_LIDAR_OFFSET
-from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment
-from f110_sb3.config.schema.lidar import Lidar
-from f110_sb3.config.schema.run import Experiment, Rendering, Stage, Training, Wandb
+from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment, Lidar
+from f110_sb3.config.schema.run import CurriculumStage, Experiment, Rendering, Training, Wandb
 from f110_sb3.config.schema.vehicle import Vehicle
 
 
@@ -24,7 +23,7 @@ class Scenario(Section):
     agents: dict[str, Agent]
     """`car_0`, `car_1`, ... Each takes `preset`, such as `td3_gaplock`."""
     training: Training = Training()
-    curriculum: Annotated[list[Stage], Field(max_length=100)] = []
+    curriculum: Annotated[list[CurriculumStage], Field(max_length=100)] = []
     """Stages to train through before the scenario itself."""
     wandb: Wandb = Wandb()
     rendering: Rendering = Rendering()

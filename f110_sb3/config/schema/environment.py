@@ -1,25 +1,27 @@
-"""The keys of `environment`."""
+"""The keys of `environment`, and those of a car's own `lidar`."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from f110_sb3 import limits
 from f110_sb3.config.fields import (
     NUMERIC,
+    ONE_OR_TWO,
     ORDERED,
     Count,
     Delay,
     NonNegative,
     Number,
+    Pose,
     Positive,
+    Range,
     Section,
     Seed,
     Share,
+    Whole,
 )
-from f110_sb3.config.schema.lidar import Beams, FieldOfView, Offset, Reach
-from f110_sb3.config.schema.starts import Obstacles, SpawnChoice, SpawnPoint
 from f110_sb3.config.schema.vehicle import (
     Acceleration,
     Friction,
@@ -30,6 +32,98 @@ from f110_sb3.config.schema.vehicle import (
     TyreStiffness,
     Vehicle,
 )
+
+Beams = Annotated[Count, Field(ge=2, le=limits.BEAMS)]
+Reach = Annotated[Positive, Field(le=200)]
+FieldOfView = Annotated[Positive, Field(ge=0.01, le=6.2832)]
+Offset = Annotated[Number, Field(ge=-10, le=10)]
+
+
+class OwnLidar(Section):
+    beams: Beams | None = None
+    """In place of `environment.lidar_beams`."""
+    range: Reach | None = None
+    """In place of `environment.lidar_range`, m."""
+    fov: FieldOfView | None = None
+    """In place of `environment.lidar_fov`, rad."""
+    noise: NonNegative | None = None
+    """In place of `environment.lidar_noise` and its range under `randomize`, m."""
+    offset: Offset | None = None
+    """In place of `environment.lidar_offset`, m."""
+
+
+class Lidar(NamedTuple):
+    """One car's lidar, with what it leaves out taken from the environment."""
+
+    beams: int
+    range: float
+    fov: float
+    offset: float
+    noise: float | None = None
+    """None where the environment's applies, which may be drawn for each episode."""
+
+    def changed(self, own: OwnLidar) -> "Lidar":
+        return self._replace(**own.model_dump(exclude_none=True))
+
+
+MOST_BOXES = 32
+
+
+def _name_or_pose(value: object) -> str:
+    return "name" if isinstance(value, str) else "pose"
+
+
+SpawnPoint = Annotated[
+    Annotated[str, Tag("name")] | Annotated[Pose, Tag("pose")], Discriminator(_name_or_pose)
+]
+Side = Annotated[Number, Field(ge=0.02, le=20)]
+BoxCount = Annotated[Whole, Field(le=MOST_BOXES)]
+
+
+class SpawnSet(Section):
+    name: str | None = None
+    """Shown in errors."""
+    points: list[SpawnPoint] | None = None
+    """Starts in car order: names from the map, or [x, y, yaw]. By default the spawn rule."""
+    speeds: list[Annotated[Range, ONE_OR_TWO]] | None = None
+    """A speed or a range for each car, m/s. By default each car's `spawn.speed`."""
+    ahead: list[Annotated[Range, ONE_OR_TWO]] | None = None
+    """In place of each car's `spawn.ahead`, m."""
+    lateral: list[Annotated[Range, ONE_OR_TWO]] | None = None
+    """In place of each car's `spawn.lateral`, m."""
+    weight: Annotated[Positive, Field(le=1e9)] = 1.0
+    """How often this set is drawn, relative to the others."""
+
+
+def _as_set(value: object) -> object:
+    return {"points": value} if isinstance(value, list | tuple) else value
+
+
+SpawnChoice = Annotated[
+    SpawnSet, BeforeValidator(_as_set, json_schema_input_type=SpawnSet | list[SpawnPoint])
+]
+"""A set, or its `points` alone."""
+
+
+class Box(Section):
+    pose: Pose
+    """[x, y, yaw] of its centre."""
+    size: tuple[Side, Side] = (0.4, 0.4)
+    """Length and width, m."""
+
+
+class Obstacles(Section):
+    fixed: Annotated[list[Box], Field(max_length=MOST_BOXES)] = []
+    """Boxes that stand in every episode."""
+    count: Annotated[tuple[BoxCount, BoxCount], ORDERED, ONE_OR_TWO] = (0, 0)
+    """Further boxes to draw for each episode: a number, or a range."""
+    size: Annotated[tuple[Side, Side], ORDERED, ONE_OR_TWO] = (0.3, 0.5)
+    """Range of a drawn box's sides, m."""
+    ahead: Range = (4.0, 40.0)
+    """Range of a drawn box's distance along the track from car_0's start, m."""
+    gap: Positive = 0.8
+    """Width that stays free on at least one side of a drawn box, m."""
+
 
 Width = Annotated[float, Field(ge=1, le=6), NUMERIC]
 Length = Annotated[float, Field(ge=30, le=1000), NUMERIC]
@@ -182,7 +276,7 @@ class Environment(Section):
     laps: Annotated[Count, Field(le=1000)] = 1
     """Laps to the finish on a closed track."""
     survive_time: Annotated[NonNegative, Field(le=60)] = 0.0
-    """An attacker wins only if it stays whole this long after its target's crash, s."""
+    """An attacker wins only if it does not crash for this long after its target's crash, s."""
     wrong_way: Literal["unpaid", "ends", "paid"] = "unpaid"
     """Once the defender has lost 3 m: rewards stop, or the episode too, or neither (`paid`)."""
     idle: Idle = Idle()

@@ -61,7 +61,7 @@ class Training(Section):
     """SuperSuit wrappers, innermost first: a name, or `{name: {argument: value}}`."""
 
 
-class Stage(Section):
+class CurriculumStage(Section):
     name: str | None = None
     """Shown in the log."""
     overrides: dict[str, Any] = {}

@@ -48,7 +48,7 @@ class _Map:
         choice = environment.map
         names = [choice] if isinstance(choice, str) else choice.pool
         for name in names:
-            path = paths.require(name, "map", shelf="maps")
+            path = paths.require(name, "map", zoo_folder="maps")
             if path.stem == self._track.name and (
                 len(names) == 1
                 or load_track(name, environment.map_options).digest == self._track.digest

@@ -40,7 +40,7 @@ def _agents(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _roles(task: Task, agents: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """car_0 is the principal and car_1 its rival. A spare car takes any role left unfilled."""
+    """car_0 is the ego and car_1 its opponent. A spare car takes any role left unfilled."""
     needed = [role for role in (task.ego, task.opponent) if role]
     usual = dict(zip(agents, needed, strict=False))
     roles = {name: a.get("role") or usual.get(name, "bystander") for name, a in agents.items()}
@@ -53,7 +53,7 @@ def _roles(task: Task, agents: dict[str, dict[str, Any]]) -> dict[str, Any]:
     return roles
 
 
-def cast(draft: Draft, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def default_cars(draft: Draft, data: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The default role, target, algorithm and start of every car."""
     environment = data["environment"] if isinstance(data.get("environment"), dict) else {}
     task = TASKS.get(str(environment.get("task")), TASKS["gaplock"])
@@ -109,7 +109,7 @@ def forget_replaced_algorithms(draft: Draft, own_layers: int) -> set[str]:
     below = Draft()
     below.layers = draft.layers[:own_layers]
     written = below.merged()
-    before = merge(cast(below, written), _agents(written))
+    before = merge(default_cars(below, written), _agents(written))
     for name, agent in _agents(draft.merged()).items():
         old, new = dig(before, (name, "algorithm")), agent.get("algorithm")
         if old is None or new is None or old == new:
@@ -155,7 +155,7 @@ def _is_chosen(draft: Draft, name: str) -> bool:
 
 
 def _equipment(draft: Draft, environment: Environment) -> dict[tuple[str, str], float]:
-    """What a foreign controller gets where its own car says nothing."""
+    """The lidar and rate for a controller from elsewhere, where its car sets none."""
     equipment = {}
     for key, (name, usual) in _FOREIGN_EQUIPMENT.items():
         shared = getattr(environment, name)
@@ -167,7 +167,7 @@ def _equipment(draft: Draft, environment: Environment) -> dict[tuple[str, str], 
 
 
 def equip_controllers(draft: Draft, data: dict[str, Any]) -> None:
-    """Give each controller with a foreign interface the lidar and the rate that such expect."""
+    """Give controllers written for other simulators or real cars the usual lidar and rate."""
     for agent in _agents(data).values():
         members = dig(agent, ("params", "members")) if agent.get("algorithm") == "pool" else None
         for driver in members if isinstance(members, list) else [agent]:
@@ -212,7 +212,7 @@ _SUPERSEDES = {
 
 
 def _strict_training(data: dict[str, Any], name: str) -> dict[str, Any]:
-    """A lasting stage leaves the task, and so every evaluation, as it is."""
+    """A curriculum stage that sets `survive_time` in training, and not in evaluations."""
     is_decided = "curriculum" in data or dig(data, ("environment", "survive_time")) is not None
     if is_decided or data["agents"][name].get("role") != "attacker":
         return {}
@@ -243,16 +243,16 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
 def draft_roles(draft: Draft) -> Roles:
     """The roles that the cars of an unfinished scenario will have."""
     data = draft.merged()
-    agents = merge(cast(draft, data), _agents(data))
+    agents = merge(default_cars(draft, data), _agents(data))
     task = TASKS.get(str(dig(data, ("environment", "task"))), TASKS["gaplock"])
     cars = {name: (agent.get("role"), agent.get("target_id")) for name, agent in agents.items()}
     return roles_among(task, cars)
 
 
-def learner_or_principal(draft: Draft) -> list[str]:
+def learners_or_egos(draft: Draft) -> list[str]:
     """The cars that ``--algo`` applies to."""
     data = draft.merged()
-    agents = merge(cast(draft, data), _agents(data))
+    agents = merge(default_cars(draft, data), _agents(data))
     learners = [
         name for name, agent in agents.items() if learns(draft, name, agent.get("algorithm"))
     ]

@@ -35,7 +35,7 @@ def learners(scenario: Scenario) -> list[int]:
 
 
 def policy_cars(scenario: Scenario) -> list[int]:
-    """The cars that a policy drives and figures are about: the learners, else the principals."""
+    """The cars that a policy drives and figures are about: the learners, or else the egos."""
     return learners(scenario) or roles_of(scenario).egos
 
 
@@ -48,7 +48,7 @@ def start_draft(source: Source) -> Draft:
     elif isinstance(source, Mapping):
         draft.add_overrides(source, "the scenario")
     else:
-        draft.add_file(paths.require(os.fspath(source), "scenario", shelf="scenarios"))
+        draft.add_file(paths.require(os.fspath(source), "scenario", zoo_folder="scenarios"))
     return draft
 
 
@@ -60,7 +60,7 @@ class Request:
     layers: list[Layer] | None = None
     """None if the user chose every value."""
 
-    def leaves_to_us(self, key: Key) -> bool:
+    def is_shipped_default(self, key: Key) -> bool:
         """Whether the value of ``key`` is a shipped one, and not the user's."""
         if self.layers is None:
             return False
@@ -92,7 +92,7 @@ def load_request(
     own_layers = len(draft.layers)
     draft.add_overrides(overrides or {})
     if algorithm is not None:
-        cars = defaults.learner_or_principal(draft)
+        cars = defaults.learners_or_egos(draft)
         draft.add_overrides({f"agents.{name}.algorithm": algorithm for name in cars}, "--algo")
     scenario = resolve(draft, own_layers, check_params)
     for index in range(len(scenario.curriculum)):
@@ -131,8 +131,8 @@ def _with_defaults(draft: Draft, own_layers: int) -> dict[str, Any]:
     written = draft.merged()
     if not written.get("resolved"):
         _warn_of_unused_spawns(written)
-    cast = {"agents": defaults.cast(draft, written)}
-    draft.layers.insert(0, Layer(draft.place(()), cast, shipped=True))
+    cars = {"agents": defaults.default_cars(draft, written)}
+    draft.layers.insert(0, Layer(draft.place(()), cars, shipped=True))
     data = draft.merged()
     for name, agent in data["agents"].items() if isinstance(data["agents"], dict) else ():
         if isinstance(agent, dict) and defaults.learns(draft, name, agent.get("algorithm")):
@@ -164,11 +164,11 @@ def _check_maps(problems: Problems, choice: Any) -> None:
     for name in pool if isinstance(pool, list) else ():
         if isinstance(name, str):
             with problems.at("environment", "map"):
-                paths.require(name, "map", shelf="maps")
+                paths.require(name, "map", zoo_folder="maps")
 
 
 def _with_speed_limits(scenario: Scenario) -> Scenario:
-    """Write out the default limit of the learners and the principals, scripted or not."""
+    """Write out the default limit of the learners and the egos, scripted or not."""
     agents, ego = dict(scenario.agents), TASKS[scenario.environment.task].ego
     for name, agent in agents.items():
         if agent.role == ego or algorithms.is_learner(agent.algorithm):

@@ -1,25 +1,83 @@
-"""The scenario that a run, hardening or study stored, and continuing with it."""
+"""Storing a scenario in a folder, and continuing with it later.
+
+The folder keeps a copy of each of the user's maps, under ``maps/<digest of its contents>``.
+"""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.config import algorithms, origin
+from f110_sb3.config import algorithms, origin, paths
 from f110_sb3.config.layers import Draft
 from f110_sb3.config.lookup import is_plugin
-from f110_sb3.config.origin import Whereabouts, renamed
+from f110_sb3.config.origin import StoredPaths, digest, map_references, renamed
 from f110_sb3.config.problems import dotted
 from f110_sb3.config.schema import Scenario
-from f110_sb3.config.trees import flatten, leaves
-from f110_sb3.config.yaml_io import Document, Key, read_yaml
+from f110_sb3.config.schema.environment import MapOptions
+from f110_sb3.config.trees import dig, flatten, leaves
+from f110_sb3.config.yaml_io import Document, Key, dump_yaml, read_document, read_yaml
 from f110_sb3.engine.make_driver import source_files, users_drivers
-from f110_sb3.engine.scenario.kept_maps import MapCopy
 from f110_sb3.engine.scenario.load import Request, load_scenario
 from f110_sb3.errors import UserError, warn
+from f110_sb3.sim.maps.line_files import find_line
+from f110_sb3.sim.maps.load import map_files
 from f110_sb3.store import scenario_v1
+from f110_sb3.store.files import atomic
 from f110_sb3.store.fingerprint import Fingerprint, OtherSettings
+
+
+def is_kept_maps(path: Path) -> bool:
+    """Whether ``path`` is a folder of such copies, and of nothing else."""
+    if path.name != "maps" or not path.is_dir():
+        return False
+    return all(re.fullmatch(r"[0-9a-f]{16}", inner.name) for inner in path.iterdir())
+
+
+@dataclass(frozen=True)
+class MapCopy:
+    """The files of one of the user's maps, by name."""
+
+    name: str
+    """The file that a scenario names."""
+    contents: dict[str, bytes]
+
+    @classmethod
+    def read(cls, path: Path, scenario: Mapping[str, Any]) -> "MapCopy":
+        """A map, or a centerline, that the resolved ``scenario`` names."""
+        contents = {path.name: path.read_bytes()}
+        if path.suffix.lower() not in (".yaml", ".yml"):
+            return cls(path.name, contents)
+        options = MapOptions.model_validate(dig(scenario, ("environment", "map_options"), {}))
+        files = map_files(path, options.model_copy(update={"centerline": None}))
+        contents[files["image"].name] = files["image"].read_bytes()
+        meta = read_document(path).data
+        if meta["image"] != files["image"].name:
+            contents[path.name] = dump_yaml(meta | {"image": files["image"].name}).encode()
+        if "centerline" in files:
+            contents[files["centerline"].name] = files["centerline"].read_bytes()
+        if raceline := find_line(path, "raceline"):  # a controller may ask for it
+            contents[raceline.name] = raceline.read_bytes()
+        for name in map_references(scenario):  # a centerline may be named from beside its map
+            below = not os.path.isabs(name) and ".." not in Path(name).parts
+            if below and not name.startswith(paths.ZOO_PREFIX) and (path.parent / name).is_file():
+                contents[name] = (path.parent / name).read_bytes()
+        return cls(path.name, contents)
+
+    @property
+    def place(self) -> str:
+        """The path of the copy of the named file, from the folder that keeps it."""
+        return f"maps/{digest(*sorted(self.contents.values()))}/{self.name}"
+
+    def write(self, folder: Path) -> None:
+        beside = (folder / self.place).parent
+        for name, data in self.contents.items():
+            if not (beside / name).is_file():
+                with atomic(beside / name) as scratch:
+                    scratch.write_bytes(data)
+
 
 _IDENTITY = ("name", "task", "algorithm", "role")
 """Keys that make it another job, even when a shipped file sets them."""
@@ -30,18 +88,20 @@ NOT_IN_AN_EPISODE = ("experiment.", "training.", "curriculum.", "wandb.", "rende
 
 @dataclass
 class StoredScenario:
+    """A scenario as a run, study, case or other folder stored it."""
+
     source: Path
     data: dict[str, Any]
     """In today's format, and naming the user's files where they are today."""
-    whereabouts: Whereabouts
+    stored_paths: StoredPaths
     copies: dict[str, str]
     """For each of the user's maps, the copy that the folder continues with."""
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], source: Path) -> "StoredScenario":
         """``stored`` is what ``store`` or ``Scenario.resolved`` gave, from the file ``source``."""
-        data, whereabouts = origin.reopen_scenario(stored, source)
-        return cls(source, data, whereabouts, whereabouts.copies())
+        data, stored_paths = origin.reopen_scenario(stored, source)
+        return cls(source, data, stored_paths, stored_paths.copies())
 
     @classmethod
     def read(cls, path: Path) -> "StoredScenario":
@@ -50,7 +110,7 @@ class StoredScenario:
     @property
     def is_outdated(self) -> bool:
         """Whether the shipped settings have changed since it was stored."""
-        return self.whereabouts.origin.shipped != origin.shipped_digest()
+        return self.stored_paths.origin.shipped != origin.shipped_digest()
 
     @property
     def earlier_rules(self) -> dict[str, str]:
@@ -94,18 +154,18 @@ class StoredScenario:
         data.pop("resolved", None)
         settings = _settings_of(Scenario.model_validate(data), ignoring)
         files: dict[str, str | None] = renamed(
-            self.whereabouts.origin.files, self.whereabouts.names
+            self.stored_paths.origin.files, self.stored_paths.names
         )
         return Fingerprint(dict(options) | settings, files)
 
     def warn_of_changes(self) -> None:
         folder = self.source.parent
-        self.whereabouts.warn_of_changes(self.data, f"{folder} last trained")
+        self.stored_paths.warn_of_changes(self.data, f"{folder} last trained")
         for name, copy in self.copies.items():
             if os.path.isfile(name) and not self._is_copy_of(copy, name):
                 warn(f"the map {name} has changed since {folder} began, which keeps its own copy")
-        for old, place in self.whereabouts.origin.maps.items():
-            name = self.whereabouts.names[old]
+        for old, place in self.stored_paths.origin.maps.items():
+            name = self.stored_paths.names[old]
             lost = place and name not in self.copies and os.path.isfile(name)
             if lost and not self._is_copy_of(str(place), name):
                 warn(f"the map {name} has changed, and is used, as {folder} has lost its copy")
@@ -166,7 +226,7 @@ class StoredScenario:
                 continue
             names_the_job = key[-1] in _IDENTITY and key[0] != "curriculum"
             is_setting = not names_the_job and not is_plugin(stored.get(key))
-            is_old_default = self.is_outdated and is_setting and request.leaves_to_us(key)
+            is_old_default = self.is_outdated and is_setting and request.is_shipped_default(key)
             if is_old_default or key[-1] in self.earlier_rules:
                 kept.append(key)
             elif dotted(key).startswith(may_change):
@@ -245,5 +305,5 @@ def store(
     if earlier is not None:
         data = earlier.with_original_maps(data)
         described.maps = earlier.with_original_maps(described.maps)
-        described.shipped = earlier.whereabouts.origin.shipped
+        described.shipped = earlier.stored_paths.origin.shipped
     return data | {"origin": described.at(folder)}

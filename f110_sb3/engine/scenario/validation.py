@@ -1,4 +1,4 @@
-"""Checks that the schema cannot make: the parameters of parts, and keys that must agree."""
+"""Checks that the schema cannot make: the parameters of terms, and keys that must agree."""
 
 import inspect
 from typing import Any
@@ -11,15 +11,14 @@ from f110_sb3.config.lookup import blame, find_part, parameter_model
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.agent import Action, Agent, PoolMember
-from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment
+from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment, Obstacles
 from f110_sb3.config.schema.vehicle import TYRE_KEYS, Vehicle
 from f110_sb3.config.yaml_io import Key
-from f110_sb3.engine.scenario.starts import check_starts
 from f110_sb3.errors import suggest
 from f110_sb3.task.actions import is_discrete, top_speed
-from f110_sb3.task.observation_terms import OBSERVATION_TERMS
+from f110_sb3.task.observations import OBSERVATION_TERMS
 from f110_sb3.task.parts import COMMON_KEYS, construct
-from f110_sb3.task.reward_terms import REWARD_TERMS, Terminal
+from f110_sb3.task.rewards import REWARD_TERMS, Terminal
 from f110_sb3.task.rules import TASKS, Task
 
 
@@ -112,7 +111,7 @@ def _check_action(problems: Problems, key: Key, agent: Agent, vehicle: Vehicle) 
             )
 
 
-def _check_cast(problems: Problems, scenario: Scenario, task: Task) -> None:
+def _check_roles(problems: Problems, scenario: Scenario, task: Task) -> None:
     roles = {name: agent.role for name, agent in scenario.agents.items()}
     for role in (task.ego, task.opponent):
         if role and role not in roles.values():
@@ -187,7 +186,7 @@ def check_agreement(problems: Problems, scenario: Scenario) -> None:
     _check_environment(problems, environment, len(scenario.agents))
     if environment.id is not None:
         return
-    _check_cast(problems, scenario, TASKS[environment.task])
+    _check_roles(problems, scenario, TASKS[environment.task])
     vehicles = []
     for name, agent in scenario.agents.items():
         key = ("agents", name)
@@ -199,3 +198,42 @@ def check_agreement(problems: Problems, scenario: Scenario) -> None:
     if len(vehicles) == len(scenario.agents):
         _check_tyres(problems, scenario, vehicles)
         check_starts(problems, scenario, vehicles)
+
+
+def _check_speed(
+    problems: Problems, key: Key, speeds: tuple[float, float], vehicle: Vehicle
+) -> None:
+    if speeds[0] < vehicle.v_min or speeds[1] > vehicle.v_max:
+        problems.add(key, f"must be within the car's {vehicle.v_min:g} to {vehicle.v_max:g} m/s")
+
+
+def _check_obstacles(problems: Problems, obstacles: Obstacles, vehicles: list[Vehicle]) -> None:
+    key = ("environment", "obstacles")
+    drawn = obstacles.count[1] > 0
+    for name in ("size", "ahead"):
+        if not drawn and getattr(obstacles, name) != getattr(Obstacles(), name):
+            problems.add((*key, name), "has no effect without a count of boxes to draw")
+    widest = max(vehicle.width for vehicle in vehicles)
+    if drawn and obstacles.gap <= widest:
+        problems.add((*key, "gap"), f"leaves no way through for a car {widest:g} m wide. Raise it.")
+
+
+def check_starts(problems: Problems, scenario: Scenario, vehicles: list[Vehicle]) -> None:
+    environment = scenario.environment
+    by_car: dict[Key, list | None] = {("environment", "spawn_points"): environment.spawn_points}
+    for (name, agent), vehicle in zip(scenario.agents.items(), vehicles, strict=True):
+        _check_speed(problems, ("agents", name, "spawn", "speed"), agent.spawn.speed, vehicle)
+    for index, entry in enumerate(environment.spawn_pool or ()):
+        key = ("environment", "spawn_pool", index)
+        for name in ("points", "speeds", "ahead", "lateral"):
+            by_car[*key, name] = getattr(entry, name)
+        if entry.points and (entry.ahead or entry.lateral):
+            problems.add(key, "ahead and lateral have no effect with points. Keep one way.")
+        for car, (speeds, vehicle) in enumerate(zip(entry.speeds or (), vehicles, strict=False)):
+            _check_speed(problems, (*key, "speeds", car), speeds, vehicle)
+    for place, values in by_car.items():
+        if values is not None and len(values) != len(vehicles):
+            problems.add(place, f"give one for each of the {len(vehicles)} cars")
+    if environment.spawn_points is not None and environment.spawn_pool is not None:
+        problems.add(("environment", "spawn_pool"), "give this or spawn_points, not both")
+    _check_obstacles(problems, environment.obstacles, vehicles)

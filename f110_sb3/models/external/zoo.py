@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from f110_sb3 import limits
-from f110_sb3.config.literals import python_literal
 from f110_sb3.config.text import read_text
+from f110_sb3.config.yaml_io import python_literal
 from f110_sb3.errors import UserError
 
 _OUR_ENV = "F110Gaplock-v0"

@@ -1,6 +1,11 @@
-"""Fitting a file's points to the map. The free space decides whether they are a loop."""
+"""Turning the points of a user's file into a centerline that fits the map.
+
+The file may be a recorded drive, so stray points, standing still and further laps are taken out
+first. The free space then decides whether the rest is a loop. ``fit`` is the whole procedure.
+"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,14 +13,129 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from f110_sb3 import limits
 from f110_sb3.errors import UserError
-from f110_sb3.sim.maps import recording
-from f110_sb3.sim.maps.centerline import SPACING, Centerline, step_lengths
-from f110_sb3.sim.maps.derive import smoothed
-from f110_sb3.sim.maps.grid import CLEARANCE, Grid, Links, cheapest
+from f110_sb3.sim.maps.centerline import SPACING, Centerline, distances_along, step_lengths
+from f110_sb3.sim.maps.derive import CLEARANCE, ClearanceGrid, Links, cheapest, smoothed
 from f110_sb3.sim.maps.track import Track
+
+_JITTER = 0.15
+"""m. A car that stands still seems to move by less than this."""
+_SAME_LINE = 0.3
+"""m between two passes that count as one line, whatever lies between them."""
+_SAME_TRACK = 2.0
+"""m between two passes along the same part of the track."""
+_LEAD_IN = 30.0
+"""m that a recording may take to join the lap."""
+_REVERSAL = math.cos(math.radians(120))
+_CORNER = math.cos(math.radians(30))
+
+
+def _unit(vectors: NDArray) -> NDArray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def headings(points: NDArray) -> NDArray:
+    """The direction at each of some evenly spaced points, over a metre so as to ignore noise."""
+    index = np.arange(len(points))
+    return _unit(points[np.minimum(index + 2, index[-1])] - points[np.maximum(index - 2, 0)])
+
+
+def free_share(track: Track, start: NDArray, end: NDArray) -> float:
+    return float(track.is_free(np.linspace(start, end, 200)).mean())
+
+
+def without_jitter(points: NDArray) -> NDArray:
+    """The same points, unless much of their length is the noise of a slow or standing car."""
+    kept = [points[0].tolist()]
+    for point in points.tolist():
+        if math.dist(point, kept[-1]) >= _JITTER:
+            kept.append(point)
+    thinned = np.array(kept)
+    length = step_lengths(thinned).sum()
+    return thinned if step_lengths(points).sum() > 1.005 * length + 0.5 else points
+
+
+def _is_stray_end(points: NDArray, track: Track) -> bool:
+    """Whether the first point, which is far from the second, is off the way to it."""
+    onward = points[min(4, len(points) - 1)] - points[1]
+    turn = _unit(points[1] - points[0]) @ _unit(onward)
+    free = free_share(track, points[0], points[1])
+    return bool(turn < _REVERSAL or free < 0.5 or (free < 1 and turn < _CORNER))
+
+
+def without_strays(points: NDArray, track: Track) -> NDArray:
+    """Drop single points far from the rest, as localisation gives before it settles."""
+    steps = step_lengths(points)
+    if len(steps) < 20:
+        return points
+    usual = np.percentile(steps, 90)
+    jumps = steps > max(8 * usual, 1.0)
+    stray = np.zeros(len(points), bool)
+    skipping = np.hypot(*(points[2:] - points[:-2]).T)
+    stray[1:-1] = jumps[:-1] & jumps[1:] & (skipping <= 3 * usual)
+    stray[0] = jumps[0] and _is_stray_end(points, track)
+    stray[-1] = jumps[-1] and _is_stray_end(points[::-1], track)
+    return points[~stray]
+
+
+@dataclass(frozen=True)
+class _Return:
+    """The recording passes the same place twice, going the same way."""
+
+    first: float
+    second: float
+    """m along the recording."""
+    offset: NDArray
+    """From the second pass to the first."""
+
+    @property
+    def apart(self) -> float:
+        return float(np.hypot(*self.offset))
+
+
+def _retraces(even: NDArray, heading: NDArray, start: int, end: int) -> bool:
+    """Whether what follows ``end`` goes over the stretch from ``start`` again."""
+    apart, nearest = KDTree(even[start : end + 1]).query(even[end:])
+    same_way = (heading[end:] * heading[start + nearest]).sum(axis=1) > 0
+    return bool(((apart <= _SAME_TRACK) & same_way).mean() >= 0.8)
+
+
+def _returns(points: NDArray, track: Track) -> Iterator[_Return]:
+    """The first return to each metre of the recording's beginning."""
+    even = Centerline.through(points, closed=False).points
+    spacing = step_lengths(points).sum() / (len(even) - 1)
+    heading = headings(even)
+    for start in range(0, min(round(_LEAD_IN / SPACING), len(even)), 4):
+        ahead = (even - even[start]) @ heading[start]
+        passes = (ahead[:-1] < 0) & (ahead[1:] >= 0) & (heading[1:] @ heading[start] > 0.5)
+        passes[: start + 8] = False
+        for before in np.flatnonzero(passes).tolist():
+            share = ahead[before] / (ahead[before] - ahead[before + 1])
+            place = even[before] + share * (even[before + 1] - even[before])
+            found = _Return(start * spacing, (before + share) * spacing, even[start] - place)
+            in_sight = found.apart <= _SAME_TRACK and free_share(track, place, even[start]) == 1
+            is_near = in_sight or found.apart < _SAME_LINE
+            if is_near and _retraces(even, heading, start, before + 1):
+                yield found
+                break
+
+
+def one_lap(points: NDArray, track: Track) -> NDArray | None:
+    """One lap of a recording that goes on past its start. None if it does not."""
+    found = min(_returns(points, track), key=lambda r: max(r.apart, _SAME_LINE), default=None)
+    along = distances_along(points)
+    if found is None or along[-1] - (found.second - found.first) < 0.05:
+        return None
+    first = [np.interp(found.first, along, axis) for axis in points.T]
+    inside = (along > found.first) & (along < found.second - 0.01)
+    # The end of the lap slides over to meet its start.
+    blend = np.interp(along[inside], [found.second - 4 * found.apart - 1e-6, found.second], [0, 1])
+    lap = np.vstack([first, points[inside] + blend[:, None] * found.offset])
+    return np.roll(lap, -np.hypot(*(lap - points[0]).T).argmin(), axis=0)
+
 
 _OBSTACLE = 3.0
 """m. An obstacle is no longer than this, and the way round it strays no farther."""
@@ -68,10 +188,10 @@ def fit(points: NDArray, track: Track, path: Path) -> tuple[Centerline, list[str
 
 def _cleaned(points: NDArray, track: Track, notes: list[str]) -> NDArray:
     points = points[np.concatenate([[True], step_lengths(points) > 1e-6])]
-    kept = recording.without_strays(points, track)
+    kept = without_strays(points, track)
     if len(kept) < len(points):
         notes.append(f"has stray points far from the rest: {len(points) - len(kept)} left out")
-    thinned = recording.without_jitter(kept)
+    thinned = without_jitter(kept)
     if len(thinned) < len(kept):
         notes.append("jitters where the car was slow or stood still, and is thinned there")
     return thinned
@@ -80,7 +200,7 @@ def _cleaned(points: NDArray, track: Track, notes: list[str]) -> NDArray:
 def _loop(points: NDArray, track: Track, notes: list[str]) -> Centerline | None:
     """The loop, if the points go round to their start or past it."""
     length = step_lengths(points).sum()
-    if (lap := recording.one_lap(points, track)) is not None:
+    if (lap := one_lap(points, track)) is not None:
         line = Centerline.through(lap, closed=True)
         notes.append(
             f"goes on for {length - line.length:.1f} m more than a lap. One lap of "
@@ -92,7 +212,7 @@ def _loop(points: NDArray, track: Track, notes: list[str]) -> Centerline | None:
         return None
     line = Centerline.through(points[:-1] if gap < 1e-6 else points, closed=True)
     ends_meet = gap <= max(2 * step_lengths(points).max(), 1.0)
-    if ends_meet and recording.free_share(track, points[-1], points[0]) == 1:
+    if ends_meet and free_share(track, points[-1], points[0]) == 1:
         return line
     if gap > _SHORT_GAP or not _leads_on(points, gap):
         return None
@@ -109,7 +229,7 @@ def _closed_note(gap: float, line: Centerline) -> str:
 
 def _leads_on(points: NDArray, gap: float) -> bool:
     """Whether the line's end heads for its start, and the start carries on the same way."""
-    heading = recording.headings(Centerline.through(points, closed=False).points)
+    heading = headings(Centerline.through(points, closed=False).points)
     if gap < 1.0:
         return bool(heading[0] @ heading[-1] > 0)
     across = (points[0] - points[-1]) / gap
@@ -195,13 +315,13 @@ def _completed(line: Centerline, track: Track, notes: list[str]) -> Centerline:
 
 def _way_back(line: Centerline, track: Track) -> NDArray | None:
     """From the line's end on to its start, if track like its own leads there round an infield."""
-    grid = Grid.over(_free_of_obstacles_at(line.points[[0, -1]], track), track.resolution)
+    grid = ClearanceGrid.over(_free_of_obstacles_at(line.points[[0, -1]], track), track.resolution)
     points = track.to_image(line.points)
     on_line = tuple(grid.cells(points).T)
     labels, _ = ndimage.label(grid.room >= CLEARANCE)
     visited = np.bincount(labels[on_line], minlength=2)
     region = labels == visited[1:].argmax() + 1
-    heading = recording.headings(points)
+    heading = headings(points)
     for quarter in (1, 2, 3):  # so that the way back cannot be the way that the line came
         node = quarter * len(points) // 4
         _bar(region, grid, points[node], heading[node])
@@ -232,7 +352,7 @@ def _free_of_obstacles_at(points: NDArray, track: Track) -> NDArray:
     return free
 
 
-def _bar(region: NDArray, grid: Grid, point: NDArray, heading: NDArray) -> None:
+def _bar(region: NDArray, grid: ClearanceGrid, point: NDArray, heading: NDArray) -> None:
     """Take a strip from wall to wall out of ``region``."""
     reach = np.arange(0, max(region.shape) * grid.size * 1.5, grid.size / 2)
     for side in (1, -1):

@@ -14,10 +14,9 @@ from f110_sb3.config.text import read_bytes
 from f110_sb3.errors import UserError, warn
 from f110_sb3.sim.maps import ros
 from f110_sb3.sim.maps.centerline import Centerline
-from f110_sb3.sim.maps.derive import derive_centerline
+from f110_sb3.sim.maps.derive import coarsen, derive_centerline
 from f110_sb3.sim.maps.fitting import fit
 from f110_sb3.sim.maps.generate import generate_track
-from f110_sb3.sim.maps.grid import coarsen
 from f110_sb3.sim.maps.line_files import find_line, read_points
 from f110_sb3.sim.maps.outline import trace_walls
 from f110_sb3.sim.maps.track import Track, cached_track, digest_of
@@ -40,7 +39,7 @@ def map_files(path: Path, options: MapOptions) -> dict[str, Path]:
 
 
 def load_track(name: str, options: MapOptions) -> Track:
-    path = paths.require(name, "map", shelf="maps")
+    path = paths.require(name, "map", zoo_folder="maps")
     files = map_files(path, options)
     meta = ros.read_map_file(path, options)
     image = read_bytes(files["image"], limits.IMAGE_BYTES)

@@ -82,7 +82,7 @@ def digest_of(*parts: bytes | str) -> str:
 def _source_hash() -> str:
     """Changes with any file that takes part in preparing a map."""
     maps = Path(__file__).parent
-    files = [*sorted(maps.glob("*.py")), maps.parent / "cells.py", maps.parent / "lanes.py"]
+    files = [*sorted(maps.glob("*.py")), maps.parent / "atlas.py", maps.parent / "lanes.py"]
     return digest_of(*(file.read_bytes() for file in files))[:16]
 
 
