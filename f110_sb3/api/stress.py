@@ -25,8 +25,6 @@ from f110_sb3.errors import UserError, warn
 if TYPE_CHECKING:
     from f110_sb3.grading.scorecard import Scorecard
 
-_DEFAULT_SCENARIO = {"environment": {"map": "zoo:maps/hall.yaml"}}
-
 
 def _show(card: "Scorecard") -> int:
     from f110_sb3.grading.report import scorecard_lines
@@ -91,17 +89,16 @@ def stress(
     from f110_sb3.evaluation.controller_argument import controller_name, controller_scenario
     from f110_sb3.grading.comparison import require_comparable
     from f110_sb3.grading.grade import Grader
-    from f110_sb3.grading.report import page_of, write_junit_report
-    from f110_sb3.grading.scorecard import PAGE_NAME, read_scorecard
-    from f110_sb3.grading.traffic import alone_scenario
+    from f110_sb3.grading.report import write_junit_report
+    from f110_sb3.grading.scorecard import read_scorecard
+    from f110_sb3.grading.traffic import DEFAULT_SCENARIO, alone_scenario
     from f110_sb3.host import one_torch_thread
-    from f110_sb3.store.files import write_text
     from f110_sb3.store.folders import new_folder
     from f110_sb3.store.junit import require_junit_name
 
     if junit is not None:
         require_junit_name(Path(junit))
-    source = scenario or _DEFAULT_SCENARIO
+    source = scenario or DEFAULT_SCENARIO
     chosen = controller_scenario(controller, source, map, overrides)
     grader = Grader(alone_scenario(chosen), episodes, seed)
     old: Scorecard | Grader | None = None
@@ -123,8 +120,6 @@ def stress(
         # No note is added to the interruption: that would exit 0, which CI reads as a pass.
         reporter.say(f"The finished episodes are kept. To go on, repeat with --out {folder}")
         raise
-    named = [os.path.abspath(path) for path in (controller, baseline, folder) if path]
-    write_text(folder / PAGE_NAME, page_of(card, grader.scenario, named))
     if junit is not None:
         write_junit_report(Path(junit), card)
     return card

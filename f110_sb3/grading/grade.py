@@ -10,6 +10,7 @@ import numpy as np
 
 from f110_sb3 import reporter
 from f110_sb3.analysis.cases import write_cases
+from f110_sb3.analysis.findings import leading_findings_for_seeds
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.scenario.stored import NOT_IN_AN_EPISODE, fingerprint_of
 from f110_sb3.errors import UserError, warn
@@ -24,6 +25,7 @@ from f110_sb3.grading.margins import (
     caused_crashes,
     margin_of,
 )
+from f110_sb3.grading.report import page_of
 from f110_sb3.grading.scorecard import (
     PAGE_NAME,
     REPORT_NAME,
@@ -37,6 +39,7 @@ from f110_sb3.grading.traffic import TRAFFIC_VERSION, traffic_scenario
 from f110_sb3.monitors.episode_specs import EpisodeSpec
 from f110_sb3.render.page import controller_name
 from f110_sb3.sim.maps.load import load_tracks
+from f110_sb3.store.files import write_text
 from f110_sb3.store.folders import OutputFolder
 
 _CASES = "cases"
@@ -130,10 +133,15 @@ class Grader:
         specs = [EpisodeSpec(seed, probe=False) for seed in self._seeds]
         return runner.play("traffic", traffic_scenario(self.scenario, pace), specs)
 
-    def grade_in(self, path: Path, baseline: "Scorecard | Grader | None" = None) -> Scorecard:
-        """Grade into a folder, or continue there, and write ``stress.json``."""
+    def grade_in(
+        self, path: Path, baseline: "Scorecard | Grader | None" = None, restart: bool = False
+    ) -> Scorecard:
+        """Grade into a folder, or continue there, and write ``stress.json`` and the page.
+
+        With ``restart``, a grade with other settings is set aside, and not refused.
+        """
         with OutputFolder(path, "stress test") as folder:
-            self._resume(folder, restart=False)
+            self._resume(folder, restart)
             if isinstance(baseline, Grader):
                 with (
                     reporter.step("The baseline:"),
@@ -144,6 +152,7 @@ class Grader:
                     own.write_json(REPORT_NAME, baseline.stored())
             card = self.grade(folder, baseline)
             folder.write_json(REPORT_NAME, card.stored())
+            write_text(path / PAGE_NAME, page_of(card, self.scenario))
         return card
 
     def _resume(self, folder: OutputFolder, restart: bool) -> None:
@@ -183,19 +192,27 @@ class Grader:
         specs = small.specs(small.levels, self._small_seeds)
         unseen = _by_level(small.levels, runner.play("small", small.batch_scenario(), specs))
 
+        findings = []
         if folder and with_cases:
             cases = _CaseStore(folder.path)
-            crashes = [row for row in alone if row.crashed]
-            cases.add("alone", self._faults.case_scenario(None), crashes[:_ALONE_CASES])
-            cases.add("traffic", in_traffic, _worth_storing(traffic, baseline))
+            no_fault = self._faults.case_scenario(None)
+            crashes_alone = [row for row in alone if row.crashed]
+            crashes = _worth_storing(traffic, baseline)
+            cases.add("alone", no_fault, crashes_alone[:_ALONE_CASES])
+            cases.add("traffic", in_traffic, crashes)
             cases.add_mildest(self._faults, faulty, alone)
             cases.add_mildest(small, unseen, traffic)
+            if len(crashes_alone) >= _ALONE_CASES:  # these are the simpler to understand
+                findings = _findings(no_fault, crashes_alone)
+            else:
+                findings = _findings(in_traffic, crashes)
         card = Scorecard(
             controller=name,
             map=self._map,
             settings=self.settings(),
             pace=pace,
             pace_interval=pace_interval,
+            findings=findings,
             margins=_margins(faulty, alone) | _margins(unseen, traffic),
             alone=AloneGrade(**_crash_figures(alone)),
             traffic=_traffic_grade(traffic),
@@ -215,6 +232,10 @@ def _margins(played: dict[Level, Rows], no_fault: Rows) -> dict[str, Margin]:
     for level, rows in played.items():
         by_fault[level.fault][level] = rows
     return {fault: margin_of(levels, no_fault) for fault, levels in by_fault.items()}
+
+
+def _findings(scenario: Scenario, crashes: Rows) -> list[str]:
+    return leading_findings_for_seeds(scenario, [row.seed for row in crashes[:_TRAFFIC_CASES]])
 
 
 def _worth_storing(traffic: Rows, baseline: Scorecard | None) -> Rows:

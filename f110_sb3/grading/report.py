@@ -1,7 +1,6 @@
 """Showing a scorecard: on one screen, as JUnit, and as a page."""
 
 import collections
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,7 @@ _TRUSTED = 0.02
 def level_in_words(fault: str, level: float | None) -> str:
     ladder = LADDER_OF[fault]
     if level is None:
-        return f"none to {ladder.unit.format(ladder.levels[-1])}"
+        return f"none up to {ladder.unit.format(ladder.levels[-1])}"
     return ladder.unit.format(level) if level else "no fault needed"
 
 
@@ -168,6 +167,14 @@ def _crash_map(card: Scorecard, scenario: Scenario) -> Figure | None:
         if points := [(place.x, place.y) for place in places if place and place.map == name]:
             alpha = 0.45 if marker == "o" else 1.0
             axes.scatter(*np.array(points).T, 30, colour, marker=marker, alpha=alpha, label=label)
+    labels = collections.defaultdict(list)
+    for fault, margin in card.margins.items():
+        if margin.fails_at and margin.place and margin.place.map == name:
+            labels[round(margin.place.x), round(margin.place.y)].append(fault)
+    for near, faults in labels.items():
+        axes.annotate(
+            ", ".join(faults), near, (8, 6), textcoords="offset points", color="darkgreen"
+        )
     if line := track.centerline:
         at = np.linspace(0, len(line.tangents), 8, endpoint=False).astype(int)
         axes.quiver(*line.points[at].T, *line.tangents[at].T, color="0.6", width=0.003, scale=45)
@@ -176,12 +183,12 @@ def _crash_map(card: Scorecard, scenario: Scenario) -> Figure | None:
     return figure
 
 
-def page_of(card: Scorecard, scenario: Scenario, named: Iterable[object]) -> str:
-    """``stress.html``. ``named`` has the paths that the user gave, whose folders it hides."""
+def page_of(card: Scorecard, scenario: Scenario) -> str:
+    """``stress.html``."""
     return render_page(
         "grading/stress.html",
         scenario,
-        named,
+        (),
         {"span": span, "crashes": crashes_in_words, "seeds": _some},
         card=card,
         caveats=caveats(card),

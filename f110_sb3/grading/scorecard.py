@@ -161,7 +161,7 @@ class Scorecard(_Stored):
     pace_interval: Interval
     comparison: Comparison | None = None
     findings: list[str] = []
-    """What the stored crashes in traffic have in common."""
+    """What its first crashes have in common."""
     margins: dict[str, Margin]
     alone: AloneGrade
     traffic: TrafficGrade

@@ -9,6 +9,7 @@ from f110_sb3.task.roles import roles_of
 
 TRAFFIC_VERSION = 1
 """Names the starts, the episodes and the `traffic` driver. Grades compare only within a version."""
+DEFAULT_SCENARIO = {"environment": {"map": "zoo:maps/hall.yaml"}}
 OPPONENT, DEFENDER = 0, 1
 """The two cars of a graded scenario."""
 ALONE_SECONDS = 8.0
