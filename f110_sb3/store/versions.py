@@ -31,3 +31,5 @@ FINGERPRINT = Format("format")
 """What the results in an output folder depend on."""
 KNOWN = Format("format")
 """The list of known failures that `replay --known` takes."""
+EXPLANATION = Format("format")
+"""``explain.json``."""
