@@ -1,13 +1,16 @@
 """`stress`: the scorecard, the margins, and the comparison of two versions."""
 
+import re
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from scipy import stats
-from support import cli, read_json, room, write, write_map
+from support import ROOT, cli, read_json, room, write, write_map
 
 import f110_sb3
 from f110_sb3.analysis.cases import read_case
@@ -211,3 +214,21 @@ def test_a_baseline_that_cannot_be_compared_is_refused_before_any_work(graded, k
 def test_a_map_with_no_centerline_is_refused():
     with pytest.raises(UserError, match="traffic follows a centerline"):
         f110_sb3.stress("ftg", map=write_map(room(8, 8)))
+
+
+@pytest.mark.slow
+def test_the_manuals_recipe_for_ci_passes_until_a_bug_arrives():
+    section = (ROOT / "docs/stress.md").read_text().split("## In CI")[1]
+    accept, check = (block.splitlines() for block in re.findall(r"```sh\n(.*?)```", section, re.S))
+
+    def run(line):
+        program, *words = shlex.split(line)
+        if program == "f110-sb3":
+            return cli(*words, "--episodes=10")
+        return subprocess.call([program, *words])
+
+    write("mine.py", CENTRING.replace("SPEED", "2.5"))
+    assert [run(line) for line in accept + check] == [0, 0, 0]
+    write("mine.py", CENTRING.replace("SPEED", "2.5").replace("0.012", "-0.012"))
+    assert [run(line) for line in check] == [1]
+    assert "crashes more" in ElementTree.parse("report.xml").find(".//failure").get("message")

@@ -5,10 +5,11 @@ import pytest
 from support import SHARED, needs_shared
 
 from f110_sb3.analysis.staging import staged, staged_batch
+from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.rollout import play
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.engine.trajectory import Detail
-from f110_sb3.grading.traffic import alone_scenario, traffic_scenario
+from f110_sb3.grading.traffic import TRAFFIC_VERSION, alone_scenario, traffic_scenario
 from f110_sb3.monitors.conduct import (
     REAL_BRAKING,
     REAL_GRIP,
@@ -131,3 +132,24 @@ def test_traffic_changes_lane_passes_is_passed_and_defends():
         )
 
     assert passes(1.0) < 0.9 * passes(0.0)
+
+
+def test_the_repeater_follows_one_of_its_paths_on_either_side():
+    paths = [[[2.0, 0.6, 0.0]], [[1.0, 0.3, 0.0]]]
+    repeater = {"algorithm": "repeater", "params": {"paths": paths, "speed_gain": 0}}
+    keys = {
+        "agents.car_0": repeater,
+        "agents.car_1.algorithm": "parked",
+        "environment.max_steps": 400,
+    }
+    episodes = play(Batch(load_scenario("gaplock", keys), 24), range(24), detail=Detail.MOTION)
+    ends = {tuple(one.trajectory.states[-1, 0, [3, 1]].round(1)) for one in episodes}
+    assert ends == {(2.0, 0.6), (2.0, -0.6), (1.0, 0.3), (1.0, -0.3)}
+
+
+def test_this_version_of_traffic_has_not_changed():
+    """A committed stress.json is comparable only while these hold. Else raise TRAFFIC_VERSION."""
+    _, episodes = races("hall", 2.6, 3, **{"agents.car_1.algorithm": "pure_pursuit"})
+    places = [one.trajectory.states[one.trajectory.end, 0, :2] for one in episodes]
+    assert TRAFFIC_VERSION == 1
+    assert np.ravel(places) == pytest.approx([-1.67, -8.0, -8.93, -4.15, 0.39, -4.54], abs=0.01)

@@ -1,9 +1,11 @@
 """Baselines, and drivers that know where the centerline is."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from f110_sb3.config.fields import NonNegative, Number, Positive
 from f110_sb3.errors import UserError
@@ -11,6 +13,7 @@ from f110_sb3.sim import streams
 from f110_sb3.task.actions import Decoder
 from f110_sb3.task.state import State
 
+_Path = Annotated[list[tuple[Number, Number, Number]], Field(min_length=1)]
 _ELBOW_ROOM = 0.15
 """m. `overtaker` draws level only with this much between the cars' sides."""
 
@@ -107,6 +110,32 @@ class CutIn(_OnCenterline):
         steer = self.pursue(state, self.lookahead, np.clip(lateral, -room, room))
         speed = np.maximum(target.speed + self.speed_gain * (self.ahead - state.lead), 0.5)
         return np.stack([steer, speed], axis=1)
+
+
+@dataclass
+class Repeater(_OnCenterline):
+    """Repeats one of `paths` over and over, from any start and on either side. A path has a row
+    for every `period` s: the speed, the offset from the centerline and the lead on the target."""
+
+    paths: Annotated[list[_Path], Field(min_length=1, max_length=1000)]
+    period: Positive = 0.2
+    speed_gain: NonNegative = 0.7
+
+    def setup(self, state: State) -> None:
+        super().setup(state)
+        self.rows = np.concatenate(self.paths)
+        self.lengths = np.array([len(path) for path in self.paths])
+        self.starts = np.cumsum(self.lengths) - self.lengths
+
+    def act(self, state: State) -> NDArray:
+        draws = 2 * len(self.paths) * streams.uniforms(state.seed, f"{state.name} path")
+        path, mirrored = np.divmod(draws.astype(int), 2)
+        # A car takes about two rows to reach a command, so it is given the row after next.
+        row = ((state.time / self.period).astype(int) + 2) % self.lengths[path]
+        speed, lateral, lead = self.rows[self.starts[path] + row].T
+        room = self.room(state)
+        steer = self.pursue(state, 0.8, np.clip(lateral * (1 - 2 * mirrored), -room, room))
+        return np.stack([steer, np.maximum(speed + self.speed_gain * (lead - state.lead), 0)], 1)
 
 
 @dataclass

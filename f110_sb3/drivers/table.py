@@ -30,6 +30,7 @@ DRIVERS = {
     "pure_pursuit": scripted.PurePursuit,
     "cut_in": scripted.CutIn,
     "overtaker": scripted.Overtaker,
+    "repeater": scripted.Repeater,
     "traffic": traffic.Traffic,
     "random": scripted.Random,
     "parked": scripted.Parked,

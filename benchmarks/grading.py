@@ -1,0 +1,175 @@
+"""Measure `stress`, and rewrite its tables in docs/results/grading.md.
+
+bugs          which planted bugs the defaults catch, beside their true effect
+false_alarms  how often a driver with other noise is called worse
+fairness      whether traffic is fair, on generated halls and on the maps in PATHS
+scorecards    the built-in drivers, and the controllers' scenario files in PATHS
+"""
+
+import argparse
+import dataclasses
+import functools
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from pages import publish
+from planted.bugs import BUGS, CONTROLLERS, sound
+
+import f110_sb3
+from f110_sb3 import seeds
+from f110_sb3.config import trust
+from f110_sb3.evaluation.controller_argument import controller_scenario
+from f110_sb3.evaluation.intervals import span
+from f110_sb3.grading import episodes
+from f110_sb3.grading.comparison import compare
+from f110_sb3.grading.grade import Grader, pace_of
+from f110_sb3.grading.report import level_in_words
+from f110_sb3.grading.traffic import DEFAULT_SCENARIO, alone_scenario
+from f110_sb3.monitors.episode_specs import rollout
+
+PAGE = "grading.md"
+EPISODES = 1000
+LARGE_SAMPLE = 2000
+HALLS = {
+    "generate": {
+        "extent": 20,
+        "length": [45, 75],
+        "width": [1.5, 2.2],
+        "corners": [7, 14],
+        "count": 12,
+    }
+}
+BUILT_IN = (
+    "ftg",
+    "ftg_braking",
+    "ftg_farthest",
+    "ftg_ranged",
+    "disparity_extender",
+    "pure_pursuit",
+)
+
+
+def grader(controller, count=EPISODES, seed=seeds.UNSEEN, overrides=None):
+    scenario = controller_scenario(controller, DEFAULT_SCENARIO, None, overrides)
+    return Grader(alone_scenario(scenario), count, seed)
+
+
+def races(one):
+    pace, _ = pace_of(one.drive_alone(episodes.EpisodeRunner()))
+    return one.race(episodes.EpisodeRunner(), pace)
+
+
+def graded_twice(controller):
+    """The default scorecard, and the crash rate in a larger sample of other seeds."""
+    with trust.command([controller]):
+        rows = races(grader(controller, LARGE_SAMPLE, seeds.CONFIRMATION))
+        return grader(controller).grade(), sum(row.crashed for row in rows) / len(rows)
+
+
+def bugs(_):
+    originals = {name: graded_twice(sound(name)) for name in CONTROLLERS}
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for bug in BUGS:
+            card, rate = graded_twice(bug.plant(Path(folder)))
+            baseline, usual = originals[bug.controller]
+            rows.append(
+                {
+                    "Bug": f"{bug.controller}, {bug.name}",
+                    "Rise, points": f"{100 * (rate - usual):+.1f}",
+                    "Verdict": compare(card, baseline).verdict,
+                }
+            )
+            print(*rows[-1].values(), flush=True)
+    publish(PAGE, "bugs", sorted(rows, key=lambda row: -float(row["Rise, points"])))
+
+
+def with_noise(variant, batch, specs):
+    return rollout(batch, [dataclasses.replace(spec, noise=variant) for spec in specs])
+
+
+def false_alarms(_):
+    """Fifty pairs on seeds of their own, each compared both ways round."""
+    verdicts = []
+    for number in range(50):
+        driver = ("ftg", "disparity_extender")[number % 2]
+        noisy = {"agents.car_1.action.noise": 0.03}
+        cards = []
+        for variant in (1, 2):
+            with mock.patch.object(episodes, "rollout", functools.partial(with_noise, variant)):
+                cards.append(grader(driver, EPISODES, number * EPISODES, noisy).grade())
+        comparisons = compare(*cards), compare(*reversed(cards))
+        verdicts += [one.verdict for one in comparisons]
+        print(
+            driver, len(comparisons[0].new), len(comparisons[0].fixed), *verdicts[-2:], flush=True
+        )
+    counts = {name: str(verdicts.count(name)) for name in ("worse", "better", "no_difference")}
+    publish(PAGE, "false_alarms", [counts])
+
+
+def fairness(maps):
+    defenders = [
+        ("ftg", {}),
+        ("ftg_braking", {}),
+        ("disparity_extender", {}),
+        ("ftg", {"agents.car_1.params.speed": 5}),
+        ("ftg", {"agents.car_1.params.speed": 2, "environment.vehicle_params": "f110_real"}),
+    ]
+    table = []
+    for name, track in {
+        "hall": "hall",
+        "12 generated halls": HALLS,
+        **{m.stem: str(m) for m in maps},
+    }.items():
+        rows = [
+            row
+            for driver, keys in defenders
+            for row in races(grader(driver, 400, overrides=keys | {"environment.map": track}))
+        ]
+        table.append(
+            {
+                "Map": name,
+                "Episodes": f"{len(rows):,}",
+                "Fair": f"{sum(not row.fouls for row in rows) / len(rows):.2%}",
+                "Crashes by itself": f"{sum(row.opponent_crashed for row in rows) / len(rows):.2%}",
+            }
+        )
+        print(*table[-1].values(), flush=True)
+    publish(PAGE, "fairness", table)
+
+
+def scorecards(files):
+    """Finished grades are kept under grades/, so this continues after an interruption."""
+    rows = []
+    for controller in (*BUILT_IN, *files):
+        name = Path(controller).stem
+        card = f110_sb3.stress(controller, out=Path("grades") / name)
+        traffic = card.traffic
+        figures = {
+            "Controller": name,
+            "Map": card.map,
+            "Pace, m/s": f"{card.pace:.2f}",
+            "Crashes alone": f"{card.alone.crash_rate:.0%}",
+            "In traffic": f"{traffic.crash_rate:.1%} ({span(traffic.crash_interval)})",
+            "Overtakes": f"{traffic.overtake_rate:.0%}",
+        }
+        for fault, margin in card.margins.items():
+            figures[fault] = (
+                level_in_words(fault, margin.fails_at)
+                if margin.fails_at
+                else {None: "-", 0: "0"}[margin.fails_at]
+            )
+        rows.append(figures)
+    publish(PAGE, "scorecards", rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (bugs, false_alarms, fairness, scorecards)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATHS")
+    arguments = parser.parse_args()
+    parts[arguments.part](arguments.paths)
