@@ -9,6 +9,8 @@ from f110_sb3.config.schema.environment import MapOptions
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.engine.scenario.load import load_request, load_scenario, stage_scenario
 from f110_sb3.engine.scenario.stored import StoredScenario
+from f110_sb3.evaluation.matchup import find_zip, scenario_for
+from f110_sb3.models.zips import ModelZip
 from f110_sb3.sim.maps.load import load_track
 
 DRIVERS = """
@@ -145,3 +147,10 @@ def test_training_ends_such_an_episode_unless_its_run_began_under_the_earlier_ru
 
 def test_a_scenario_that_a_user_wrote_as_version_1_gets_the_corrected_rules():
     assert load_scenario(write("mine.yaml", "version: 1")) == load_scenario()
+
+
+def test_a_new_run_from_an_earlier_releases_zip_gets_the_corrected_rules():
+    old = ModelZip(find_zip("gaplock_general"))
+    assert old.manifest.scenario["environment"]["wrong_way"] == "paid"
+    environment = scenario_for(old, None, {}).environment
+    assert (environment.wrong_way, environment.lidar_noise_model) == ("unpaid", "independent")

@@ -201,7 +201,9 @@ class Batch:
 
     def step(self, ego: int | None) -> None:
         """Play until the car ``ego`` decides again. With None, play one control period."""
-        self.tick()
+        if self._asking is not None:  # a tick, without the calls that a single env would notice
+            self.ask_drivers()
+        self._ticking.run()
         if self._in_lockstep:
             return
         schedule = self.arena.schedule

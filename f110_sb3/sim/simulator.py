@@ -116,6 +116,8 @@ class _Randomizer:
         self, world: NDArray, vehicle: NDArray, ids: NDArray, given: Mapping[str, NDArray]
     ) -> None:
         """Write into the (N,) WORLD and (N, cars) VEHICLE records of the worlds ``ids``."""
+        if not (self.ranges or self._choices):
+            return
         seeds = world["seed"][ids]
         for name, bounds in self.ranges.items():
             drawn = draw_level(seeds, name, bounds, given.get(name))

@@ -259,8 +259,10 @@ class Arena(Declared):
 
     def is_truncated(self, world: int) -> bool:
         """Whether a world that has ended was cut short, as opposed to terminated."""
-        ends = self.scenario.environment.wrong_way == "ends"
-        return self.outcome(world) in TRUNCATING and not (ends and self.states[0].wrong_way[world])
+        if self.outcome(world) not in TRUNCATING:
+            return False
+        # After a wrong way nothing more is paid, so a learner must not bootstrap from it.
+        return self.scenario.environment.wrong_way != "ends" or not self.states[0].wrong_way[world]
 
     def summary(self, world: int, car: int) -> Summary:
         state = self.states[car]
