@@ -9,6 +9,7 @@ from pathlib import Path
 import numba
 import numpy as np
 
+from f110_sb3.config.lookup import parameter_model
 from f110_sb3.config.schema.agent import Faults
 from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.engine.batch import Batch
@@ -22,7 +23,11 @@ from f110_sb3.task.observations import OBSERVATION_TERMS
 from f110_sb3.task.rewards import REWARD_TERMS
 
 _PARKED = {"agents.car_0.algorithm": "parked", "agents.car_1.algorithm": "parked"}
-_EVERY_DRIVER = [{"algorithm": name} for name in DRIVERS if name != "pool"]
+_EVERY_DRIVER = [
+    {"algorithm": name}
+    for name, driver in DRIVERS.items()
+    if not any(field.is_required() for field in parameter_model(driver).model_fields.values())
+]
 _STEPS: dict[str, dict[str, object]] = {
     "physics and lidar": {},
     "rewards and observations": {
