@@ -1,10 +1,13 @@
 """How the package tells users that their input is wrong or doubtful."""
 
+from __future__ import annotations
+
 import difflib
 import importlib
 import sys
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +18,15 @@ class UserError(ValueError):
 
 class Notice(UserWarning):
     """Input that works, but probably not as its author meant."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a controller could not go on in one episode."""
+
+    message: str
+    line: str | None
+    """``file:number`` in the controller's own code, where one is known."""
 
 
 def warn(message: str) -> None:

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import psutil
 import pytest
 from driving import controller, crew_of, progress, rows
 from support import cli, sets
@@ -107,11 +106,9 @@ def test_what_it_prints_goes_to_a_log(capfd):
 
 
 def test_a_dead_worker_costs_one_episode():
-    others = set(psutil.Process().children())
     survivors = progress(failing("exits")[0])
     for name, message in (("crashes", "was ended by SIGSEGV"), ("spins_in_c", "hung")):
         played, said, source = failing(name, overrides={"training.workers": 1})
         assert said.startswith(message)
         assert source.startswith(name)
         assert progress(played) == survivors
-    assert set(psutil.Process().children()) <= others

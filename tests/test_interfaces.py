@@ -8,7 +8,7 @@ from support import EXAMPLES, room, write, write_map
 
 from f110_sb3 import UserError
 from f110_sb3.config import trust
-from f110_sb3.controllers.loading.inspection import controller_in
+from f110_sb3.controllers.inspection import controller_in
 from f110_sb3.engine.scenario.load import load_scenario, variant
 from f110_sb3.errors import Notice
 
@@ -316,10 +316,10 @@ def test_each_episode_has_its_own_program_and_a_failure_ends_only_that():
     batch = crew_of(**settings)
     with pytest.warns(Notice, match="said.log"):
         assert sorted(set(commands(batch, 3)[:, 0, 1]))[:2] == [0.1, 0.2]
-    assert not batch.forkable
-    with pytest.warns(Notice, match="starts afresh"):
-        batch.load(batch.save())
-        assert 0.1 in commands(batch, 2)
+    saved = batch.save()
+    expected = commands(batch, 4)
+    batch.load(saved)
+    assert (commands(batch, 4) == expected).all()
     batch.close()
     with pytest.raises(UserError, match="cannot start 'no-such-program'"):
         rows(**program("no-such-program"))

@@ -41,8 +41,11 @@ class Problems:
         """``place`` names the file and line that set a key."""
         self.place = place
         self.messages: list[str] = []
+        self.found: list[tuple[Key, str]] = []
+        """What was given to ``add``, for a worker to pass on."""
 
     def add(self, key: Key, message: str) -> None:
+        self.found.append((key, message))
         self.messages.append(": ".join(filter(None, [self.place(key), dotted(key), message])))
 
     def unknown(self, key: Key, choices: typing.Iterable[str]) -> None:
@@ -63,6 +66,19 @@ class Problems:
             for detail in error.errors():
                 self._describe(model, data, detail, key)
         return None
+
+    def validate_parameters(
+        self, model: type[Model], params: Any, ranges: Any, key: Key
+    ) -> Model | None:
+        """Validate a driver's `params`, and each bound under its `randomize`."""
+        valid = self.validate(model, params, (*key, "params"))
+        for name, bounds in ranges.items() if valid and isinstance(ranges, dict) else ():
+            if name not in model.model_fields:
+                self.unknown((*key, "randomize", name), model.model_fields)
+            elif isinstance(bounds, list):
+                for bound in bounds:
+                    self.validate(model, params | {name: bound}, (*key, "randomize"))
+        return valid
 
     def _describe(self, model: type[BaseModel], data: Any, detail: Any, prefix: Key) -> None:
         kind = detail["type"]

@@ -19,7 +19,7 @@ from f110_sb3.errors import UserError, warn
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_KEYS_OF_CODE = ("algorithm", "command", "id")
+_KEYS_OF_CODE = ("algorithm", "command", "id", "python")
 """Under these, a value names code although it may not look like ``file.py:Name``."""
 
 

@@ -1,21 +1,32 @@
 """Saying what went wrong in a controller, and on which of its own lines."""
 
+from __future__ import annotations
+
 import math
 import traceback
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Collection
 
 import numpy as np
 
-from f110_sb3.config.schema.controller import USUAL_BEAMS
-from f110_sb3.controllers.loading import layout
+from f110_sb3.controllers.dependencies import is_installed
 from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, CallTimeout
 from f110_sb3.controllers.spec import Command
-from f110_sb3.errors import UserError
-from f110_sb3.task.driver import Fault
+from f110_sb3.errors import Fault, UserError
 
 _STEER_KEYS = ("steer", "steering_angle", "steering")
 _SPEED_KEYS = ("speed", "velocity")
+_REAL_LIDAR_BEAMS = 1080
+_HUNG = "hung: no answer within"
+AT_BREAKPOINT = (
+    "stopped at breakpoint(), and no debugger is attached here. To use it, run one case with "
+    "`f110-sb3 replay --debug`"
+)
+HOW_TO_IMPORT = (
+    "Install it, name its folder in controller.import_path, or run the controller in your own "
+    "environment with controller.python. If driving does not need it, add "
+    "controller.ignore_imports: [{}]"
+)
 
 
 class ControllerFailure(BaseException):
@@ -28,7 +39,7 @@ class ControllerFailure(BaseException):
 
 
 class InvalidCommand(ControllerFailure):
-    """A controller gave something that is not a command. Its own handlers must not catch this."""
+    """A controller gave something that is not a command."""
 
 
 class Unsupported(UserError):
@@ -39,10 +50,10 @@ class Unsupported(UserError):
 
 
 def command_from(result: Any, speed_first: bool = False) -> Command:
-    """Two finite numbers, as a sequence, an array or a mapping."""
+    """Read two finite numbers from a sequence, an array or a mapping."""
     if type(result) is tuple and len(result) == 2:  # the usual case, quickly
         first, second = result
-        if isinstance(first, float) and isinstance(second, float) and math.isfinite(first + second):
+        if type(first) is type(second) is float and math.isfinite(first + second):
             return (second, first) if speed_first else result
     try:
         if isinstance(result, Mapping):
@@ -51,13 +62,12 @@ def command_from(result: Any, speed_first: bool = False) -> Command:
         else:
             if isinstance(result, np.ndarray):
                 result = result.ravel().tolist()
+            if len(result) != 2:
+                raise ValueError
             steer = result[speed_first]
             speed = result[not speed_first]
-        if len(result) != 2 and not isinstance(result, Mapping):
-            raise ValueError
-        if not type(steer) is type(speed) is float:
-            steer = _number(steer)
-            speed = _number(speed)
+        steer = _number(steer)
+        speed = _number(speed)
     except (TypeError, ValueError, LookupError, StopIteration, OverflowError):
         raise InvalidCommand(f"gave {result!r:.60}, not a steering angle and a speed") from None
     if not (math.isfinite(steer) and math.isfinite(speed)):
@@ -66,12 +76,16 @@ def command_from(result: Any, speed_first: bool = False) -> Command:
 
 
 def _number(value: Any) -> float:
-    if isinstance(value, str | bytes | complex):
+    if isinstance(value, (str, bytes, complex)):
         raise TypeError
     return float(value.item() if isinstance(value, np.ndarray) else value)
 
 
-def own_line(error: BaseException, files: Collection[str]) -> str | None:
+def is_own_file(file: str, sources: Collection[str]) -> bool:
+    return file in sources or not (file.startswith("<") or is_installed(file))
+
+
+def own_line(error: BaseException, sources: Collection[str]) -> str | None:
     """The innermost line of the controller's own code that ``error`` passed through."""
     if isinstance(error, (ControllerFailure, CallTimeout)) and error.line:
         return error.line
@@ -79,13 +93,13 @@ def own_line(error: BaseException, files: Collection[str]) -> str | None:
         return f"{error.filename}:{error.lineno}"
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
         file = frame.f_code.co_filename
-        name = frame.f_globals.get("__name__", "")
-        if file in files or not (file.startswith("<frozen") or layout.is_library(name, file)):
+        # Cython names its sources by relative paths, which are nobody's own file.
+        if is_own_file(file, sources) and not file.endswith((".pyx", ".pxd", ".pxi")):
             return f"{file}:{number}"
     return None
 
 
-def is_the_hosts(error: BaseException) -> bool:
+def is_interruption(error: BaseException) -> bool:
     """Whether it asks the whole command to stop, and only happened to arrive during a call."""
     if not isinstance(error, SystemExit):
         return isinstance(error, KeyboardInterrupt)
@@ -93,43 +107,54 @@ def is_the_hosts(error: BaseException) -> bool:
     return str(innermost.f_globals.get("__name__")).startswith("f110_sb3.training")
 
 
-def fault_from(error: BaseException, files: Collection[str], beams: int = USUAL_BEAMS) -> Fault:
-    line = own_line(error, files)
+def fault_from(error: BaseException, sources: Collection[str], beams: int | None = None) -> Fault:
+    """Describe an exception from a controller whose scan has ``beams`` beams."""
+    line = own_line(error, sources)
     if isinstance(error, CallTimeout):
-        return overdue(WATCHDOG.limit, line)
-    if isinstance(error, ControllerFailure | UserError):
-        return Fault(str(error), line)
-    if isinstance(error, SystemExit):
-        status = "" if error.code is None else f" with {error.code!r}"
-        return Fault(f"exited{status}", line)
-    message = f"raised {type(error).__name__}: {error!s:.500}".removesuffix(": ")
-    if advice := _advice(error, beams):
-        message = f"{message.removesuffix('.')}. {advice}"
-    return Fault(message, line)
+        return hang(WATCHDOG.limit, line)
+    if isinstance(error, (ControllerFailure, UserError)):
+        message = str(error)
+    elif isinstance(error, SystemExit):
+        message = "exited" if error.code is None else f"exited with {error.code!r}"
+    elif type(error).__name__ == "BdbQuit":  # pdb.set_trace() found its input empty
+        message = AT_BREAKPOINT
+    else:
+        message = f"raised {type(error).__name__}: {_text_of(error):.500}".rstrip(": ")
+        if advice := _advice(error, beams):
+            message = f"{message.rstrip('.')}. {advice}"
+    # A lone surrogate could be neither printed nor stored.
+    return Fault(message.encode(errors="backslashreplace").decode(), line)
 
 
-def _advice(error: BaseException, beams: int) -> str:
+def _text_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # noqa: BLE001 - the user's own __str__; the fault is still reported
+        return "(its message cannot be shown)"
+
+
+def _advice(error: BaseException, beams: int | None) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name:
-        package = error.name.partition(".")[0]
-        return (
-            "Install it, or name its folder in controller.import_path. If driving does not need "
-            f"it, add controller.ignore_imports: [{package}]"
-        )
+        return HOW_TO_IMPORT.format(error.name.partition(".")[0])
     if isinstance(error, FileNotFoundError):
         return (
             "controller.root sets the working directory, and controller.replace_paths "
             "redirects a path that is written in the code"
         )
-    if isinstance(error, IndexError | ValueError) and beams < USUAL_BEAMS:
+    if isinstance(error, (IndexError, ValueError)) and beams and beams < _REAL_LIDAR_BEAMS:
         return (
             f"Its scan has {beams} beams; if it expects more, set its car's "
-            f"lidar.beams: {USUAL_BEAMS}"
+            f"lidar.beams: {_REAL_LIDAR_BEAMS}"
         )
     return ""
 
 
-def overdue(limit: float, line: str | None) -> Fault:
-    return Fault(f"hung: no answer within {limit:.2g} s (controller.time_limit)", line)
+def hang(limit: float, line: str | None) -> Fault:
+    return Fault(f"{_HUNG} {limit:.2g} s (controller.time_limit)", line)
+
+
+def is_hang(fault: Fault) -> bool:
+    return fault.message.startswith(_HUNG)
 
 
 def describe(fault: Fault) -> str:

@@ -1,20 +1,43 @@
 """What passes between a driver and its runner. All of it can be sent to another process."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Callable,
+    Collection,
+    ContextManager,
+    Mapping,
+    NamedTuple,
+    Protocol,
+    Sequence,
+    Tuple,
+    TypedDict,
+)
 
 import numpy as np
-from numpy.typing import NDArray
 
-from f110_sb3.config.schema.controller import Controller
-from f110_sb3.controllers.state.capturing import Tree
-from f110_sb3.task.driver import Fault
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from f110_sb3.config.schema.controller import Controller
+    from f110_sb3.errors import Fault
 
 TIME_LIMIT = 2.0
 """s. The default of `controller.time_limit`."""
-OPENING_LIMIT = 60.0
+BUILD_TIME_LIMIT = 60.0
 """s. The least time allowed for importing, constructing and compiling."""
+STEER_FIRST = ("steer", "speed")
+SPEED_FIRST = ("speed", "steer")
+
+Tree = Any
+"""Plain data: dicts and lists around arrays and JSON values."""
+Command = Tuple[float, float]
+"""Steering angle and speed."""
+Observer = Callable[[int, float, Collection[str]], ContextManager[Any]]
+"""Surrounds each call, given the seed, the time and the controller's source files."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +62,7 @@ class ControllerSpec:
     car: str
     algorithm: str
     controller: Controller
-    """With its interface, method and return order filled in."""
+    """With its interface, method and return order filled in. A worker gets its attributes alone."""
     params: dict[str, Any]
     sensors: SensorSpec
     placeholders: list[dict[str, Any]]
@@ -47,31 +70,39 @@ class ControllerSpec:
     folder: str
     """The working directory."""
     log: str
-    unfed: tuple[str, ...] = ()
-    """The ROS topics that it subscribes to, and on which nothing will arrive."""
+    copies: bool = True
+    """Whether the controller's objects may be copied, to start an episode or to take a snapshot."""
+    foreground: bool = False
+    """Whether it has the terminal, and no time limit."""
+    observer: Observer | None = None
 
     @property
     def time_limit(self) -> float:
         return self.controller.time_limit or TIME_LIMIT
 
 
-class EpisodeState(TypedDict):
-    """Where an episode's controller continues from. It is a row of a snapshot."""
-
+class _EpisodeStart(TypedDict):
     seed: int
     map: int
     drawn: dict[str, float]
     """The parameters under `randomize`."""
-    memory: NotRequired[dict[str, Tree]]
-    """Absent at the start of an episode."""
-    released: NotRequired[Tree]
+
+
+class EpisodeState(_EpisodeStart, total=False):
+    """Where an episode's controller continues from. It is a row of a snapshot."""
+
+    memory: dict[str, Tree]
+    """A copy of its objects. Without one, it is built afresh."""
+    inputs: list[dict[str, Tree]]
+    """What it has been given since then, to be replayed: the fields of some ``Observations``."""
+    released: Tree
     """In place of ``memory``: the controller's attributes as release 64756e8 saved them."""
-    lost: NotRequired[list[str]]
-    """What the memory lacks."""
+    lost: list[str]
+    """What could not be copied."""
 
 
-def start_of(origin: EpisodeState) -> EpisodeState:
-    return EpisodeState(seed=origin["seed"], map=origin["map"], drawn=origin["drawn"])
+def start_of(state: EpisodeState) -> EpisodeState:
+    return EpisodeState(seed=state["seed"], map=state["map"], drawn=state["drawn"])
 
 
 class Car(NamedTuple):
@@ -111,20 +142,20 @@ class Observations:
         return len(self.worlds)
 
     def readings(self) -> list[Reading]:
-        scans = zip(*self.scans, strict=True)
+        scans = zip(*self.scans)
         return list(
             map(Reading, scans, self.cars.tolist(), self.times.tolist(), self.laps.tolist())
         )
 
-    def rows(self, rows: NDArray | slice) -> "Observations":
+    def rows(self, rows: NDArray | slice) -> Observations:
         scans = [scan[rows] for scan in self.scans]
         return Observations(
             self.worlds[rows], scans, self.cars[rows], self.times[rows], self.laps[rows]
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Observations"]) -> "Observations":
-        by_car = zip(*(part.scans for part in parts), strict=True)
+    def joined(cls, parts: Sequence[Observations]) -> Observations:
+        by_car = zip(*(part.scans for part in parts))
         return cls(
             np.concatenate([part.worlds for part in parts]),
             [np.concatenate(scans) for scans in by_car],
@@ -134,32 +165,41 @@ class Observations:
         )
 
 
-Command = tuple[float, float]
-"""Steering angle and speed."""
-
-
 @dataclass
 class Replies:
+    """What a batch of calls gave."""
+
     commands: dict[int, Command] = field(default_factory=dict)
     """By world. One that is in neither mapping holds its last command."""
     faults: dict[int, Fault] = field(default_factory=dict)
+    interrupted: list[int] = field(default_factory=list)
+    """Worlds whose process died through no fault of theirs. The driver sends them again."""
     seconds: float = 0.0
     """Spent in the calls, construction aside."""
     lost: list[str] = field(default_factory=list)
     """What could not be restored."""
+    notes: list[tuple[int, float, Any]] = field(default_factory=list)
+    """The seed, the time and what the spec's observer yielded, for each call."""
 
-    def add(self, other: "Replies") -> None:
-        self.commands |= other.commands
-        self.faults |= other.faults
+    def add(self, other: Replies) -> None:
+        self.commands.update(other.commands)
+        self.faults.update(other.faults)
+        self.interrupted += other.interrupted
         self.seconds += other.seconds
         self.lost += other.lost
+        self.notes += other.notes
 
 
 class Runner(Protocol):
-    def act(self, origins: Mapping[int, EpisodeState], observations: Observations) -> Replies:
-        """Put the worlds in ``origins`` there, then call the controller for each row."""
+    """Keeps a controller for each world, and calls it."""
+
+    def act(self, states: Mapping[int, EpisodeState], observations: Observations) -> Replies:
+        """Start or restore the worlds in ``states``, then call the controller for each row."""
 
     def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
-        """Where these worlds' controllers are now. One that has failed is left out."""
+        """These worlds' states. For one that is left out or has no memory, inputs are replayed."""
+
+    def apply(self, world: int, function: Callable[[Any, ControllerSpec], Any]) -> Any:
+        """The result of ``function`` on what was built for a world, or None if it has nothing."""
 
     def close(self) -> None: ...

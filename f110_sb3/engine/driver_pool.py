@@ -10,11 +10,12 @@ from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.drivers.table import PROCESS
 from f110_sb3.engine.make_driver import make_driver
+from f110_sb3.errors import Fault
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.pipeline import Stage, Step
 from f110_sb3.sim.streams import Categorical
 from f110_sb3.task.arena import Arena
-from f110_sb3.task.driver import BatchedDriver, Driver, Fault
+from f110_sb3.task.driver import BatchedDriver, Driver
 from f110_sb3.task.snapshots import Declared
 
 

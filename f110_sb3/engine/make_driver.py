@@ -1,15 +1,14 @@
 """From a pool's member to its driver."""
 
+import os
 from pathlib import Path
 
 from f110_sb3.config.lookup import arguments, blame, is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.agent import PoolMember
-from f110_sb3.controllers import planning
-from f110_sb3.controllers.driver import ControllerDriver
+from f110_sb3.controllers.factory import program_driver, python_driver
+from f110_sb3.controllers.inspection import files_used, inspect_controller
 from f110_sb3.controllers.loading.building import find_params
-from f110_sb3.controllers.loading.inspection import inspect_controller
-from f110_sb3.controllers.runners.programs import Programs
 from f110_sb3.drivers.table import PROCESS, find_driver, is_zip
 from f110_sb3.task.driver import BatchedDriver, Driver
 from f110_sb3.task.parts import construct
@@ -21,14 +20,11 @@ _MOST_CONTROLLERS = 256
 
 def make_driver(member: PoolMember, state: State) -> Driver:
     if member.algorithm == PROCESS:
-        spec = planning.plan_program(member, state)
-        return ControllerDriver(member, state, spec, Programs(spec))
+        return program_driver(member, state)
     if is_plugin(member.algorithm):
         inspection = inspect_controller(member.algorithm, member.controller)
         if inspection.controller.interface != "batched":
-            spec = planning.plan_python(member, state, inspection)
-            runner = planning.choose_runner(spec, state, inspection)
-            return ControllerDriver(member, state, spec, runner)
+            return python_driver(member, state, inspection)
     source = f"{state.name}'s driver '{member.algorithm}'"
     driver = find_driver(member.algorithm)
     with blame(source):
@@ -53,17 +49,24 @@ def most_worlds(scenario: Scenario) -> int | None:
     return _MOST_CONTROLLERS if own else None
 
 
-def source_files(member: PoolMember) -> list[Path]:
-    """The files that a controller is made of, as far as importing it shows."""
+def source_files(member: PoolMember, libraries: bool = False) -> list[Path]:
+    """The files that a driver's results depend on, as far as it has run in this process.
+
+    The list grows, since a controller can import a module or open a file late. It includes files
+    that it looked for and did not find, and leaves out those that it has written.
+
+    Args:
+        member: The driver's settings.
+        libraries: Whether to add files that change when an installed library that it imports does.
+    """
     controller = member.controller
     root = Path(controller.root or ".").absolute()
-    files = [root / word for word in controller.command or ()]
+    files = {root / word for word in controller.command or () if os.path.isfile(root / word)}
     if is_plugin(member.algorithm):
         inspection = inspect_controller(member.algorithm, controller)
-        root = inspection.project.root
-        files = [Path(file) for file in inspection.sources]
-        files += filter(None, inspection.project.files.values())
+        root = inspection.root
+        files = files_used(inspection, libraries)
     named = [(controller.params_file, member.algorithm)]
     named += [(node.params_file, node.algorithm) for node in controller.nodes]
-    files += filter(None, (find_params(file, owner, root) for file, owner in named if file))
-    return sorted({file for file in files if file.is_file()})
+    files.update(filter(None, (find_params(file, owner, root) for file, owner in named if file)))
+    return sorted(files)

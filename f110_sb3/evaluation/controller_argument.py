@@ -13,7 +13,7 @@ from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.trees import dig
 from f110_sb3.config.yaml_io import Document, read_document
-from f110_sb3.controllers.loading.inspection import controller_in
+from f110_sb3.controllers.inspection import controller_in
 from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.engine.scenario import defaults
 from f110_sb3.engine.scenario.load import Source, resolve, start_draft

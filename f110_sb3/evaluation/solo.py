@@ -12,7 +12,8 @@ from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.controller import STEER_FIRST, USUAL_BEAMS, USUAL_RATE
 from f110_sb3.controllers.driver import ControllerDriver
-from f110_sb3.controllers.loading.inspection import inspect_controller
+from f110_sb3.controllers.inspection import inspect_controller
+from f110_sb3.controllers.loading.adapters import unfed_topics
 from f110_sb3.deadline import FIRST_PORTION, Deadline
 from f110_sb3.drivers.table import PROCESS
 from f110_sb3.engine.batch import describe_error
@@ -260,8 +261,8 @@ def _likely_mistakes(player: Player, car: int, trial: SoloTrial) -> list[str]:
     for remedy in _remedies(trial, driver):
         if found := _confirmed(player.matchup.scenario, trial, remedy):
             return [*mistakes, found]
-    if driver.spec.unfed and not trial.moves:
-        topics = ", ".join(driver.spec.unfed)
+    if not trial.moves and (unfed := driver.inspect_built(unfed_topics)):
+        topics = ", ".join(unfed)
         mistakes.append(f"Nothing arrives on {topics}. controller.messages can send a message.")
     elif not trial.drives and driver.calls_past_lock > _OFTEN * driver.calls:
         mistakes.append(

@@ -1,7 +1,6 @@
 """The protocol that every driver follows, and its form for those that drive a whole batch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,20 +8,12 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.lookup import blame, is_plugin
 from f110_sb3.config.schema.agent import PoolMember
+from f110_sb3.errors import Fault
 from f110_sb3.sim import streams
 from f110_sb3.sim.pipeline import Stage
 from f110_sb3.task.parts import Part
 from f110_sb3.task.snapshots import Declared, Stateful
 from f110_sb3.task.state import State
-
-
-@dataclass(frozen=True)
-class Fault:
-    """Why a controller could not go on in one episode."""
-
-    message: str
-    line: str | None
-    """``file:number`` in the controller's own code, where one is known."""
 
 
 class Driver(Stateful, Protocol):

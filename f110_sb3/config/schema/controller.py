@@ -97,6 +97,8 @@ class Controller(Section):
     waypoints: Waypoints = Waypoints()
     root: str | None = None
     """Its working directory, which is also on its import path. By default its project's folder."""
+    python: str | None = None
+    """The team's own interpreter to run it in, or that environment's folder. It needs NumPy."""
     import_path: Names = []
     """More folders to import from."""
     ignore_imports: Names = []

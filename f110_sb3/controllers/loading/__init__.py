@@ -1,1 +1,1 @@
-"""Finding a user's controller, recognising its interface and constructing it."""
+"""Finding a controller's files, recognising its interface, and building and calling it."""

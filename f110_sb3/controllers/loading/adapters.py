@@ -1,21 +1,25 @@
 """The two shapes of a controller in Python: something to call, and a graph of ROS nodes."""
 
+from __future__ import annotations
+
 import inspect
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, List, Mapping, Protocol
 
 from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.loading.calling import Caller, leading_count
-from f110_sb3.controllers.loading.inspection import Inspection
-from f110_sb3.controllers.ros.stack import Stack
+from f110_sb3.controllers.loading.project import Project
+from f110_sb3.controllers.loading.recognise import method_of
+from f110_sb3.controllers.ros.stack import Stack, unfed
 from f110_sb3.controllers.sandbox.namespace import Namespace
 from f110_sb3.controllers.spec import Command, ControllerSpec, Reading
 
-Built = list[Any]
+Built = List[Any]
 """What an episode keeps: the controller, and then anything that is passed to it."""
 
 
 class Adapter(Protocol):
+    """Builds and calls one kind of controller. What an episode remembers is in its ``Built``."""
+
     line: str | None
     """Where the code that answers begins."""
 
@@ -25,35 +29,59 @@ class Adapter(Protocol):
         """``drawn`` are the episode's own parameters, and ``values`` its placeholders'."""
 
     def decide(self, built: Built, reading: Reading, values: Mapping[str, Any]) -> Command | None:
-        """None holds the last command."""
+        """Call the controller once. None holds the last command."""
+
+    def close(self, built: Built) -> None:
+        """End any process that was started for this episode."""
 
 
 class MethodAdapter:
-    def __init__(self, spec: ControllerSpec, inspection: Inspection) -> None:
-        method = inspection.method
-        given = () if inspect.isclass(inspection.target) else spec.params
-        self.line = method.line
+    """For a function, or a class with a method, that returns each command."""
+
+    def __init__(self, spec: ControllerSpec, project: Project) -> None:
+        self.line: str | None = None
         self._spec = spec
-        self._caller = Caller(spec.controller, method, given, spec.sensors)
-        leading = leading_count(spec.controller, method)
-        self._builder = building.Builder(inspection, spec.params, leading)
+        self._project = project
+        self._builder: building.Builder | None = None
+        self._caller: Caller | None = None
 
     def build(
         self, namespace: Namespace, drawn: dict[str, float], values: Mapping[str, Any]
     ) -> Built:
         spec = self._spec
+        controller = spec.controller
         module, target = namespace.load(spec.algorithm)
-        instance = self._builder.build(module, target, building.filled(spec.params | drawn, values))
-        building.make_calls(instance, building.filled(spec.controller.calls, values))
-        return [instance, building.filled(spec.controller.arguments, values)]
+        if self._builder is None:  # the signatures are the same in every episode
+            method = method_of(target, controller.method)
+            given = () if inspect.isclass(target) else spec.params
+            leading = leading_count(controller.interface, method)
+            self.line = method.line
+            self._caller = Caller(controller, method, given, spec.sensors)
+            self._builder = building.Builder(
+                self._project, module, target, controller, spec.params, leading
+            )
+        params = building.filled({**spec.params, **drawn}, values)
+        instance = self._builder.build(module, target, params)
+        building.make_calls(instance, building.filled(controller.calls, values))
+        return [instance, building.filled(controller.arguments, values)]
 
     def decide(self, built: Built, reading: Reading, values: Mapping[str, Any]) -> Command:
+        assert self._caller is not None, "a runner builds once before it restores"
         instance, constants = built
         name = self._spec.controller.method
         return self._caller.call(getattr(instance, name) if name else instance, constants, reading)
 
+    def close(self, built: Built) -> None:
+        """It starts no process."""
 
-def adapter_for(spec: ControllerSpec, inspection: Inspection) -> Adapter:
+
+def adapter_for(spec: ControllerSpec, project: Project) -> Adapter:
     if spec.controller.interface == "ros2":
-        return Stack(spec, inspection.project.root)
-    return MethodAdapter(spec, inspection)
+        return Stack(spec, project.root)
+    return MethodAdapter(spec, project)
+
+
+def unfed_topics(built: Built, spec: ControllerSpec) -> list[str]:
+    """The ROS topics that a controller subscribes to, and on which nothing will arrive."""
+    silent = unfed(built[0]) if spec.controller.interface == "ros2" else []
+    return [f"{one.topic} ({one.msg_type.__name__})" for one in silent]

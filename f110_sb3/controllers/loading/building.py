@@ -1,23 +1,26 @@
 """Constructing a controller from its parameters."""
 
+from __future__ import annotations
+
 import ast
 import copy
 import functools
 import inspect
 import re
 import string
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 import numpy as np
 
-from f110_sb3.config import lookup, paths
-from f110_sb3.config.schema.controller import Controller
-from f110_sb3.config.yaml_io import read_yaml
 from f110_sb3.controllers.loading import layout
-from f110_sb3.controllers.loading.inspection import Inspection
+from f110_sb3.controllers.loading.project import Project
+from f110_sb3.controllers.sandbox import rng
 from f110_sb3.errors import UserError, suggest
+
+if TYPE_CHECKING:
+    from f110_sb3.config.schema.controller import Controller
 
 PLACEHOLDERS = frozenset(
     {"map_name", "map_path", "map_folder", "centerline", "centerline_path", "raceline"}
@@ -36,7 +39,7 @@ _WHOLE_CONFIGURATION = ("params", "parameters", "config", "conf", "cfg", "args",
 """An argument of such a name takes the parameters that have no argument of their own."""
 
 
-class Settings(dict[str, Any]):
+class Settings(dict):
     """Parameters for code that reads them as attributes."""
 
     def __getattr__(self, name: str) -> Any:
@@ -49,15 +52,23 @@ class Settings(dict[str, Any]):
 
 
 def placeholders_in(value: Any) -> Iterator[str]:
+    """The names of the placeholders in some settings, at any depth."""
     if isinstance(value, str):
         yield from _PLACEHOLDER.findall(value)
-    elif isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    elif isinstance(value, list):
+        for item in value:
             yield from placeholders_in(item)
+    elif isinstance(value, Mapping):
+        yield from placeholders_in(list(value.values()))
+    elif hasattr(value, "__dict__"):  # a section, such as `controller`
+        yield from placeholders_in(vars(value))
 
 
 def filled(value: Any, values: Mapping[str, Any]) -> Any:
-    """A copy of ``value`` with its placeholders replaced. One that stands alone keeps its type."""
+    """A copy of ``value`` with its placeholders replaced. One that stands alone keeps its type.
+
+    A placeholder's value may be a function that makes it.
+    """
     if isinstance(value, dict):
         return {key: filled(item, values) for key, item in value.items()}
     if isinstance(value, list):
@@ -65,16 +76,22 @@ def filled(value: Any, values: Mapping[str, Any]) -> Any:
     if not isinstance(value, str) or not values.keys() & _PLACEHOLDER.findall(value):
         return value
     if alone := _PLACEHOLDER.fullmatch(value):
-        return copy.copy(values[alone[1]])
+        found = values[alone[1]]
+        return found() if callable(found) else copy.copy(found)
     return string.Template(value).safe_substitute(values)
 
 
 def find_params(file: str, algorithm: str, root: Path) -> Path | None:
+    """Where a `params_file` is. Only the main process can call this or ``read_params``."""
+    from f110_sb3.config import paths
+
     own = layout.file_of(algorithm)
     return paths.find(file, root) or (own and paths.find(file, own.parent))
 
 
 def read_params(file: str, algorithm: str, root: Path, key: str | None = None) -> dict[str, Any]:
+    from f110_sb3.config.yaml_io import read_yaml
+
     path = find_params(file, algorithm, root)
     if path is None:
         raise UserError(
@@ -95,9 +112,8 @@ def all_params(
     """A ROS parameter file is left to the stand-in, which knows the names of the nodes."""
     if controller.params_file is None or controller.interface == "ros2":
         return dict(params)
-    return read_params(controller.params_file, algorithm, root, controller.params_key) | dict(
-        params
-    )
+    in_file = read_params(controller.params_file, algorithm, root, controller.params_key)
+    return {**in_file, **params}
 
 
 def maker_of(module: Any, target: Any, factory: str | None) -> Callable[..., Any]:
@@ -111,36 +127,44 @@ def maker_of(module: Any, target: Any, factory: str | None) -> Callable[..., Any
     return maker
 
 
-def is_released_kind(inspection: Inspection, params: object) -> bool:
-    """Whether its parameters are checked against their annotations, as any plug-in's are."""
-    controller = inspection.controller
-    plain = controller.factory is None and not controller.arguments
-    return (
-        controller.interface == "scan"
-        and plain
-        and PLACEHOLDERS.isdisjoint(placeholders_in(params))
-    )
+def is_validated(controller: Controller, params: object) -> bool:
+    """Whether its parameters are checked against their annotations, as any plug-in's are.
+
+    That is so for our own `scan` interface. Other people's annotations are often loose.
+    """
+    is_plain = not (controller.factory or controller.arguments or controller.python)
+    has_placeholders = not PLACEHOLDERS.isdisjoint(placeholders_in(params))
+    return controller.interface == "scan" and is_plain and not has_placeholders
 
 
 class Builder:
-    """Knows how one controller takes its parameters."""
+    """Constructs one controller, passing its parameters in the way that it takes them."""
 
-    def __init__(self, inspection: Inspection, params: Mapping[str, Any], leading: int) -> None:
-        """A function's first ``leading`` arguments are not parameters."""
-        self._inspection = inspection
-        self._controller = inspection.controller
-        self._is_function = not inspect.isclass(inspection.target) and not self._controller.factory
+    def __init__(
+        self,
+        project: Project,
+        module: Any,
+        target: Any,
+        controller: Controller,
+        params: Mapping[str, Any],
+        leading: int,
+    ) -> None:
+        """Checks that ``params`` fit. A function's first ``leading`` arguments are its inputs."""
+        self._project = project
+        self._target = target
+        self._controller = controller
+        self._is_function = not inspect.isclass(target) and not controller.factory
         self._skip = leading if self._is_function else 0
         self._gathering: str | None = None
+        """The argument that takes the whole configuration, if one does."""
         self._by_attribute = False
         self._own: list[str] = []
-        self._is_typed = is_released_kind(inspection, params)
+        self._is_typed = is_validated(controller, params)
         if not self._is_typed:
-            self._match(params)
+            self._match(maker_of(module, target, controller.factory), params)
         self._check_calls()
 
-    def _match(self, params: Mapping[str, Any]) -> None:
-        maker = maker_of(self._inspection.module, self._inspection.target, self._controller.factory)
+    def _match(self, maker: Callable[..., Any], params: Mapping[str, Any]) -> None:
         parameters = list(inspect.signature(maker).parameters.values())[self._skip :]
         named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
         required = [name for name, p in named.items() if p.default is p.empty]
@@ -163,13 +187,13 @@ class Builder:
         return any(
             isinstance(node, ast.Attribute)
             and node.attr in params
-            and ast.unparse(node.value).endswith(variable)
-            for source in self._inspection.project.sources.values()
+            and getattr(node.value, "id", getattr(node.value, "attr", "")).endswith(variable)
+            for source in self._project.sources.values()
             for node in ast.walk(source.tree)
         )
 
     def _check_calls(self) -> None:
-        target = self._inspection.target
+        target = self._target
         for call in self._controller.calls:
             for name in call:
                 if not hasattr(target, name):
@@ -185,12 +209,15 @@ class Builder:
             return params
         gathered = {name: value for name, value in params.items() if name not in self._own}
         own = {name: value for name, value in params.items() if name in self._own}
-        return own | {self._gathering: Settings(gathered) if self._by_attribute else gathered}
+        return {**own, self._gathering: Settings(gathered) if self._by_attribute else gathered}
 
     def _validated(self, target: Any, params: dict[str, Any]) -> dict[str, Any]:
-        valid = lookup.arguments(self._inspection.target, params, self._skip)
+        with rng.suspended():
+            from f110_sb3.config import lookup
+
+        valid = lookup.arguments(self._target, params, self._skip)
         if not all(_is_plain(valid[name]) for name in params):
-            # They are instances of the inspected copy's classes, and this copy has its own.
+            # They are instances of the first episode's classes, and this copy has its own.
             model = lookup.parameter_model.__wrapped__(target, self._skip)
             valid = dict(model.model_validate(params))
         return {name: valid[name] for name in params}

@@ -1,26 +1,28 @@
 """What each interface gives a controller, and how it is passed."""
 
+from __future__ import annotations
+
 import functools
 import math
-from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any, Callable, Collection
 
 import numpy as np
-from gymnasium.spaces import Box
-from numpy.typing import NDArray
 
-from f110_sb3.config.schema.controller import SPEED_FIRST, Controller
-from f110_sb3.controllers.faults import command_from
+from f110_sb3.controllers.faults import Unsupported, command_from
 from f110_sb3.controllers.loading import recognise
 from f110_sb3.controllers.loading.recognise import Method
-from f110_sb3.controllers.spec import Car, Command, Reading, SensorSpec
+from f110_sb3.controllers.sandbox import rng
+from f110_sb3.controllers.spec import SPEED_FIRST, Car, Command, Reading, SensorSpec
 from f110_sb3.errors import UserError, suggest
+
+if TYPE_CHECKING:
+    from f110_sb3.config.schema.controller import Controller
 
 Input = Callable[[Reading], Any]
 """Makes one argument. It is the controller's to keep or to change."""
 
 
-def _scan(reading: Reading) -> NDArray:
+def _scan(reading: Reading) -> np.ndarray:
     return reading.scans[0].astype(float)
 
 
@@ -32,11 +34,11 @@ def _field(name: str) -> Input:
 _speed = _field("speed")
 
 
-def _states(reading: Reading) -> NDArray:
+def _states(reading: Reading) -> np.ndarray:
     return np.array(reading.cars[0])
 
 
-def _pose(reading: Reading) -> NDArray:
+def _pose(reading: Reading) -> np.ndarray:
     car = Car(*reading.cars[0])
     return np.array([car.x, car.y, car.yaw])
 
@@ -63,7 +65,7 @@ def _obs(reading: Reading) -> dict[str, Any]:
 
 def _gym(reading: Reading) -> dict[str, Any]:
     """f1tenth_gym's keys. The controller's own car comes first, as most controllers assume."""
-    x, y, _, speed, yaw, yaw_rate, _ = map(list, zip(*reading.cars, strict=True))
+    x, y, _, speed, yaw, yaw_rate, _ = map(list, zip(*reading.cars))
     cars = len(x)
     return {
         "ego_idx": 0,
@@ -92,53 +94,60 @@ def _ego_odom(reading: Reading) -> dict[str, float]:
     }
 
 
-class ActionSpace(Box):
-    """The car's limits. Samples come from the global generator, which is the episode's."""
-
-    def sample(self, mask: None = None, probability: None = None) -> NDArray:
-        return np.random.uniform(self.low, self.high).astype(self.dtype)
+def _sample(low: np.ndarray, high: np.ndarray, *mask: object, **named: object) -> np.ndarray:
+    return np.random.uniform(low, high)
 
 
-@functools.cache
-def action_space(rig: SensorSpec, returns: tuple[str, ...] | None) -> ActionSpace:
+@functools.lru_cache(maxsize=None)
+def action_space(sensors: SensorSpec, returns: tuple[str, ...] | None) -> Any:
+    """A Gymnasium ``Box`` of the car's limits, whose samples come from the episode's generator."""
+    try:
+        with rng.suspended():
+            from gymnasium.spaces import Box
+    except ImportError as error:
+        raise Unsupported("an action space needs gymnasium in controller.python") from error
     step = -1 if returns == SPEED_FIRST else 1
-    return ActionSpace(np.array(rig.low[::step]), np.array(rig.high[::step]), dtype=np.float64)
+    space = Box(np.array(sensors.low[::step]), np.array(sensors.high[::step]), dtype=np.float64)
+    vars(space)["sample"] = functools.partial(_sample, space.low, space.high)
+    return space
 
 
-def _leading(controller: Controller, method: Method, space: Box | None = None) -> list[Input]:
+def _leading(
+    interface: str | None, method: Method, space: Callable[[], Any] | None = None
+) -> list[Input]:
+    """The arguments that an interface passes by position. ``space`` makes the action space."""
     first, second = [*method.names, "", ""][:2]
     takes_one = bool(first) and not second
-    match controller.interface:
-        case "obs" | "gym":
-            observe = _obs if controller.interface == "obs" else _gym
-            if recognise.SPACE.match(first):
-                return [lambda reading: space, observe]
-            if controller.interface == "gym" and recognise.EGO.match(second):
-                return [observe, lambda reading: 0]
-            return [observe]
-        case "riders":
-            if {"ranges", "ego_odom"} <= set(method.names):
-                return []
-            both = method.name == "process_observation" and not takes_one
-            return [_scan, _ego_odom] if both else [_scan]
-        case "pose":
-            if recognise.STATES.match(first):
-                return [_states]
-            if first in ("pose", "position"):
-                return [_pose]
-            return [_field("x"), _field("y"), _field("yaw")]
+    if interface in ("obs", "gym"):
+        observe = _obs if interface == "obs" else _gym
+        if recognise.SPACE.match(first):
+            return [lambda reading: space and space(), observe]
+        if interface == "gym" and recognise.EGO.match(second):
+            return [observe, lambda reading: 0]
+        return [observe]
+    if interface == "riders":
+        if {"ranges", "ego_odom"} <= set(method.names):
+            return []
+        both = method.name == "process_observation" and not takes_one
+        return [_scan, _ego_odom] if both else [_scan]
+    if interface == "pose":
+        if recognise.STATES.match(first):
+            return [_states]
+        if first in ("pose", "position"):
+            return [_pose]
+        return [_field("x"), _field("y"), _field("yaw")]
     return [_scan] if takes_one else [_scan, _speed]
 
 
-def leading_count(controller: Controller, method: Method) -> int:
-    return len(_leading(controller, method))
+def leading_count(interface: str | None, method: Method) -> int:
+    return len(_leading(interface, method))
 
 
 def named_inputs(
     controller: Controller, method: Method, given: Collection[str]
 ) -> dict[str, Input]:
     """The arguments after the leading ones that we supply. ``given`` have values already."""
-    rest = method.names[leading_count(controller, method) :]
+    rest = method.names[leading_count(controller.interface, method) :]
     takes_any = any(p.kind is p.VAR_KEYWORD for p in method.parameters)
     for name in controller.arguments:
         if name not in rest and not takes_any:
@@ -166,10 +175,13 @@ def named_inputs(
 
 
 class Caller:
+    """Passes a reading to a controller's method as its interface expects, and reads the command."""
+
     def __init__(
-        self, controller: Controller, method: Method, given: Collection[str], rig: SensorSpec
+        self, controller: Controller, method: Method, given: Collection[str], sensors: SensorSpec
     ) -> None:
-        self._leading = _leading(controller, method, action_space(rig, controller.returns))
+        space = functools.partial(action_space, sensors, controller.returns)
+        self._leading = _leading(controller.interface, method, space)
         self._named = named_inputs(controller, method, given)
         self._speed_first = controller.returns == SPEED_FIRST
 
@@ -177,6 +189,6 @@ class Caller:
         self, method: Callable[..., Any], constants: dict[str, Any], reading: Reading
     ) -> Command:
         if self._named:
-            constants = constants | {name: make(reading) for name, make in self._named.items()}
+            constants = {**constants, **{name: make(reading) for name, make in self._named.items()}}
         result = method(*[make(reading) for make in self._leading], **constants)
         return command_from(result, self._speed_first)

@@ -1,83 +1,98 @@
 """A controller's source files, which are found, read and compiled once."""
 
+from __future__ import annotations
+
 import ast
 import builtins
 import importlib
 import importlib.machinery
-import os
 import sys
 import types
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from f110_sb3.config.schema.controller import Controller
-from f110_sb3.controllers import ros
+from f110_sb3.controllers import dependencies, ros
+from f110_sb3.controllers.channel import in_main_process
 from f110_sb3.controllers.loading import layout
 from f110_sb3.controllers.ros import workspace
 from f110_sb3.controllers.sandbox import rng, substitutes
-from f110_sb3.controllers.sandbox.compiled import Compiled, is_compiler
+from f110_sb3.controllers.sandbox.compiled import DECORATORS, SharedCode
+from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.errors import UserError
-from f110_sb3.store.files import slug
+
+if TYPE_CHECKING:
+    from f110_sb3.config.schema.controller import Controller
 
 ModuleSpec = importlib.machinery.ModuleSpec
-_NATIVE = frozenset({"numba", "ctypes", "cffi"})
+_TORCH_USERS = frozenset({"torch", "stable_baselines3", "sb3_contrib"})
 
 
 @dataclass(frozen=True)
 class Source:
     code: types.CodeType
     tree: ast.Module
-    stamp: tuple[int, int]
-
-
-def _stamp(file: str) -> tuple[int, int]:
-    status = os.stat(file)
-    return status.st_mtime_ns, status.st_size
 
 
 class Loader:
     """Marks the loader of a project's own modules."""
 
 
-class Project:
-    _known: ClassVar[dict[str, "Project"]] = {}
+def references_of(algorithm: str, controller: Controller) -> list[str]:
+    """All the code that a car's settings name, as ``file.py:Name`` or ``package.module:Name``."""
+    return [algorithm, *(node.algorithm for node in controller.nodes)]
 
-    @classmethod
-    def of(cls, algorithm: str, controller: Controller) -> "Project":
-        """The same object as the last time, unless one of its files has been edited."""
-        references = [algorithm, *(node.algorithm for node in controller.nodes)]
-        files = {reference: layout.file_of(reference) for reference in references}
-        keys = {"root", "import_path", "ignore_imports", "replace_paths"}
-        key = repr((files, controller.model_dump(include=keys), os.getcwd(), sys.path))
-        if key not in cls._known or cls._known[key].is_edited():
-            importlib.invalidate_caches()
-            cls._known[key] = cls(files, controller)
-        return cls._known[key]
+
+@in_main_process
+def _slug(text: str) -> str:
+    from f110_sb3.store.files import slug
+
+    return slug(text)
+
+
+class Project:
+    """The code of one controller: its files, where its imports lead, and what they are given."""
 
     def __init__(self, files: dict[str, Path | None], controller: Controller) -> None:
-        self.files = files
+        """``files`` has the file, if there is one, for the location of each reference."""
+        self.files = dict(files)
         self.controller = controller
-        first = next(iter(files.values()))
+        self.main_file = first = next(iter(files.values()))
         self.root = Path(controller.root or (layout.project_of(first) if first else ".")).absolute()
         if not self.root.is_dir():
             raise UserError(f"controller.root: there is no folder {self.root}")
+        self.file_log = dependencies.FileLog()
         self.sources: dict[str, Source] = {}
         self.imported: set[str] = set()
         """The top-level packages that its code has imported."""
-        self.borrowed: dict[int, object] = {}
-        """What its code has taken from libraries by ``from ... import``."""
-        self.compiled = Compiled()
+        self.uses_torch = False
+        self.from_libraries: dict[int, object] = {}
+        """What its code has taken from libraries by ``from ... import``, by id."""
+        self.shared_code = SharedCode()
         self.substitutes = dict(substitutes.MODULES)
-        self.builtins = substitutes.BUILTINS | {"__import__": self._import}
-        self.packages = {r.rpartition(":")[0].split(".")[0] for r, f in files.items() if not f}
+        self.builtins = {**substitutes.BUILTINS, "__import__": self._import}
+        self._packages: set[str] = set()
         """Those named in a reference. They are the controller's own even when installed."""
-        self.packages -= {"f110_sb3", "__main__"}
+        for location in files:
+            self.file_at(location)
         self.folders = self._import_folders()
         self.ros_packages = workspace.packages_around(first) if first else {}
         self._names: dict[Path, str] = {}
         self._found: dict[object, tuple[str | None, list[str] | None]] = {}
+
+    def file_at(self, location: str) -> Path | None:
+        """The file of a reference's location, or None for a module. A launch file may add more."""
+        if location not in self.files:
+            self.files[location] = layout.file_of(f"{location}:_")
+        package = location.partition(".")[0]
+        if self.files[location] is None and package not in ("f110_sb3", "__main__"):
+            self._packages.add(package)
+        return self.files[location]
+
+    def file_of_module(self, name: str) -> Path | None:
+        """The counterpart of ``module_name``."""
+        return next((file for file, known in self._names.items() if known == name), None)
 
     def _import_folders(self) -> list[str]:
         folders = []
@@ -91,36 +106,26 @@ class Project:
         folders += [self.root / folder for folder in self.controller.import_path]
         return list(dict.fromkeys(map(str, folders)))
 
-    @property
-    def is_native(self) -> bool:
-        """Whether it runs machine code of its own, which can crash or hang a whole process."""
-        return bool(self.imported & _NATIVE)
-
-    def is_edited(self) -> bool:
-        return any(
-            not os.path.exists(file) or _stamp(file) != source.stamp
-            for file, source in self.sources.items()
-        )
-
     def owns(self, name: str, location: str) -> bool:
-        return name.partition(".")[0] in self.packages or not layout.is_library(name, location)
+        """Whether the module ``name``, found at ``location``, is imported anew in each episode."""
+        return name.partition(".")[0] in self._packages or not layout.is_library(name, location)
 
     def source(self, file: str) -> Source:
         if file not in self.sources:
-            stamp = _stamp(file)
+            self.file_log.read.add(file)
             tree = ast.parse(Path(file).read_bytes(), file)
             self._replace_paths(tree)
             ros.prepare(tree)
-            self.sources[file] = Source(compile(tree, file, "exec", dont_inherit=True), tree, stamp)
+            self.sources[file] = Source(compile(tree, file, "exec", dont_inherit=True), tree)
         return self.sources[file]
 
     def _replace_paths(self, tree: ast.Module) -> None:
         for old, new in self.controller.replace_paths.items():
             prefix = old.rstrip("/")
             for node in ast.walk(tree):
-                match node:
-                    case ast.Constant(str(text)) if f"{text}/".startswith(f"{prefix}/"):
-                        node.value = str(self.root / new) + text.removeprefix(prefix)
+                text = node.value if isinstance(node, ast.Constant) else None
+                if isinstance(text, str) and f"{text}/".startswith(f"{prefix}/"):
+                    vars(node)["value"] = str(self.root / new) + text[len(prefix) :]
 
     def module_name(self, file: Path) -> str:
         """The name by which its neighbours would import ``file``, if that is free."""
@@ -130,20 +135,22 @@ class Project:
                 self._names[file] = self._name_in_package(file)
             else:
                 found = importlib.machinery.PathFinder.find_spec(file.stem)
-                taken = file.stem in sys.modules or file.stem in sys.stdlib_module_names
+                taken = file.stem in sys.modules or file.stem in layout.STANDARD_MODULES
                 is_free = found is not None and found.origin == str(file) and not taken
-                spare = f"{slug(file.stem)}_controller_{len(self._names)}"
-                self._names[file] = file.stem if is_free and "." not in file.stem else spare
+                if is_free and "." not in file.stem:
+                    self._names[file] = file.stem
+                else:
+                    self._names[file] = f"{_slug(file.stem)}_controller_{len(self._names)}"
         return self._names[file]
 
     def _name_in_package(self, file: Path) -> str:
         """The longest that works, so that relative imports can climb as far as possible."""
-        bases = sorted(Path(f) for f in self.folders if file.parent.parent.is_relative_to(f))
+        bases = sorted(Path(f) for f in self.folders if Path(f) in file.parent.parents)
         for base in bases:
             parts = file.with_suffix("").relative_to(base).parts
             if all(part.isidentifier() for part in parts):
                 return ".".join(parts)
-        return slug(file.stem)
+        return _slug(file.stem)
 
     def locate(self, name: str, within: Sequence[str] | None) -> ModuleSpec | None:
         """Where Python would find a module, if it is one of the project's own. It has no loader."""
@@ -160,7 +167,7 @@ class Project:
             if location is None or not self.owns(name, location):
                 return None
             if file is not None and not file.endswith(".py"):
-                self.imported.add("ctypes")
+                self.file_log.read.add(file)  # an extension module, which cannot be copied
                 return None
             self._found[key] = (file, None if folders is None else list(folders))
         return spec_of(name, *self._found[key])
@@ -172,8 +179,8 @@ class Project:
         if name not in self.substitutes:
             if self.ignores(name):
                 self.substitutes[name] = substitutes.Ignored(name)
-            elif is_compiler(name):
-                self.substitutes[name] = self.compiled.module(name)
+            elif name in DECORATORS:
+                self.substitutes[name] = self.shared_code.module(name)
             elif (module := ros.stand_in(name, self.ros_packages)) is not None:
                 self.substitutes[name] = module
         return self.substitutes.get(name)
@@ -186,8 +193,21 @@ class Project:
             is_own = self.locate(top, None) is not None
         if is_own or (name in sys.modules and not fromlist):
             return builtins.__import__(name, None, None, fromlist)
-        with rng.suspended():
+        if top == "f110_sb3" and not hasattr(sys.modules[top], "__version__"):
+            package: Any = sys.modules[top]  # a worker starts without running its __init__
+            package.__loader__.exec_module(package)
+        with rng.suspended(), dependencies.recording(None):
             return builtins.__import__(name, None, None, fromlist)
+
+    def _note_library(self, name: str) -> None:
+        top = name.partition(".")[0]
+        if top in _TORCH_USERS and CURRENT.rng is not None:
+            self.uses_torch = True
+            CURRENT.rng.enter_torch()
+        for module in (sys.modules.get(top), sys.modules.get(name)):
+            file = getattr(module, "__file__", None)
+            if file and top not in layout.STANDARD_MODULES and not self.owns(name, file):
+                self.file_log.libraries.add(file)
 
     def _import(
         self,
@@ -205,12 +225,13 @@ class Project:
         module = self.substitute(name)
         if module is None:
             module = self._import_real(name, fromlist or ())
+        self._note_library(name)
         if not fromlist:
             return self.substitute(top) or module
         if vars(module).get("__builtins__") is not self.builtins:
             for item in vars(module) if "*" in fromlist else fromlist:
                 value = vars(module).get(item)
-                self.borrowed[id(value)] = value
+                self.from_libraries[id(value)] = value
         return module
 
 

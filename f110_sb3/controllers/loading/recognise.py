@@ -1,16 +1,21 @@
 """Telling which convention a controller follows, from its signature and its source."""
 
+from __future__ import annotations
+
 import ast
 import inspect
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from f110_sb3.config.schema.controller import SPEED_FIRST, STEER_FIRST, Controller, Interface
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.ros.graph import NodeBase
+from f110_sb3.controllers.spec import SPEED_FIRST, STEER_FIRST
 from f110_sb3.errors import UserError, suggest
+
+if TYPE_CHECKING:
+    from f110_sb3.config.schema.controller import Controller, Interface
 
 CALL = "__call__"
 METHODS: dict[str, tuple[str, ...]] = {
@@ -40,8 +45,18 @@ _OBS_KEYS = {"scan", "scans", "pose", "vehicle_speed", "vehicle_state", "velocit
 _STATE_ATTRIBUTES = {"n", "scan", "speed", "x", "y", "yaw", "target", "lateral", "due", "time"}
 
 
+class Convention(NamedTuple):
+    """How a controller is called: the values for these keys of `controller`."""
+
+    interface: Interface
+    method: str | None
+    returns: tuple[str, ...] | None
+
+
 @dataclass(frozen=True)
 class Method:
+    """The function or method that gives each command."""
+
     name: str | None
     """None where the controller is a function."""
     function: Callable[..., Any]
@@ -72,7 +87,7 @@ def method_of(target: Any, name: str | None) -> Method:
     assert name is not None
     function = getattr(target, name)
     parameters = list(inspect.signature(function).parameters.values())
-    is_static = isinstance(inspect.getattr_static(target, name), staticmethod | classmethod)
+    is_static = isinstance(inspect.getattr_static(target, name), (staticmethod, classmethod))
     takes_self = not is_static and parameters and parameters[0].kind != parameters[0].VAR_POSITIONAL
     return Method(name, function, parameters[1:] if takes_self else parameters)
 
@@ -123,14 +138,26 @@ def _nodes(project: Project, target: Any, method: Method) -> Iterator[ast.AST]:
 
 def _key_read(node: ast.AST, variable: str) -> str | None:
     """The key of ``variable["key"]`` or ``variable.get("key")``."""
-    match node:
-        case ast.Subscript(ast.Name(name), ast.Constant(str(key))):
-            pass
-        case ast.Call(ast.Attribute(ast.Name(name), "get"), [ast.Constant(str(key)), *_]):
-            pass
-        case _:
-            return None
-    return key if name == variable else None
+    if isinstance(node, ast.Subscript):
+        holder, key = node.value, _index_of(node)
+    elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "get" and node.args:
+        holder, key = vars(node.func)["value"], node.args[0]
+    else:
+        return None
+    text = key.value if isinstance(key, ast.Constant) else None
+    return text if getattr(holder, "id", None) == variable and isinstance(text, str) else None
+
+
+def _index_of(node: ast.Subscript) -> ast.AST:
+    """Python 3.8 wraps what is between the brackets."""
+    return vars(node.slice)["value"] if type(node.slice).__name__ == "Index" else node.slice
+
+
+def _names_in(expression: ast.AST) -> list[str]:
+    """The variables, attributes and text keys that an expression mentions."""
+    fields = [vars(node) for node in ast.walk(expression)]
+    found = [field.get("id") or field.get("attr") or field.get("value") for field in fields]
+    return [name for name in found if isinstance(name, str)]
 
 
 def _dictionary_interface(nodes: list[ast.AST], variable: str) -> Interface | None:
@@ -190,10 +217,12 @@ def _order_of(value: ast.expr | None) -> tuple[str, ...] | None:
         value = value.args[0]
     while isinstance(value, ast.List) and len(value.elts) == 1:
         value = value.elts[0]
-    if not isinstance(value, ast.Tuple | ast.List) or len(value.elts) != 2:
+    if not isinstance(value, (ast.Tuple, ast.List)) or len(value.elts) != 2:
         return None
-    texts = [ast.unparse(element) for element in value.elts]
-    says = [(bool(_STEER_NAME.search(text)), bool(_SPEED_NAME.search(text))) for text in texts]
+    says = [
+        (any(map(_STEER_NAME.search, names)), any(map(_SPEED_NAME.search, names)))
+        for names in map(_names_in, value.elts)
+    ]
     return {
         ((True, False), (False, True)): STEER_FIRST,
         ((False, True), (True, False)): SPEED_FIRST,
@@ -221,14 +250,14 @@ def _is_node(project: Project, target: Any) -> bool:
     return "rclpy" in project.imported and code is not None and "init" in code.co_names
 
 
-def recognise(project: Project, target: Any, controller: Controller) -> Controller:
-    """``controller`` with its interface, method and return order filled in."""
+def recognise(project: Project, target: Any, controller: Controller) -> Convention:
+    """The convention that ``target`` follows. What ``controller`` already says is kept."""
     if controller.interface == "process":
         raise UserError("a program is named by algorithm: process, with controller.command")
     if controller.interface == "ros2" or (not controller.interface and _is_node(project, target)):
-        return controller.model_copy(update={"interface": "ros2"})
+        return Convention("ros2", controller.method, controller.returns)
     if not controller.interface and hasattr(target, "stage"):
-        return controller.model_copy(update={"interface": "batched"})
+        return Convention("batched", controller.method, controller.returns)
     methods = _methods(target, controller)
     for method in methods:
         interface = controller.interface or _interface(project, target, method)
@@ -251,5 +280,4 @@ def recognise(project: Project, target: Any, controller: Controller) -> Controll
                 f"cannot tell the order of what {method} returns. Add to its car: "
                 "controller: {returns: [steer, speed]}, or [speed, steer]"
             )
-    found = {"interface": interface, "method": method.name, "returns": returns}
-    return controller.model_copy(update=found)
+    return Convention(interface, method.name, returns)

@@ -1,1 +1,1 @@
-"""Where a controller's episodes run: in this process, in workers or as programs."""
+"""Where a controller's episodes run: in worker processes, in this process or as programs."""

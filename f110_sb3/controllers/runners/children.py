@@ -1,9 +1,11 @@
-"""Starting processes that cannot outlive this one.
+"""Starting programs that cannot outlive this one.
 
 They join the process group of a guard, a shell that waits for the end of a pipe from us and then
 kills its group. The pipe ends however we do, even by SIGKILL. Being in another group also keeps
-Ctrl-C from them, so that a last checkpoint can still ask them for their memory.
+Ctrl-C from them. A worker needs no guard, as the fork server ends its whole group.
 """
+
+from __future__ import annotations
 
 import atexit
 import collections
@@ -13,9 +15,9 @@ import signal
 import subprocess
 from typing import Any
 
-import psutil
+from f110_sb3.controllers import channel
 
-Process = subprocess.Popen[bytes]
+Process = subprocess.Popen
 
 
 class _Group:
@@ -49,8 +51,10 @@ atexit.register(lambda: _groups[os.getpid()].dismiss())
 
 def start(command: list[str], **options: Any) -> Process:
     """``options`` are ``Popen``'s. Python in the child orders its sets the same way each time."""
+    options["env"] = {**os.environ, "PYTHONHASHSEED": "0", **options.get("env", {})}
+    if channel.ask_main_process is not None:
+        return subprocess.Popen(command, **options)
     group = _groups[os.getpid()]
-    options["env"] = {"PYTHONHASHSEED": "0", **os.environ, **options.get("env", {})}
     try:
         process = subprocess.Popen(command, process_group=group.id(), **options)
         group.members.add(process)
@@ -61,11 +65,13 @@ def start(command: list[str], **options: Any) -> Process:
 
 
 def kill(process: Process) -> None:
-    """With whatever it has started. The guard goes with the last one."""
+    """End a guarded process and whatever it has started. The guard goes with the last one."""
     group = _groups[os.getpid()]
     if process not in group.members:
         return
     if process.poll() is None:
+        import psutil  # which a worker may not have
+
         with contextlib.suppress(psutil.Error):  # it may end by itself at any moment
             for child in psutil.Process(process.pid).children(recursive=True):
                 child.kill()

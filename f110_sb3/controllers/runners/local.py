@@ -1,97 +1,64 @@
-"""Running a Python controller's episodes in this process."""
+"""Running a Python controller's episodes in this process, which is most often a worker."""
 
-import contextlib
-import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Callable, Mapping, Sequence
 
 from f110_sb3.controllers import faults
 from f110_sb3.controllers.loading import building
-from f110_sb3.controllers.loading.adapters import Built, adapter_for
-from f110_sb3.controllers.loading.inspection import Inspection, inspect_controller
-from f110_sb3.controllers.runners.episode import Episode
+from f110_sb3.controllers.loading.adapters import adapter_for
+from f110_sb3.controllers.loading.project import Project
+from f110_sb3.controllers.runners.episode import ControllerEpisode, is_whole
 from f110_sb3.controllers.sandbox.log import open_log
-from f110_sb3.controllers.sandbox.patches import ProcessPatches
+from f110_sb3.controllers.sandbox.sandbox import ProcessPatches
 from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, WORLD, CallTimeout
 from f110_sb3.controllers.spec import (
+    Command,
     ControllerSpec,
     EpisodeState,
     Observations,
     Reading,
     Replies,
-    start_of,
+    Tree,
 )
-from f110_sb3.controllers.state.capturing import Tree
+from f110_sb3.controllers.state.capturing import CannotCopy
 
-_SLOW_CONSTRUCTION = 0.001
-"""s. A controller that takes longer is built once, if later episodes can start from a copy."""
 _FIRST_CALL_GRACE = 10
-"""The first call may load and compile things, so it gets this many time limits."""
-_HANGS_SEEN, _SHORT_LIMIT, _SHORT_MARGIN = 3, 0.2, 50
-"""After so many hangs, the default limit falls to this, or to so many times the slowest call."""
+"""An episode's first call may load and compile things, so it gets this many time limits."""
 
 
-@dataclass(frozen=True)
-class _Opening:
-    """What importing and constructing the controller comes to, on one map."""
+class LocalRunner:
+    """A ``Runner`` that keeps a ``ControllerEpisode`` for each world."""
 
-    is_random: bool
-    kept: set[str]
-    memory: dict[str, Tree] | None
-    """Present where every episode can start from it."""
-
-
-def takes_state(inspection: Inspection) -> bool:
-    """Whether it is given the live batch through ``setup(state)``."""
-    controller = inspection.controller
-    called = any("setup" in call for call in controller.calls)
-    return controller.interface == "scan" and hasattr(inspection.target, "setup") and not called
-
-
-class Local:
-    def __init__(self, spec: ControllerSpec, state: object | None = None) -> None:
-        """``state`` is for a controller that has ``setup(state)``."""
-        inspection = inspect_controller(spec.algorithm, spec.controller)
+    def __init__(self, project: Project, spec: ControllerSpec, state: object | None = None) -> None:
+        """``state`` is the live batch, for a controller that has ``setup(state)``."""
         self._spec = spec
         self._state = state
-        self._adapter = adapter_for(spec, inspection)
-        self._surroundings = ProcessPatches(inspection.project, open_log(spec.log))
-        written = [spec.params, spec.controller.model_dump()]
-        self._is_given_seed = "seed" in building.placeholders_in(written)
-        self._episodes: dict[int, Episode] = {}
-        self._openings: dict[int, _Opening] = {}
-        self._limit = _FIRST_CALL_GRACE * spec.time_limit
-        self._slowest = 0.0
-        self._calls = 0
-        self._hangs = 0
+        self._adapter = adapter_for(spec, project)
+        mode: Any = "foreground" if spec.foreground else "episodes"
+        self._patches = ProcessPatches(project, open_log(spec.log), mode)
+        self._takes_seed = "seed" in building.placeholders_in([spec.params, spec.controller])
+        self._episodes: dict[int, ControllerEpisode] = {}
+        self._templates: dict[int, dict[str, Tree] | None] = {}
+        """For each map, a copy of the controller as built, if every episode can start from it."""
+        self._has_built = False
+        self._has_called = False
 
-    def rehearse(self, origin: EpisodeState) -> Built:
-        """Build a controller that drives no episode. Its errors are raised."""
-        with self._surroundings:
-            return Episode(self._spec, self._surroundings, origin).build(self._adapter, None)
-
-    def warm_up(self, origin: EpisodeState) -> None:
-        """Load the libraries that it uses, so that the first episode meets what later ones do."""
-        WATCHDOG.board[WORLD] = -1
-        with contextlib.suppress(Exception, SystemExit):  # the episode itself will report it
-            self.rehearse(origin)
-
-    def act(self, origins: Mapping[int, EpisodeState], observations: Observations) -> Replies:
+    def act(self, states: Mapping[int, EpisodeState], observations: Observations) -> Replies:
         replies = Replies()
-        waiting = dict(origins)
-        with self._surroundings:
-            for world, reading in zip(
-                observations.worlds.tolist(), observations.readings(), strict=True
-            ):
+        waiting = dict(states)
+        with self._patches:
+            for world, reading in zip(observations.worlds.tolist(), observations.readings()):
                 if world in replies.faults:
                     continue
                 WATCHDOG.board[WORLD] = world
                 try:
                     if world in waiting:
-                        replies.lost += self._put(world, waiting.pop(world))
+                        replies.lost += self._prepare(world, waiting.pop(world))
                     self._call(world, reading, replies)
                 except BaseException as error:
-                    if faults.is_the_hosts(error) or isinstance(error, faults.Unsupported):
+                    if faults.is_interruption(error) or isinstance(error, faults.Unsupported):
                         raise
                     self._fail(world, error, replies)
         return replies
@@ -99,108 +66,116 @@ class Local:
     def _call(self, world: int, reading: Reading, replies: Replies) -> None:
         episode = self._episodes[world]
         sandbox = episode.sandbox
+        is_first = not (self._has_called and episode.has_driven)
         sandbox.clock.advance_to(reading.time)
-        self._surroundings.log.moment = (episode.start["seed"], reading.time)
-        limit = self._limit
-        if self._calls == 0:
-            self._limit = self._spec.time_limit
-        self._calls += 1
-        command = sandbox.run(limit, self._adapter.decide, episode.built, reading, episode.values)
+        self._patches.log.moment = (episode.start["seed"], reading.time)
+        limit = self._spec.time_limit * (_FIRST_CALL_GRACE if is_first else 1)
+        self._has_called = True
+        command = sandbox.run(limit, self._decide, episode, reading, replies)
         if command is not None:
             replies.commands[world] = command
         replies.seconds += sandbox.seconds
-        if self._calls > 1 and sandbox.seconds > self._slowest:
-            self._slowest = sandbox.seconds
+
+    def _decide(
+        self, episode: ControllerEpisode, reading: Reading, replies: Replies
+    ) -> Command | None:
+        assert episode.built is not None
+        if self._spec.observer is None:
+            return self._adapter.decide(episode.built, reading, episode.values)
+        seed = episode.start["seed"]
+        with self._spec.observer(seed, reading.time, self._patches.project.sources.keys()) as note:
+            replies.notes.append((seed, reading.time, note))
+            return self._adapter.decide(episode.built, reading, episode.values)
 
     def _fail(self, world: int, error: BaseException, replies: Replies) -> None:
-        self._episodes.pop(world, None)
-        sources = self._surroundings.project.sources
-        fault = faults.fault_from(error, sources, self._spec.sensors.beams)
+        self._drop(world)
+        fault = faults.fault_from(error, self._patches.project.sources, self._spec.sensors.beams)
+        if isinstance(error, CallTimeout):  # the limit that the user can set, not the first call's
+            fault = faults.hang(self._spec.time_limit, fault.line)
         replies.commands.pop(world, None)
         replies.faults[world] = replace(fault, line=fault.line or self._adapter.line)
-        if isinstance(error, CallTimeout):
-            replies.faults[world] = faults.overdue(
-                self._spec.time_limit, replies.faults[world].line
-            )
-            self._hangs += 1
-            if self._hangs >= _HANGS_SEEN and self._spec.controller.time_limit is None:
-                short = max(_SHORT_LIMIT, _SHORT_MARGIN * self._slowest)
-                self._limit = min(self._spec.time_limit, short)
 
-    def _put(self, world: int, origin: EpisodeState) -> list[str]:
-        """Make a world's controller what ``origin`` says. Returns what could not be restored."""
-        self._surroundings.log.moment = (origin["seed"], 0.0)
-        is_new = origin["map"] not in self._openings
-        if is_new:
-            self._openings[origin["map"]] = self._first_opening(world, origin)
-        opening = self._openings[origin["map"]]
-        if "memory" in origin:
-            return self._continue(world, origin, origin["memory"])
-        if not is_new and opening.memory is not None:
-            self._continue(world, origin, opening.memory)
-        elif not is_new:
-            self._open(world, origin).build(self._adapter, self._state)
-        if origin.get("released") is not None:
-            self._episodes[world].restore_released(origin["released"])
+    def _prepare(self, world: int, state: EpisodeState) -> list[str]:
+        """Make a world's controller what ``state`` says. Returns what could not be restored."""
+        self._patches.log.moment = (state["seed"], 0.0)
+        track = state["map"]
+        if "memory" in state:
+            return self._restore(world, state)
+        if template := self._templates.get(track):
+            self._restore(world, {**state, "memory": template})
+        else:
+            episode = self._build(world, state)
+            if track not in self._templates:
+                self._templates[track] = self._template_from(episode)
+        if state.get("released") is not None:
+            self._episodes[world].restore_released(state["released"])
         return []
 
-    def _open(self, world: int, origin: EpisodeState) -> Episode:
-        self._episodes[world] = Episode(self._spec, self._surroundings, origin)
+    def _import(self, world: int, state: EpisodeState) -> ControllerEpisode:
+        self._drop(world)
+        self._episodes[world] = ControllerEpisode(self._spec, self._patches, state)
         return self._episodes[world]
 
-    def _first_opening(self, world: int, origin: EpisodeState) -> _Opening:
-        began = time.perf_counter()
-        episode = self._open(world, origin)
+    def _build(self, world: int, state: EpisodeState) -> ControllerEpisode:
+        episode = self._import(world, state)
         episode.build(self._adapter, self._state)
-        is_slow = time.perf_counter() - began > _SLOW_CONSTRUCTION
-        memory = episode.capture()["memory"]
-        compiled = self._surroundings.project.compiled
-        is_random = bool(memory["chance"]) or self._is_given_seed or compiled.draws
-        varies = is_random or bool(origin["drawn"]) or self._state is not None
-        can_be_copied = memory["whole"] and not episode.modules.has_caches
-        reused = memory if is_slow and can_be_copied and not varies else None
-        return _Opening(is_random, episode.kept, reused)
+        self._has_built = True
+        return episode
 
-    def _continue(self, world: int, origin: EpisodeState, memory: dict[str, Tree]) -> list[str]:
+    def _template_from(self, episode: ControllerEpisode) -> dict[str, Tree] | None:
+        varies = episode.used_randomness() or self._takes_seed or episode.start["drawn"]
+        if varies or self._state is not None or not self._spec.copies:
+            return None
+        memory = self._capture(episode).get("memory")
+        return memory if memory and is_whole(memory) else None
+
+    def _restore(self, world: int, state: EpisodeState) -> list[str]:
+        if not self._has_built:  # building loads libraries and files that a memory may name
+            self._build(world, state)
         episode = self._episodes.get(world)
-        if episode is None or not self._can_become(episode, origin, memory):
-            episode = self._open(world, origin)
-            if not memory["whole"]:
-                episode.build(self._adapter, self._state)
+        if episode is None or not episode.can_become(state, self._takes_seed):
+            open_episode = self._import if is_whole(state["memory"]) else self._build
+            episode = open_episode(world, state)
+        else:
+            self._release(episode)
         try:
-            return episode.restore(origin, memory)
+            return episode.restore(state)
         except (LookupError, AttributeError, TypeError, ImportError) as error:
-            self._open(world, origin).build(self._adapter, self._state)
+            self._build(world, state)
             return [f"its memory, which no longer fits its code ({error!r}),"]
 
-    def _can_become(self, episode: Episode, origin: EpisodeState, memory: dict[str, Tree]) -> bool:
-        """Whether what the memory leaves out is already right in ``episode``."""
-        start = start_of(origin)
-        if origin.get("lost") or self._openings[origin["map"]].is_random:
-            return episode.start == start and episode.is_constructed and not origin.get("lost")
-        alike = episode.start | {"seed": start["seed"]} == start
-        return memory["whole"] or (alike and episode.is_constructed)
+    def _drop(self, world: int) -> None:
+        if world in self._episodes:
+            self._release(self._episodes.pop(world))
+
+    def _release(self, episode: ControllerEpisode) -> None:
+        if episode.built is not None:
+            self._adapter.close(episode.built)
 
     def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
-        origins = {}
-        with self._surroundings:
+        states = {}
+        with self._patches:
             for world in worlds:
                 WATCHDOG.board[WORLD] = world
                 if world in self._episodes:
-                    origins[world] = self._capture(self._episodes[world])
-        return origins
+                    states[world] = self._capture(self._episodes[world])
+        return states
 
-    def _capture(self, episode: Episode) -> EpisodeState:
+    def _capture(self, episode: ControllerEpisode) -> EpisodeState:
         try:
-            origin = episode.capture()
+            # Replaying inputs cannot rewind a controller that also reads the live batch.
+            return episode.capture(strict=self._state is None)
+        except CannotCopy as error:
+            lost = [error.what] if error.what else []
         except (Exception, CallTimeout) as error:  # noqa: BLE001 - from its hooks; it is reported
-            fault = faults.fault_from(error, self._surroundings.project.sources)
-            return EpisodeState(
-                **episode.start, lost=[f"its memory, as saving {faults.describe(fault)},"]
-            )
-        made_late = episode.kept - self._openings[origin["map"]].kept
-        origin["lost"] = sorted({*origin["lost"], *made_late})
-        return origin
+            fault = faults.fault_from(error, self._patches.project.sources)
+            lost = [f"its memory, as saving {faults.describe(fault)},"]
+        return {**episode.start, "lost": lost}
+
+    def apply(self, world: int, function: Callable[[Any, ControllerSpec], Any]) -> Any:
+        episode = self._episodes.get(world)
+        return episode and function(episode.built, self._spec)
 
     def close(self) -> None:
-        self._episodes.clear()
+        for world in list(self._episodes):
+            self._drop(world)

@@ -1,23 +1,25 @@
 """The `process` interface: a program for each episode, with a line of JSON each way for a call."""
 
 import contextlib
+import itertools
 import json
 import os
 import select
 import subprocess
 import time
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pydantic_core
 
-from f110_sb3.config.schema.controller import SPEED_FIRST
 from f110_sb3.controllers import faults
 from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.runners import children
 from f110_sb3.controllers.sandbox.log import open_log
 from f110_sb3.controllers.spec import (
+    SPEED_FIRST,
     Car,
     Command,
     ControllerSpec,
@@ -27,10 +29,8 @@ from f110_sb3.controllers.spec import (
     Replies,
     start_of,
 )
-from f110_sb3.errors import UserError
-from f110_sb3.task.driver import Fault
+from f110_sb3.errors import Fault, UserError
 
-LOST = "a program's memory"
 _START_GRACE = 10
 """The first answer may take this many time limits."""
 _EXIT_WAIT = 0.05
@@ -38,23 +38,21 @@ _EXIT_WAIT = 0.05
 _LONGEST_LINE = 1_000_000
 
 
-class _Failure(Exception):
-    """A program gave no command."""
-
-
 class _Program:
-    def __init__(self, spec: ControllerSpec, origin: EpisodeState) -> None:
-        self.start = start_of(origin)
+    """One episode's process."""
+
+    def __init__(self, spec: ControllerSpec, state: EpisodeState) -> None:
+        self.start = start_of(state)
         self._spec = spec
         self._log = open_log(spec.log)
-        values = spec.placeholders[origin["map"]] | {"seed": origin["seed"]}
-        self._params = building.filled(spec.params | origin["drawn"], values)
+        values = spec.placeholders[state["map"]] | {"seed": state["seed"]}
+        self._params = building.filled(spec.params | state["drawn"], values)
         command = [str(word) for word in building.filled(spec.controller.command, values)]
         try:
             self._process = children.start(
                 command,
                 cwd=spec.folder,
-                env={"F110_SEED": str(origin["seed"]), "PYTHONUNBUFFERED": "1"},
+                env={"F110_SEED": str(state["seed"]), "PYTHONUNBUFFERED": "1"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -76,7 +74,7 @@ class _Program:
         self._limit = _START_GRACE * spec.time_limit
 
     def ask(self, reading: Reading) -> None:
-        rig = self._spec.sensors
+        sensors = self._spec.sensors
         car = Car(*reading.cars[0])
         message = {
             "time": reading.time,
@@ -86,9 +84,9 @@ class _Program:
             "y": car.y,
             "yaw": car.yaw,
             "yaw_rate": car.yaw_rate,
-            "angle_min": -rig.fov / 2,
-            "angle_increment": rig.fov / (rig.beams - 1),
-            "range_max": rig.range,
+            "angle_min": -sensors.fov / 2,
+            "angle_increment": sensors.fov / (sensors.beams - 1),
+            "range_max": sensors.range,
             "seed": self.start["seed"],
             "params": self._params,
             "scan": reading.scans[0].tolist(),
@@ -111,7 +109,7 @@ class _Program:
         try:
             result = json.loads(line)
         except ValueError:
-            raise _Failure(
+            raise faults.ControllerFailure(
                 f"gave {line.decode(errors='replace')!r:.60}, which is not JSON"
             ) from None
         return faults.command_from(result, self._spec.controller.returns == SPEED_FIRST)
@@ -125,8 +123,8 @@ class _Program:
             left = deadline - time.monotonic()
             ready = dict(waiting.poll(1000 * left)) if left > 0 else {}
             if not ready or len(self._received) > _LONGEST_LINE:
-                raise _Failure(
-                    f"{faults.overdue(self._spec.time_limit, None).message}. A program must "
+                raise faults.ControllerFailure(
+                    f"{faults.hang(self._spec.time_limit, None).message}. A program must "
                     "answer each line with a line of JSON, and flush it"
                 )
             if self._output.fileno() not in ready:
@@ -136,15 +134,15 @@ class _Program:
             else:
                 self.end()
                 status = children.describe_exit(self._process.returncode)
-                raise _Failure(f"{status}; what it printed is in {self._spec.log}")
+                raise faults.ControllerFailure(f"{status}; what it printed is in {self._spec.log}")
         line, _, self._received = self._received.partition(b"\n")
         return line
 
-    def hang_up(self) -> None:
+    def close_input(self) -> None:
         self._input.close()
 
     def end(self) -> None:
-        self.hang_up()
+        self.close_input()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_WAIT)
         children.kill(self._process)
@@ -159,13 +157,13 @@ def _is_answer(line: bytes) -> bool:
 def _end(programs: dict[int, _Program], worlds: Iterable[int]) -> None:
     ending = [programs.pop(world) for world in list(worlds)]
     for program in ending:
-        program.hang_up()
+        program.close_input()
     for program in ending:
         program.end()
 
 
-class Programs:
-    """All are asked before any is waited for, so they work side by side."""
+class ProgramRunner:
+    """The ``Runner`` of programs. All are asked before any is waited for, so they run together."""
 
     def __init__(self, spec: ControllerSpec) -> None:
         self._spec = spec
@@ -173,31 +171,44 @@ class Programs:
         self._programs: dict[int, _Program] = {}
         weakref.finalize(self, _end, self._programs, self._programs.keys())
 
-    def act(self, origins: Mapping[int, EpisodeState], observations: Observations) -> Replies:
-        _end(self._programs, origins.keys() & self._programs.keys())
-        for world, origin in origins.items():
-            self._programs[world] = _Program(self._spec, origin)
+    def act(self, states: Mapping[int, EpisodeState], observations: Observations) -> Replies:
+        _end(self._programs, states.keys() & self._programs.keys())
+        for world, state in states.items():
+            self._programs[world] = _Program(self._spec, state)
         replies = Replies()
         began = time.perf_counter()
-        worlds = observations.worlds.tolist()
-        for world, reading in zip(worlds, observations.readings(), strict=True):
-            self._programs[world].ask(reading)
-        for world in worlds:
-            waited = time.perf_counter() - began if replies.faults else 0.0
-            try:
-                replies.commands[world] = self._programs[world].answer(waited)
-            except (_Failure, faults.InvalidCommand) as error:
-                replies.faults[world] = Fault(str(error), None)
+        inputs: dict[int, list[Reading]] = {}
+        for world, reading in zip(
+            observations.worlds.tolist(), observations.readings(), strict=True
+        ):
+            inputs.setdefault(world, []).append(reading)
+        # A world has several rows when its inputs are being replayed.
+        for turn in itertools.zip_longest(*inputs.values()):
+            readings = zip(inputs, turn, strict=True)
+            self._call({w: one for w, one in readings if one and w not in replies.faults}, replies)
         replies.seconds = time.perf_counter() - began
         _end(self._programs, replies.faults)
         self._log.settle()
         return replies
 
+    def _call(self, readings: dict[int, Reading], replies: Replies) -> None:
+        began = time.perf_counter()
+        for world, reading in readings.items():
+            self._programs[world].ask(reading)
+        for world in readings:
+            waited = time.perf_counter() - began if replies.faults else 0.0
+            try:
+                replies.commands[world] = self._programs[world].answer(waited)
+            except faults.ControllerFailure as error:
+                replies.commands.pop(world, None)
+                replies.faults[world] = Fault(str(error), None)
+
     def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
-        running = [world for world in worlds if world in self._programs]
-        return {
-            world: EpisodeState(**self._programs[world].start, lost=[LOST]) for world in running
-        }
+        """A program's memory cannot be read, so its inputs are replayed."""
+        return {}
+
+    def apply(self, world: int, function: Callable[[Any, ControllerSpec], Any]) -> None:
+        """Nothing is built in Python for a program."""
 
     def close(self) -> None:
         _end(self._programs, self._programs.keys())

@@ -1,123 +1,159 @@
-"""Running a Python controller's episodes in worker processes.
+"""The runners that send a Python controller's calls to worker processes."""
 
-A world always goes to the same worker. When a worker dies, the episode that it was driving has
-failed, and a new worker catches up with the others from the journal.
-"""
-
-import hashlib
+import contextlib
 import itertools
 import weakref
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from f110_sb3.controllers.runners import workers
-from f110_sb3.controllers.runners.journal import Journal
-from f110_sb3.controllers.runners.worker import Request, Response
-from f110_sb3.controllers.spec import ControllerSpec, EpisodeState, Observations, Replies, start_of
-from f110_sb3.controllers.state.capturing import SHARED_BYTES, Tree
+from f110_sb3.controllers.runners import worker as in_worker
+from f110_sb3.controllers.runners.pool import IN_USE, Worker, WorkerDied, WorkerPool
+from f110_sb3.controllers.spec import ControllerSpec, EpisodeState, Observations, Replies
 from f110_sb3.errors import UserError
+from f110_sb3.host import require_memory, usable_cores
 
-_JOURNAL_RANGES = 25_000_000
-"""A journal that holds more lidar readings is replaced by snapshots, where they are complete."""
-_ATTEMPTS = 3
-_runners = itertools.count()
+_MOST_UNEXPLAINED_DEATHS = 3
+_BYTES_FOR_A_PROCESS = 400_000_000
+"""Enough for one that imports torch."""
+_keys = itertools.count()
 
 
-class Remote:
-    def __init__(
-        self, spec: ControllerSpec, count: int, sources: Collection[str], journal: Journal
-    ) -> None:
-        """``journal`` holds any episodes that are already under way."""
+class WorkerRunner:
+    """A ``Runner`` whose worlds are shared out among ``count`` of a pool's workers.
+
+    When a worker dies, the episode that it was driving has failed. Its other worlds are reported
+    as interrupted, and the driver sends their states and inputs again.
+    """
+
+    def __init__(self, pool: WorkerPool, spec: ControllerSpec, count: int) -> None:
+        self._pool = pool
         self._spec = spec
         self._count = count
-        self._sources = sources
-        self._journal = journal
-        self._journal_limit = _JOURNAL_RANGES // spec.sensors.beams
-        self._id = next(_runners)
-        self._held_by: dict[int, int] = {}
-        """For each world, the life of the worker that is up to date with it."""
-        self._arrays: weakref.WeakValueDictionary[object, NDArray] = weakref.WeakValueDictionary()
-        workers.engage(self._id)
-        self._release = weakref.finalize(self, workers.release, self._id)
+        self._key = next(_keys)
+        self._holders: dict[int, Worker] = {}
+        """The worker that has each world's episode."""
+        self._unexplained_deaths = 0
+        pool.engage(self._key)
+        self._release = weakref.finalize(self, pool.release, self._key)
+        self._release.atexit = False
 
-    def act(self, origins: Mapping[int, EpisodeState], observations: Observations) -> Replies:
-        self._journal.begin(origins)
-        for world in origins:
-            self._held_by.pop(world, None)
-        replies = self._exchange(observations.worlds, observations).replies
-        self._journal.record(observations)
-        if self._journal.length > self._journal_limit:
-            self.capture(list(self._journal.origins))
-            self._journal_limit = max(self._journal_limit, 2 * self._journal.length)
+    def _new_holder(self, world: int) -> Worker:
+        return self._pool.worker(world % self._count)
+
+    def _groups(self, worlds: list[int]) -> Iterator[list[int]]:
+        """The worlds that are called at the same time."""
+        yield worlds
+
+    def _send(self, worker: Worker, method: str, *arguments: Any) -> None:
+        is_new = self._key not in worker.runners
+        worker.runners.add(self._key)
+        spec = self._spec if is_new else None
+        worker.send(in_worker.call_runner, self._key, spec, method, *arguments, refresh=is_new)
+
+    def _by_holder(self, worlds: Sequence[int]) -> dict[Worker, list[int]]:
+        """Leaves out the worlds whose worker has gone."""
+        shares: dict[Worker, list[int]] = {}
+        for world in worlds:
+            if world in self._holders:
+                shares.setdefault(self._holders[world], []).append(world)
+        return {worker: share for worker, share in shares.items() if worker.is_usable}
+
+    def act(self, states: Mapping[int, EpisodeState], observations: Observations) -> Replies:
+        replies = Replies()
+        with IN_USE:
+            for worlds in self._groups(list(dict.fromkeys(observations.worlds.tolist()))):
+                self._holders |= {w: self._new_holder(w) for w in worlds if w in states}
+                shares = self._by_holder(worlds)
+                replies.interrupted += set(worlds).difference(*shares.values())
+                for worker, share in shares.items():
+                    own = {world: states[world] for world in share if world in states}
+                    self._send(worker, "act", own, _rows_of(observations, share))
+                for worker, share in shares.items():
+                    replies.add(self._receive_replies(worker, share))
+        return replies
+
+    def _receive_replies(self, worker: Worker, worlds: list[int]) -> Replies:
+        try:
+            replies = worker.receive(self._spec.time_limit)
+        except WorkerDied as death:
+            if death.world in worlds:
+                others = [world for world in worlds if world != death.world]
+                return Replies(faults={death.world: death.fault}, interrupted=others)
+            self._unexplained_deaths += 1
+            if self._unexplained_deaths >= _MOST_UNEXPLAINED_DEATHS * self._count:
+                raise UserError(
+                    f"a worker for {self._spec.car}'s controller {death}\n"
+                    "Set training.workers: 0 to run the controller in this process."
+                ) from None
+            return Replies(interrupted=worlds)
         return replies
 
     def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
-        live = [world for world in worlds if world in self._journal.origins]
-        known = {world: self._journal.origins[world] for world in live}
-        moved = [world for world in live if self._journal.has_moved(world)]
-        captured = self._exchange(np.array(moved, int), None).captured
-        captured = {world: self._shared(origin) for world, origin in captured.items()}
-        self._journal.begin({w: origin for w, origin in captured.items() if not origin["lost"]})
-        for world in set(moved) - captured.keys():  # it failed as it was saved, or caught up
-            captured[world] = EpisodeState(**start_of(known[world]), lost=["its memory"])
-            self._journal.begin({world: captured[world]})
-            self._held_by.pop(world, None)
-        return known | captured
+        states: dict[int, EpisodeState] = {}
+        with IN_USE:
+            shares = self._by_holder(worlds)
+            for worker, share in shares.items():
+                self._send(worker, "capture", share)
+            for worker in shares:
+                with contextlib.suppress(WorkerDied):  # those worlds' inputs will be replayed
+                    states |= worker.receive(self._spec.time_limit)
+        return states
 
-    def _exchange(self, worlds: NDArray, observations: Observations | None) -> Response:
-        """Call the controllers of ``worlds`` on ``senses``, or with none capture them."""
-        total = Response(Replies(), {})
-        homes = worlds % self._count
-        waiting = {home: np.flatnonzero(homes == home) for home in np.unique(homes).tolist()}
-        unexplained = 0
-        with workers.IN_USE:
-            while waiting:
-                busy = {home: workers.worker(home) for home in waiting}
-                for home, rows in waiting.items():
-                    share = None if observations is None else observations.rows(rows)
-                    request = self._request(busy[home].life, worlds[rows].tolist(), share)
-                    busy[home].send(request, self._spec)
-                for home, worker in busy.items():
-                    result = worker.receive(self._spec, self._sources)
-                    rows = waiting.pop(home)
-                    if isinstance(result, Response):
-                        total.replies.add(result.replies)
-                        total.captured |= result.captured
-                        self._held_by |= dict.fromkeys(worlds[rows].tolist(), worker.life)
-                        continue
-                    if result.world is not None:
-                        total.replies.faults[result.world] = result.fault
-                        rows = rows[worlds[rows] != result.world]
-                    elif (unexplained := unexplained + 1) == _ATTEMPTS:
-                        raise UserError(
-                            f"a worker for {self._spec.car}'s controller {result.fault.message}\n"
-                            "Set training.workers: 0 to run the controller in this process."
-                        )
-                    if len(rows):
-                        waiting[home] = rows
-        self._journal.forget(total.replies.faults)
-        return total
-
-    def _request(self, life: int, worlds: list[int], observations: Observations | None) -> Request:
-        behind = [world for world in worlds if self._held_by.get(world) != life]
-        origins = {world: self._journal.origins[world] for world in behind}
-        missed = [row for world in behind for row in self._journal.since_origin(world)]
-        calls = missed if observations is None else [*missed, observations]
-        joined = Observations.joined(calls) if missed else observations
-        return Request(self._id, origins, joined, worlds if observations is None else [])
-
-    def _shared(self, tree: Tree) -> Tree:
-        """Snapshots in one process share large arrays that have not changed. So do these."""
-        if isinstance(tree, dict) and "plain" not in tree:
-            return {key: self._shared(item) for key, item in tree.items()}
-        if isinstance(tree, list):
-            return [self._shared(item) for item in tree]
-        if isinstance(tree, np.ndarray) and tree.nbytes >= SHARED_BYTES:
-            digest = hashlib.sha256(tree.tobytes("A")).digest()
-            return self._arrays.setdefault((digest, tree.dtype, tree.shape, tree.strides), tree)
-        return tree
+    def apply(self, world: int, function: Callable[[Any, ControllerSpec], Any]) -> Any:
+        with IN_USE:
+            for worker in self._by_holder([world]):
+                self._send(worker, "apply", world, function)
+                return worker.receive(self._spec.time_limit)
+        return None
 
     def close(self) -> None:
-        self._release()
+        with IN_USE:
+            self._release()
+            for worker in self._by_holder(list(self._holders)):
+                worker.send(in_worker.do_nothing)
+                with contextlib.suppress(WorkerDied):  # its episodes are over either way
+                    worker.receive(self._spec.time_limit)
+            self._holders.clear()
+
+
+def _rows_of(observations: Observations, worlds: list[int]) -> Observations:
+    if len(worlds) == len(observations):
+        rows = observations.worlds.tolist()
+        if rows == worlds:
+            return observations
+    wanted = set(worlds)
+    return observations.rows(np.array([w in wanted for w in observations.worlds.tolist()]))
+
+
+class FreshProcessRunner(WorkerRunner):
+    """A ``Runner`` that starts a new process for each episode. It takes no shortcut."""
+
+    def __init__(self, pool: WorkerPool, spec: ControllerSpec) -> None:
+        super().__init__(pool, spec, usable_cores())
+
+    def _new_holder(self, world: int) -> Worker:
+        if world in self._holders:
+            self._holders.pop(world).end()
+        return Worker(self._pool, self._spec.foreground)
+
+    def _groups(self, worlds: list[int]) -> Iterator[list[int]]:
+        """No more run than there are cores, or they would exceed their time limits in waiting."""
+        for first in range(0, len(worlds), self._count):
+            group = worlds[first : first + self._count]
+            if self._holders and not self._holders.keys() >= set(group):
+                what = f"another process for {self._spec.car}'s controller"
+                require_memory(_BYTES_FOR_A_PROCESS, what, "Play fewer episodes at once.")
+            yield group
+
+    def close(self) -> None:
+        with IN_USE:
+            self._release()
+            for world in list(self._holders):
+                worker = self._holders.pop(world)
+                if self._spec.foreground:
+                    worker.end()
+                else:
+                    worker.closed_runners.append(self._key)
+                    self._pool.adopt(worker)

@@ -1,77 +1,220 @@
-"""A worker process: it runs episodes for its parent. It imports neither torch nor the simulator."""
+"""The programs of the fork server and of its workers. They import neither torch nor the simulator.
 
+The fork server has imported NumPy and never runs users' code. So each worker that it forks is as
+good as a new interpreter, and starts in a few milliseconds.
+"""
+
+from __future__ import annotations
+
+import contextlib
 import faulthandler
+import functools
+import gc
+import importlib
 import mmap
 import os
 import signal
+import socket
 import sys
-from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
+import time
+import traceback
+import warnings
+from dataclasses import dataclass
+from multiprocessing import reduction
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple
 
-from f110_sb3.controllers.runners.local import Local
-from f110_sb3.controllers.sandbox.watchdog import WATCHDOG
-from f110_sb3.controllers.spec import ControllerSpec, EpisodeState, Observations, Replies
+import numpy as np
 
-BOARD_BYTES = 16
-SHOW_STACK = signal.SIGUSR1
+from f110_sb3.controllers import channel
+from f110_sb3.controllers.dependencies import FileLog
+from f110_sb3.controllers.loading import dry_run  # noqa: F401 - imported once, before any fork
+from f110_sb3.controllers.loading.project import Project
+from f110_sb3.controllers.runners.local import LocalRunner
+from f110_sb3.controllers.sandbox.watchdog import BOARD_BYTES, WATCHDOG
+from f110_sb3.controllers.spec import ControllerSpec
+from f110_sb3.errors import Notice, UserError
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from f110_sb3.config.schema.controller import Controller
+
+_EXIT_WAIT = 1.0
+"""s. How long a worker has to end by itself, which lets its controllers' files be flushed."""
 
 
-@dataclass
-class Introduction:
-    spec: ControllerSpec
-    path: list[str]
+class WorkerSetup(NamedTuple):
+    """A worker's first message: its project, and the main process's surroundings."""
+
+    files: dict[str, Path | None]
+    controller: Controller
     folder: str
-    environment: dict[str, str]
-    """The parent's import path, working directory and variables."""
+    path: list[str] | None
+    """None in a team's own interpreter, which keeps its own."""
 
 
-@dataclass
-class Request:
-    runner: int
-    origins: dict[int, EpisodeState] = field(default_factory=dict)
-    observations: Observations | None = None
-    captures: list[int] = field(default_factory=list)
-    """The worlds to capture, after any calls."""
-    introduction: Introduction | None = None
-    closed: list[int] = field(default_factory=list)
-    """Runners that are no longer needed."""
+class Request(NamedTuple):
+    """Asks a worker for ``function(project, *arguments)``."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    environment: dict[str, str] | None
+    """The main process's variables, when they have to be brought up to date."""
+    closed_runners: list[int]
 
 
 @dataclass
 class Response:
-    replies: Replies
-    captured: dict[int, EpisodeState]
+    result: Any = None
+    error: str | None = None
+    """The message of a ``UserError``."""
+    notices: tuple[str, ...] = ()
+    file_log: FileLog | None = None
+    """Present when it has grown."""
 
 
-def _meet(introduction: Introduction, origin: EpisodeState) -> Local:
-    sys.path[:] = introduction.path
-    os.chdir(introduction.folder)
-    os.environ.update(introduction.environment)
-    runner = Local(introduction.spec)
-    runner.warm_up(origin)
-    return runner
+_runners: dict[int, LocalRunner] = {}
 
 
-def main() -> None:
-    channel, board, stacks = map(int, sys.argv[1:])
-    connection = Connection(channel)
+def call_runner(
+    project: Project, key: int, spec: ControllerSpec | None, method: str, *arguments: Any
+) -> Any:
+    """Call a method of one of this worker's runners. ``spec`` comes with its first call."""
+    if spec is not None:
+        _runners[key] = LocalRunner(project, spec)
+    return getattr(_runners[key], method)(*arguments)
+
+
+def do_nothing(project: Project) -> None:
+    """The function of a request that only closes runners."""
+
+
+def _close_runners(keys: list[int]) -> None:
+    for key in _runners.keys() & keys:
+        _runners.pop(key).close()
+    gc.collect()  # modules are cycles, and may hold files that are not yet flushed
+
+
+def _ask_main_process(connection: channel.Channel, call: channel.MainProcessCall) -> Any:
+    with WATCHDOG.paused():
+        connection.send(call)
+        response = connection.receive()
+    if response.error is not None:
+        raise UserError(response.error)
+    return response.result
+
+
+def _collect_notices() -> list[str]:
+    """From now on our own warnings go to the list returned, and not to the log."""
+    notices: list[str] = []
+    usual = warnings.showwarning
+
+    def show(message: object, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if not issubclass(category, Notice):
+            usual(message, category, *rest, **named)  # type: ignore[arg-type]
+        elif str(message) not in notices:
+            notices.append(str(message))
+
+    warnings.simplefilter("always", Notice)
+    warnings.showwarning = show
+    return notices
+
+
+def _work(connection: channel.Channel) -> None:
+    """Answer requests until the main process closes the connection."""
+    channel.ask_main_process = functools.partial(_ask_main_process, connection)
+    setup: WorkerSetup = connection.receive()
+    os.chdir(setup.folder)
+    sys.path[:] = setup.path or sys.path
+    importlib.invalidate_caches()
+    project = Project(setup.files, setup.controller)
+    notices = _collect_notices()
+    files_reported = 0
+    while True:
+        request: Request = connection.receive()
+        if request.closed_runners:
+            _close_runners(request.closed_runners)
+        if request.environment is not None:
+            os.environ.clear()
+            os.environ.update(request.environment)
+        try:
+            response = Response(request.function(project, *request.arguments))
+        except UserError as error:
+            response = Response(error=str(error))
+        response.notices = tuple(notices)
+        notices.clear()
+        if len(project.file_log) > files_reported:
+            response.file_log = project.file_log
+            files_reported = len(project.file_log)
+        connection.send(response)
+
+
+def _become_worker(descriptors: list[int], foreground: bool) -> None:
+    connection, board, stacks = descriptors
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if not foreground:
+        os.setpgid(0, 0)  # so that whatever it starts can be ended with it
+        os.dup2(stacks, 2)
+    np.random.seed()  # or every worker would share the fork server's stream
     WATCHDOG.board = memoryview(mmap.mmap(board, BOARD_BYTES)).cast("d")
     faulthandler.enable(stacks, all_threads=False)
-    faulthandler.register(SHOW_STACK, stacks, all_threads=True)
-    runners: dict[int, Local] = {}
-    while True:
-        try:
-            request: Request = connection.recv()
-        except EOFError:
-            return
-        for closed in request.closed:
-            runners.pop(closed, None)
-        if request.introduction is not None:
-            origin = next(iter(request.origins.values()))
-            runners[request.runner] = _meet(request.introduction, origin)
-        runner = runners[request.runner]
-        replies = (
-            runner.act(request.origins, request.observations) if request.observations else Replies()
-        )
-        captured = runner.capture(request.captures) if request.captures else {}
-        connection.send(Response(replies, captured))
+    faulthandler.register(signal.SIGUSR1, stacks, all_threads=True)
+    try:
+        _work(channel.Channel(connection))
+    except (EOFError, ConnectionError):
+        _close_runners(list(_runners))
+    except BaseException:  # noqa: BLE001 - the main process shows this when it finds us gone
+        traceback.print_exc()
+        os._exit(1)
+    sys.stdout.flush()
+    os._exit(0)
+
+
+def _reap(worker: int, patience: float) -> int:
+    """End a worker and its children. Returns its exit status, or minus its signal."""
+    deadline = time.monotonic() + patience
+    ended, status = os.waitpid(worker, os.WNOHANG)
+    while not ended and time.monotonic() < deadline:
+        time.sleep(0.001)
+        ended, status = os.waitpid(worker, os.WNOHANG)
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # the group has ended
+        os.killpg(worker, signal.SIGKILL)
+    if not ended:
+        os.kill(worker, signal.SIGKILL)
+        _, status = os.waitpid(worker, 0)
+    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def serve(descriptor: int, foreground: bool) -> None:
+    """Be the fork server. Its connection ends however the main process does, and so do its workers.
+
+    A message is None to fork a worker, whose descriptors follow it, or a worker's id and whether
+    to wait for it to end by itself.
+    """
+    connection = channel.Channel(descriptor)
+    transport = socket.socket(fileno=os.dup(descriptor))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # so that workers neither copy nor search these objects
+    workers: set[int] = set()
+    with contextlib.suppress(EOFError, ConnectionError):
+        connection.send("ready")
+        while True:
+            if (message := connection.receive()) is not None:
+                worker, waits = message
+                workers.discard(worker)
+                connection.send(_reap(worker, _EXIT_WAIT if waits else 0.0))
+                continue
+            descriptors = reduction.recvfds(transport, 3)
+            if (worker := os.fork()) == 0:
+                connection.close()
+                transport.close()
+                _become_worker(descriptors, foreground)
+            for received in descriptors:
+                os.close(received)
+            workers.add(worker)
+            connection.send(worker)
+    for worker in workers:
+        _reap(worker, 0.0)
+    os._exit(0)

@@ -1,1 +1,1 @@
-"""What a fresh process would give a controller: modules, random numbers and a clock."""
+"""Giving each episode's controller what a fresh process would: its own modules, RNGs and clock."""

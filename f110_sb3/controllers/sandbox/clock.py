@@ -1,5 +1,7 @@
 """An episode's own clock, and the ``time`` and ``datetime`` that show it to a controller."""
 
+from __future__ import annotations
+
 import datetime
 import time
 from collections.abc import Callable
@@ -11,39 +13,40 @@ SECOND = 10**9
 START = 1000_005_000_000
 """ns. The time at an episode's start. Controllers divide by it, and by its fraction of a second."""
 _TICK = 10_000
-"""ns that pass with each look at the clock, so that a loop which waits for it ends."""
-_GLANCES = 20
-"""A call that looks more often than this is waiting, and is made to wait in real time too."""
+"""ns that pass with each reading of the clock, so that a loop which waits for it ends."""
+_MOST_READS = 20
+"""A call that reads the clock more often is waiting, and is made to wait in real time too."""
 
 
 class Clock:
     def __init__(self, period: float) -> None:
         """It starts one period before the episode, which is when the controller is built."""
         self.now = START - round(period * SECOND)
-        self._looks = 0
-        self._first_look = 0
+        self._reads = 0
+        self._first_read = 0
 
     def advance_to(self, seconds: float) -> None:
         self.now = max(self.now, START + round(seconds * SECOND))
-        self._looks = 0
+        self._reads = 0
 
-    def look(self) -> int:
-        if not self._looks:
-            self._first_look = time.perf_counter_ns()
-        self._looks += 1
-        if self._looks > _GLANCES and self.now >= START:
-            while time.perf_counter_ns() < self._first_look + self._looks * _TICK:
+    def read(self) -> int:
+        """The time in ns. Reading it advances it a little."""
+        if not self._reads:
+            self._first_read = time.perf_counter_ns()
+        self._reads += 1
+        if self._reads > _MOST_READS and self.now >= START:
+            while time.perf_counter_ns() < self._first_read + self._reads * _TICK:
                 pass
         self.now += _TICK
         return self.now - _TICK
 
 
 def _nanoseconds(real: Callable[[], int]) -> Callable[[], int]:
-    return lambda: CURRENT.clock.look() if CURRENT.clock else real()
+    return lambda: CURRENT.clock.read() if CURRENT.clock else real()
 
 
 def _seconds(real: Callable[[], float]) -> Callable[[], float]:
-    return lambda: CURRENT.clock.look() / SECOND if CURRENT.clock else real()
+    return lambda: CURRENT.clock.read() / SECOND if CURRENT.clock else real()
 
 
 def sleep(seconds: float) -> None:
@@ -68,9 +71,9 @@ for _name in ("time", "monotonic", "perf_counter"):
 
 class SimulatedDatetime(datetime.datetime):
     @classmethod
-    def now(cls, tz: datetime.tzinfo | None = None) -> "SimulatedDatetime":
+    def now(cls, tz: datetime.tzinfo | None = None) -> SimulatedDatetime:
         return cls.fromtimestamp(TIME["time"](), tz)
 
     @classmethod
-    def utcnow(cls) -> "SimulatedDatetime":
-        return cls.now(datetime.UTC).replace(tzinfo=None)
+    def utcnow(cls) -> SimulatedDatetime:
+        return cls.now(datetime.timezone.utc).replace(tzinfo=None)

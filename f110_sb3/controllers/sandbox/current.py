@@ -1,6 +1,7 @@
 """The parts of the episode whose controller is running. Each is None between batches of calls."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -10,12 +11,11 @@ if TYPE_CHECKING:
     from f110_sb3.controllers.sandbox.rng import EpisodeRNG
 
 
-@dataclass(slots=True)
 class Current:
-    rng: "EpisodeRNG | None" = None
-    clock: "Clock | None" = None
-    namespace: "Namespace | None" = None
-    graph: "Graph | None" = None
+    rng: EpisodeRNG | None = None
+    clock: Clock | None = None
+    namespace: Namespace | None = None
+    graph: Graph | None = None
 
 
 CURRENT = Current()

@@ -1,29 +1,39 @@
 """The file that takes what a controller prints."""
 
-import atexit
-import functools
+from __future__ import annotations
+
+import contextlib
 import io
 import os
-from pathlib import Path
+from typing import Any
 
 from f110_sb3.errors import UserError
-from f110_sb3.store.files import cache_dir, slug
 
 _LARGEST = 20_000_000
 """Bytes. A longer log starts again, so that a chatty controller cannot fill the disk."""
+_BATCHES_BETWEEN_CHECKS = 64
 
 
-def default_path(algorithm: str) -> str:
-    location, _, name = algorithm.rpartition(":")
-    return str(cache_dir() / "logs" / f"{slug(f'{Path(location).stem}_{name}')}.log")
+class _SharedFile(io.FileIO):
+    """A controller may close or rewrap its standard output, but other episodes still need it."""
+
+    def close(self) -> None:
+        pass
+
+    def fileno(self) -> int:
+        return 1
 
 
 class Log(io.TextIOWrapper):
-    def __init__(self, path: str) -> None:
-        super().__init__(open(path, "ab"), encoding="utf-8", errors="replace")  # noqa: SIM115
+    """A controller's standard output. Its first line in each call has the seed and the time."""
+
+    def __init__(self, descriptor: int) -> None:
+        file: Any = _SharedFile(descriptor, "a", closefd=False)
+        super().__init__(file, encoding="utf-8", errors="backslashreplace")
+        self.descriptor = descriptor
         self.moment: tuple[int, float] | None = None
         """The seed and the time of the call that is running, until it has printed."""
-        self._unchecked = 0
+        self._batches = 0
 
     def write(self, text: str) -> int:
         if self.moment is not None:
@@ -32,30 +42,30 @@ class Log(io.TextIOWrapper):
             super().write(f"[seed {seed}, {seconds:.2f} s] ")
         return super().write(text)
 
+    def detach(self) -> Any:
+        return self.buffer
+
     def size(self) -> int:
-        return os.fstat(self.fileno()).st_size
+        return os.fstat(self.descriptor).st_size
 
     def settle(self) -> None:
         """Write out what is buffered, and now and then keep the file within its size."""
         self.flush()
-        self._unchecked += 1
-        if self._unchecked == 64:
-            self._unchecked = 0
-            if self.size() > _LARGEST:
-                os.ftruncate(self.fileno(), 0)
+        self._batches += 1
+        if self._batches % _BATCHES_BETWEEN_CHECKS == 0 and self.size() > _LARGEST:
+            os.ftruncate(self.descriptor, 0)
 
 
-@functools.cache
-def _opened(path: str, inode: int) -> Log:
-    log = Log(path)
-    atexit.register(log.close)
-    return log
+_open_logs: dict[tuple[str, int], Log] = {}
+"""By path and inode, so that a log which was deleted is opened again."""
 
 
 def open_log(path: str) -> Log:
+    with contextlib.suppress(KeyError, OSError):
+        return _open_logs[path, os.stat(path).st_ino]
     try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).touch()
-        return _opened(path, os.stat(path).st_ino)
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     except OSError as error:
         raise UserError(f"controller.log: cannot write {path} ({error.strerror})") from error
+    return _open_logs.setdefault((path, os.fstat(descriptor).st_ino), Log(descriptor))

@@ -4,6 +4,8 @@ A namespace runs the project's compiled code into new modules, and puts them in 
 while its own episode is being driven.
 """
 
+from __future__ import annotations
+
 import enum
 import importlib
 import importlib.machinery
@@ -12,24 +14,31 @@ import sys
 import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Dict, Tuple
 
 from f110_sb3.controllers import cpp
+from f110_sb3.controllers.loading.layout import STANDARD_MODULES
 from f110_sb3.controllers.loading.project import Loader, ModuleSpec, Project, spec_of
 from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.errors import UserError, suggest
 
-Contents = tuple[str, Any, dict[str, Any]]
-"""The dotted name of a module or class, the thing itself, and a copy of its attributes."""
+if TYPE_CHECKING:
+    from f110_sb3.controllers.sandbox.compiled import JitFunction
+
+Contents = Tuple[str, Any, Dict[str, Any]]
+"""A module, a class or an Enum's member, between its dotted name and a copy of its attributes."""
 
 
-def _contents(path: str, owner: Any) -> Iterator[Contents]:
+def _contents(path: str, owner: Any, module: str, seen: set[int]) -> Iterator[Contents]:
+    """``owner``, and the classes within it that ``module`` has defined."""
+    seen.add(id(owner))
     attributes = dict(vars(owner))
     yield path, owner, attributes
-    for name, item in attributes.items():
-        is_class = isinstance(item, type) and not issubclass(item, enum.Enum)
-        if is_class and f"{item.__module__}.{item.__qualname__}" == f"{path}.{name}":
-            yield from _contents(f"{path}.{name}", item)
+    members: Any = owner.__members__ if isinstance(owner, enum.EnumMeta) else {}
+    for name, item in {**attributes, **members}.items():
+        is_own_class = issubclass(type(item), type) and item.__module__ == module
+        if (is_own_class or name in members) and id(item) not in seen:
+            yield from _contents(f"{path}.{name}", item, module, seen)
 
 
 class Namespace(Loader):
@@ -42,10 +51,12 @@ class Namespace(Loader):
         """Each module and its classes, at the moment when its code had run."""
         self.late: set[str] = set()
         """The modules imported after the references were loaded."""
-        self.is_loaded = False
+        self.jit_functions: list[JitFunction] = []
+        self._is_loaded = False
         self.path = [*project.folders, *host_path]
 
     def enter(self) -> None:
+        """Put this copy's modules and import path in place."""
         sys.modules.update(self.modules)
         sys.path = self.path
         CURRENT.namespace = self
@@ -56,7 +67,7 @@ class Namespace(Loader):
         for name in self.modules:
             sys.modules.pop(name, None)
 
-    def drop(self, name: str) -> None:
+    def _drop(self, name: str) -> None:
         del self.modules[name]
         self.as_imported.pop(name, None)
         sys.modules.pop(name, None)
@@ -68,7 +79,7 @@ class Namespace(Loader):
         namespace = CURRENT.namespace
         if namespace is None or (within and name.rpartition(".")[0] not in namespace.modules):
             return None
-        if name in sys.stdlib_module_names:  # a project's own `code.py` must not reach a library
+        if name in STANDARD_MODULES:  # a project's own `code.py` must not reach a library
             folders = [folder for folder in sys.path if folder not in namespace.project.folders]
             return importlib.machinery.PathFinder.find_spec(name, folders)
         spec = namespace.project.locate(name, within)
@@ -79,6 +90,10 @@ class Namespace(Loader):
     def create_module(self, spec: ModuleSpec) -> None:
         """Python's usual module will do."""
 
+    def get_code(self, name: str) -> types.CodeType | None:
+        file = vars(self.modules[name]).get("__file__")
+        return self.project.source(file).code if file else None
+
     def exec_module(self, module: types.ModuleType) -> None:
         name = module.__name__
         self.modules[name] = module
@@ -87,25 +102,32 @@ class Namespace(Loader):
             if "__file__" in vars(module):
                 exec(self.project.source(vars(module)["__file__"]).code, vars(module))
         except BaseException:
-            self.drop(name)
+            self._drop(name)
             raise
-        self.as_imported[name] = list(_contents(name, module))
-        if self.is_loaded:
+        self.as_imported[name] = list(_contents(name, module, name, set()))
+        if self._is_loaded:
             self.late.add(name)
 
-    def hold_exactly(self, names: list[str]) -> None:
+    def import_exactly(self, names: list[str]) -> None:
         """Have these modules imported, and no others."""
         if list(self.modules) != names:
             for name in self.modules.keys() - names:
-                self.drop(name)
+                self._drop(name)
             for name in names:
+                file = self.project.file_of_module(name)
                 if name not in self.modules:
-                    importlib.import_module(name)
+                    self._load_file(file) if file else importlib.import_module(name)
+
+    def load_all(self, references: Sequence[str]) -> None:
+        """Import the controller. Any module that is imported after this counts as late."""
+        for reference in references:
+            self.load(reference)
+        self._is_loaded = True
 
     def load(self, reference: str) -> tuple[types.ModuleType, Any]:
         """A reference's module, and the class or function that it names. Call it while entered."""
         location, _, name = reference.rpartition(":")
-        file = self.project.files[reference]
+        file = self.project.file_at(location)
         if file is not None and cpp.is_source(file):
             return cpp, cpp.executable(file, name, self.project)
         module = self._load_file(file) if file else importlib.import_module(location)

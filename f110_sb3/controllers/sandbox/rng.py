@@ -4,6 +4,8 @@ While controllers run, the functions of ``random`` and ``np.random`` pass each c
 generators of the episode whose turn it is. That is many times cheaper than exchanging states.
 """
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import random
@@ -15,13 +17,15 @@ import numpy as np
 from numpy.random import bit_generator, mtrand
 
 from f110_sb3.controllers.sandbox.current import CURRENT
-from f110_sb3.controllers.state.capturing import Tree
+from f110_sb3.controllers.spec import Tree
 
 _Random = random.Random
 _RANDOM = vars(random)
 _NUMPY = vars(np.random)
 _MTRAND = vars(mtrand)
 _ENTROPY = vars(bit_generator)
+_TORCH_SETTINGS = "torch_settings"
+_TORCH_DEFAULTS = [True, "float32"]
 
 
 class _SeededRandom(_Random):
@@ -33,13 +37,14 @@ class _SeededRandom(_Random):
         super().seed(a, version)
 
 
-class Relay:
+class RandomFunction:
     """Stands in for a function of a global generator."""
 
     def __init__(self, generator: str, usual: Callable[..., Any]) -> None:
         self.generator = generator
         self.usual = usual
         self.__name__ = usual.__name__
+        self.__module__ = "random" if generator == "python" else "numpy.random"
 
     def __call__(self, *given: Any, **named: Any) -> Any:
         if CURRENT.rng is None:
@@ -68,23 +73,24 @@ _HOST_NUMPY = _methods_of(_MTRAND["_rand"], _NUMPY)
 _HOST_MTRAND = {"_rand": _MTRAND["_rand"]}
 _HOST_ENTROPY = {"randbits": _ENTROPY["randbits"]}
 _HOSTS = [
-    (_RANDOM, _HOST_RANDOM | {"Random": _Random}),
+    (_RANDOM, {**_HOST_RANDOM, "Random": _Random}),
     (_NUMPY, _HOST_NUMPY),
     (_MTRAND, _HOST_MTRAND),
     (_ENTROPY, _HOST_ENTROPY),
 ]
-_RELAYS: list[tuple[dict[str, Any], dict[str, Any]]] = [
-    (_RANDOM, {name: Relay("python", usual) for name, usual in _HOST_RANDOM.items()}),
+_STAND_INS: list[tuple[dict[str, Any], dict[str, Any]]] = [
+    (_RANDOM, {name: RandomFunction("python", usual) for name, usual in _HOST_RANDOM.items()}),
     (_RANDOM, {"Random": _SeededRandom}),
-    (_NUMPY, {name: Relay("numpy", usual) for name, usual in _HOST_NUMPY.items()}),
+    (_NUMPY, {name: RandomFunction("numpy", usual) for name, usual in _HOST_NUMPY.items()}),
     (_MTRAND, {"_rand": _GlobalState(0)}),
     (_ENTROPY, {"randbits": _entropy}),
 ]
 
 
 def divert() -> None:
-    for module, relays in _RELAYS:
-        module.update(relays)
+    """Put the stand-ins in place of the functions of ``random`` and ``np.random``."""
+    for module, stand_ins in _STAND_INS:
+        module.update(stand_ins)
 
 
 def leave() -> None:
@@ -98,6 +104,7 @@ def leave() -> None:
 def suspended() -> Iterator[None]:
     """For a library that takes hold of the functions as it is imported, or as it compiles."""
     current = CURRENT.rng
+    had_torch = current is not None and current.leave_torch()
     if current is not None:
         leave()
     try:
@@ -106,6 +113,18 @@ def suspended() -> Iterator[None]:
         if current is not None:
             divert()
             CURRENT.rng = current
+            if had_torch:
+                current.enter_torch()
+
+
+def _swap_torch_settings(settings: list[Any]) -> list[Any]:
+    """Set the gradient mode and the name of the default type. Returns those that were in force."""
+    torch = sys.modules["torch"]
+    previous = [torch.is_grad_enabled(), str(torch.get_default_dtype()).partition(".")[2]]
+    if settings != previous:
+        torch.set_grad_enabled(settings[0])
+        torch.set_default_dtype(getattr(torch, settings[1]))
+    return previous
 
 
 class EpisodeRNG:
@@ -117,10 +136,12 @@ class EpisodeRNG:
         self._saved = dict(saved or {})
         self._python: random.Random | None = None
         self._numpy: np.random.RandomState | None = None
+        self._host_torch: tuple[Any, Any, list[Any]] | None = None
+        """The process's generator state, the episode's at entry, and the process's settings."""
 
     def _derive(self, purpose: object, bits: int) -> int:
         digest = hashlib.sha512(f"{self._key} {purpose}".encode()).digest()
-        return int.from_bytes(digest) % 2**bits
+        return int.from_bytes(digest, "big") % 2**bits
 
     @property
     def python(self) -> random.Random:
@@ -151,23 +172,38 @@ class EpisodeRNG:
         helpers.rnd_seed(helpers.rnd_get_np_state_ptr(), self._derive(("np", now), 32))
         helpers.rnd_seed(helpers.rnd_get_py_state_ptr(), self._derive(("py", now), 32))
 
-    @contextlib.contextmanager
-    def with_torch(self) -> Iterator[None]:
-        torch = sys.modules["torch"]
+    def enter_torch(self) -> None:
+        """Give torch this episode's generator, gradient mode and default type."""
+        torch = sys.modules.get("torch")
+        if torch is None or self._host_torch is not None:
+            return
         generator = torch.default_generator
-        hosts = generator.get_state()
+        host_state = generator.get_state()
         if "torch" in self._saved:
             generator.set_state(torch.tensor(self._saved["torch"]))
         else:
             generator.manual_seed(self._derive("torch", 63))
-        before = generator.get_state()
-        try:
-            yield
-        finally:
-            after = generator.get_state()
-            if not after.equal(before):
-                self._saved["torch"] = after.numpy()
-            generator.set_state(hosts)
+        settings = _swap_torch_settings(self._saved.get(_TORCH_SETTINGS, _TORCH_DEFAULTS))
+        self._host_torch = (host_state, generator.get_state(), settings)
+
+    def leave_torch(self) -> bool:
+        """Give the process its own back. Returns whether there was anything to do."""
+        if self._host_torch is None:
+            return False
+        host_state, at_entry, settings = self._host_torch
+        self._host_torch = None
+        generator = sys.modules["torch"].default_generator
+        state = generator.get_state()
+        if not state.equal(at_entry):
+            self._saved["torch"] = state.numpy()
+        generator.set_state(host_state)
+        self._saved[_TORCH_SETTINGS] = _swap_torch_settings(settings)
+        return True
+
+    def is_used(self) -> bool:
+        """Whether anything has been drawn, so that the seed may have had an effect."""
+        has_generator = self._python is not None or self._numpy is not None
+        return has_generator or bool(self._saved.keys() - {_TORCH_SETTINGS})
 
     def capture(self) -> dict[str, Tree]:
         """Only what has been used. The rest follows from the key."""

@@ -1,61 +1,167 @@
-"""All that a fresh process would give a controller: modules, generators, a clock and a folder."""
+"""Running code as one episode's controller, in a process that other episodes share."""
+
+from __future__ import annotations
 
 import contextvars
+import ctypes
+import io
+import os
 import sys
-from collections.abc import Callable
-from typing import Any, TypeVar
+import threading
+import types
+from typing import Any, Callable, Literal, TypeVar
 
+from f110_sb3.controllers import dependencies, faults
+from f110_sb3.controllers.loading.project import Project
+from f110_sb3.controllers.sandbox import rng
 from f110_sb3.controllers.sandbox.clock import Clock
 from f110_sb3.controllers.sandbox.current import CURRENT
+from f110_sb3.controllers.sandbox.log import Log
 from f110_sb3.controllers.sandbox.namespace import Namespace
-from f110_sb3.controllers.sandbox.patches import ProcessPatches
-from f110_sb3.controllers.sandbox.rng import EpisodeRNG
+from f110_sb3.controllers.sandbox.substitutes import StubFinder
 from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, CallTimeout
 
 _Result = TypeVar("_Result")
-_TORCH_USERS = frozenset({"torch", "stable_baselines3", "sb3_contrib"})
+_ONE_AT_A_TIME = threading.RLock()
+_OUTPUTS = (1, 2)
+"""The descriptors of standard output and standard error, to which C code writes."""
+_C_LIBRARY = ctypes.CDLL(None) if os.name == "posix" else None
+
+
+def _fail_at_breakpoint(*arguments: object, **keywords: object) -> None:
+    if os.environ.get("PYTHONBREAKPOINT") != "0":
+        raise faults.ControllerFailure(faults.AT_BREAKPOINT)
+
+
+def _pass_breakpoint(*arguments: object, **keywords: object) -> None:
+    """A dry run goes on, so that ``replay --debug`` can stop there in the real episode."""
+
+
+class ProcessPatches:
+    """The process-wide changes that all of a project's episodes need, as a context manager.
+
+    It is entered once for a whole batch of calls, and leaves the process as it found it.
+    """
+
+    def __init__(
+        self, project: Project, log: Log, mode: Literal["episodes", "dry run", "foreground"]
+    ) -> None:
+        self.project = project
+        self.log = log
+        self.is_foreground = mode == "foreground"
+        self.host_path: list[str] = sys.path
+        self._folder = ""
+        self._stub_finder = StubFinder(project.ignores)
+        self._module_count = 0
+        self._shadowed: list[str] = []
+        self._in_sys: dict[str, Any] = {"argv": [str(project.main_file)]}
+        if not self.is_foreground:
+            self._in_sys.update(stdin=io.StringIO(), stdout=log, stderr=log)
+            hook = _pass_breakpoint if mode == "dry run" else _fail_at_breakpoint
+            self._in_sys.update(breakpointhook=hook)
+        dependencies.watch_opened_files()
+
+    def __enter__(self) -> ProcessPatches:
+        _ONE_AT_A_TIME.acquire()
+        WATCHDOG.prepare()
+        rng.divert()
+        if len(sys.modules) != self._module_count:
+            self._shadowed = [name for name, m in list(sys.modules.items()) if self._hides(name, m)]
+            self._module_count = len(sys.modules)
+        self._hidden = {n: sys.modules.pop(n) for n in self._shadowed if n in sys.modules}
+        sys.meta_path.insert(0, Namespace)
+        sys.meta_path.append(self._stub_finder)
+        self.host_path = sys.path
+        self._host_folder = self.folder()
+        self._host_sys = {name: getattr(sys, name) for name in self._in_sys}
+        self._host_outputs = {one: os.dup(one) for one in _OUTPUTS if not self.is_foreground}
+        for descriptor in self._host_outputs:
+            os.dup2(self.log.descriptor, descriptor)
+        self._host_log = dependencies.activate(self.project.file_log)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            dependencies.activate(self._host_log)
+            rng.leave()
+            CURRENT.clock = None
+            vars(sys).update(self._host_sys, path=self.host_path)
+            sys.meta_path.remove(Namespace)
+            sys.meta_path.remove(self._stub_finder)
+            self._stub_finder.withdraw()
+            sys.modules.update(self._hidden)
+            if _C_LIBRARY is not None:
+                _C_LIBRARY.fflush(None)
+            for descriptor, original in self._host_outputs.items():
+                os.dup2(original, descriptor)
+                os.close(original)
+            os.chdir(self._host_folder)
+            self.log.settle()
+        finally:
+            _ONE_AT_A_TIME.release()
+
+    def begin_run(self, folder: str) -> None:
+        """Undo what the last episode may have done to the working directory and the streams."""
+        vars(sys).update(self._in_sys)
+        if folder != self._folder:
+            os.chdir(folder)
+            self._folder = folder
+
+    def folder(self) -> str:
+        """Where the controller has left the working directory."""
+        self._folder = os.getcwd()
+        return self._folder
+
+    def _hides(self, name: str, module: object) -> bool:
+        """The host's copy of anyone's own module is hidden, so that the project imports its own."""
+        if not isinstance(module, types.ModuleType) or name in ("__main__", "__mp_main__"):
+            return False
+        attributes = object.__getattribute__(module, "__dict__")
+        file = attributes.get("__file__")
+        if isinstance(file, str):
+            return file.endswith(".py") and os.path.isabs(file) and self.project.owns(name, file)
+        spec = attributes.get("__spec__")
+        folders = getattr(getattr(spec, "submodule_search_locations", None), "_path", None)
+        return bool(folders and self.project.owns(name, folders[0]))
 
 
 class Sandbox:
-    def __init__(self, surroundings: ProcessPatches, key: str, folder: str, period: float) -> None:
-        """``key`` seeds it. The surroundings must be entered, now and whenever it runs."""
-        self.project = surroundings.project
-        self.namespace = Namespace(self.project, surroundings.host_path)
-        self.chance = EpisodeRNG(key)
+    """One episode's modules, random generators, clock and working directory."""
+
+    def __init__(self, patches: ProcessPatches, key: str, folder: str, period: float) -> None:
+        """``key`` seeds it. The patches must be entered, now and whenever it runs."""
+        self.project = patches.project
+        self.namespace = Namespace(self.project, patches.host_path)
+        self.rng = rng.EpisodeRNG(key)
         self.clock = Clock(period)
         self.folder = folder
         self.seconds = 0.0
         """How long the last run took."""
-        self._surroundings = surroundings
+        self._patches = patches
         self._context = contextvars.Context()
         """Holds settings such as NumPy's handling of errors."""
 
-    def run(self, limit: float, function: Callable[..., _Result], *given: Any) -> _Result:
-        """Raises ``CallTimeout`` after ``limit`` seconds."""
-        if self.project.compiled.draws:
-            self.chance.seed_numba(self.clock.now)
-        if _TORCH_USERS.isdisjoint(self.project.imported) or "torch" not in sys.modules:
-            return self._run(limit, function, given)
-        with self.chance.with_torch():
-            return self._run(limit, function, given)
-
-    def _run(
-        self, limit: float, function: Callable[..., _Result], given: tuple[Any, ...]
-    ) -> _Result:
-        self._surroundings.move_to(self.folder)
+    def run(self, limit: float, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Call ``function`` as this episode. Raises ``CallTimeout`` after ``limit`` seconds."""
+        self._patches.begin_run(self.folder)
         self.namespace.enter()
-        CURRENT.rng = self.chance
+        CURRENT.rng = self.rng
         CURRENT.clock = self.clock
+        if self.project.shared_code.draws:
+            self.rng.seed_numba(self.clock.now)
+        if self.project.uses_torch:
+            self.rng.enter_torch()
         try:
-            WATCHDOG.start(limit)
+            WATCHDOG.start(None if self._patches.is_foreground else limit)
             try:
-                result = self._context.run(function, *given)
+                result = self._context.run(function, *arguments)
             finally:
                 self.seconds = WATCHDOG.stop()
         finally:
-            if WATCHDOG.struck:
+            if WATCHDOG.has_fired:
                 WATCHDOG.recover()
+            self.rng.leave_torch()
             self.namespace.leave()
-        if WATCHDOG.struck:  # the controller caught it, and answered late
+        if WATCHDOG.has_fired:  # the controller caught the exception, and answered late
             raise CallTimeout
         return result

@@ -1,5 +1,7 @@
 """What a controller's code gets in place of some modules and built-ins. Libraries are not told."""
 
+from __future__ import annotations
+
 import builtins
 import datetime
 import importlib
@@ -14,17 +16,14 @@ from f110_sb3.controllers.sandbox import clock
 
 
 def altered(name: str, **changes: object) -> types.ModuleType:
+    """A copy of a module, with some attributes replaced."""
     module = types.ModuleType(name)
     vars(module).update(vars(importlib.import_module(name)), **changes)
     vars(module).pop("__file__", None)
     return module
 
 
-def _no_input(prompt: object = "") -> str:
-    raise EOFError("nobody is there to answer input()")
-
-
-BUILTINS = vars(builtins) | {"exit": sys.exit, "quit": sys.exit, "input": _no_input}
+BUILTINS = {**vars(builtins), "exit": sys.exit, "quit": sys.exit}
 MODULES = {
     "time": altered("time", **clock.TIME),
     "timeit": altered("timeit", default_timer=clock.TIME["perf_counter"]),
@@ -40,18 +39,18 @@ class Ignored(types.ModuleType):
 
     __all__: list[str] = []
 
-    def __getattr__(self, name: str) -> "Ignored":
+    def __getattr__(self, name: str) -> Ignored:
         if name.startswith("__"):
             raise AttributeError(name)
         return self
 
-    def __call__(self, *given: object, **named: object) -> "Ignored":
+    def __call__(self, *given: object, **named: object) -> Ignored:
         return self
 
-    def __getitem__(self, key: object) -> "Ignored":
+    def __getitem__(self, key: object) -> Ignored:
         return self
 
-    def __iter__(self) -> Iterator["Ignored"]:
+    def __iter__(self) -> Iterator[Ignored]:
         """As in ``figure, axes = plt.subplots()``."""
         return iter((self, self))
 

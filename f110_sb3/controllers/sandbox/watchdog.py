@@ -4,6 +4,9 @@ A thread watches the deadline, so a call pays only for setting it. Python code a
 can be interrupted. Machine code cannot: in a worker, the parent sees the same deadline and kills.
 """
 
+from __future__ import annotations
+
+import contextlib
 import ctypes
 import os
 import signal
@@ -12,14 +15,16 @@ import threading
 import time
 import traceback
 import types
-from typing import Any
+from typing import Any, Iterator
 
-from f110_sb3.controllers.spec import OPENING_LIMIT
+from f110_sb3.controllers.spec import BUILD_TIME_LIMIT
 
 DEADLINE, WORLD = range(2)
-"""The slots of a board. The deadline is 0 between calls."""
+"""The slots of the board, which a worker shares with its parent. No deadline is 0."""
+BOARD_BYTES = 16
 _POLL = 0.05
-_SIGNAL = signal.SIGURG
+_SIGNAL = getattr(signal, "SIGURG", None)
+"""It interrupts blocking calls too. Windows lacks it, and there only Python code is interrupted."""
 _PREPARING = ("importlib._bootstrap", "numba.core.compiler_lock")
 """Time spent under these modules is importing or compiling, which is allowed to take long."""
 
@@ -42,9 +47,11 @@ def _raise_again(frame: types.FrameType, event: str, argument: object) -> Any:
 
 
 class Watchdog:
+    """Raises ``CallTimeout`` in a call that is still running at its deadline."""
+
     def __init__(self) -> None:
         self.board: list[float] | memoryview[float] = [0.0, 0.0]
-        self.struck = False
+        self.has_fired = False
         """Whether the last call was interrupted."""
         self.limit = 0.0
         self._began = 0.0
@@ -60,15 +67,26 @@ class Watchdog:
         if self._process != os.getpid():
             self._process = os.getpid()
             threading.Thread(target=self._watch, name="controller watchdog", daemon=True).start()
-        if not self._handling and threading.current_thread() is threading.main_thread():
+        if _SIGNAL and not self._handling and threading.current_thread() is threading.main_thread():
             signal.signal(_SIGNAL, self._interrupt)
             self._handling = True
 
-    def start(self, limit: float) -> None:
-        self.struck = False
-        self.limit = limit
+    def start(self, limit: float | None) -> None:
+        self.has_fired = False
+        self.limit = limit or 0.0
         self._began = time.monotonic()
-        self.board[DEADLINE] = self._began + limit
+        self.board[DEADLINE] = self._began + limit if limit else 0.0
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """For work that is ours and not the controller's. The call then has its whole limit."""
+        was_running = bool(self.board[DEADLINE])
+        self.board[DEADLINE] = 0.0
+        try:
+            yield
+        finally:
+            if was_running:
+                self.board[DEADLINE] = time.monotonic() + self.limit
 
     def stop(self) -> float:
         """Returns the seconds since the start."""
@@ -90,36 +108,37 @@ class Watchdog:
             began = self._began
             if not self.board[DEADLINE] or time.monotonic() - began < _POLL:
                 continue
+            # A process that was suspended, as by Ctrl-Z, has not had its time.
             suspended = time.monotonic() - asleep > max(self.limit, 10 * _POLL)
-            if (suspended or self._is_preparing()) and not self.struck:
+            if (suspended or self._is_preparing()) and not self.has_fired:
                 if self.board[DEADLINE] and began == self._began:
                     self.board[DEADLINE] = time.monotonic() + self.limit
             elif self._is_overdue():
-                self._strike()
+                self._fire()
 
     def _is_preparing(self) -> bool:
-        if time.monotonic() - self._began > 5 * OPENING_LIMIT or self.limit >= OPENING_LIMIT:
+        if time.monotonic() - self._began > 5 * BUILD_TIME_LIMIT or self.limit >= BUILD_TIME_LIMIT:
             return False
         frames = _frames(sys._current_frames().get(self._thread))
         return any(frame.f_globals.get("__name__") in _PREPARING for frame in frames)
 
-    def _strike(self) -> None:
-        if self._handling and self._thread == threading.main_thread().ident:
+    def _fire(self) -> None:
+        if _SIGNAL and self._handling and self._thread == threading.main_thread().ident:
             signal.pthread_kill(self._thread, _SIGNAL)
         else:
-            self.struck = True
+            self.has_fired = True
             thread = ctypes.c_ulong(self._thread)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(CallTimeout))
 
     def _interrupt(self, number: int, frame: types.FrameType | None) -> None:
         if not self._is_overdue():
             return
-        if self.struck:  # a bare `except` caught the first, so raise from within that too
+        if self.has_fired:  # a bare `except` caught the first, so raise from within that too
             sys.settrace(lambda *event: None)
             for caller in _frames(frame):
                 if caller.f_builtins is not globals()["__builtins__"]:
                     caller.f_trace = _raise_again
-        self.struck = True
+        self.has_fired = True
         raise CallTimeout
 
 

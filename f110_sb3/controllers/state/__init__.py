@@ -1,1 +1,1 @@
-"""Saving users' objects as plain data, and restoring them."""
+"""Copying a user's objects to plain data and back, without pickling."""

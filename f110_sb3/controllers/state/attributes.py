@@ -4,6 +4,8 @@ A plug-in with ``get_state()`` and ``set_state(state)`` says for itself what its
 other has its attributes followed.
 """
 
+from __future__ import annotations
+
 import collections
 import functools
 import inspect
@@ -11,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from f110_sb3.controllers.state.capturing import Capturing, Tree
-from f110_sb3.controllers.state.introspection import per_class
+from f110_sb3.controllers.spec import Tree
+from f110_sb3.controllers.state.capturing import Capturing
+from f110_sb3.controllers.state.introspection import cached_by_identity
 from f110_sb3.controllers.state.restoring import Restoring
 from f110_sb3.errors import warn
 
@@ -26,7 +29,7 @@ def has_hooks(value: object) -> bool:
     return _defines_hooks(value.__class__)
 
 
-@per_class
+@cached_by_identity
 def _defines_hooks(kind: Any) -> bool:
     try:
         inspect.signature(kind.get_state).bind("self")
@@ -36,9 +39,9 @@ def _defines_hooks(kind: Any) -> bool:
     return True
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def warn_of_loss(owner: str, what: str) -> None:
-    """Once for each thing."""
+    """Say, once for each thing, that a snapshot lacks it."""
     warn(
         f"{owner}: {what} cannot be saved, so a resumed or forked episode may not continue "
         "exactly. Methods get_state() and set_state(state) can save it as plain data."
@@ -46,12 +49,13 @@ def warn_of_loss(owner: str, what: str) -> None:
 
 
 def capture(value: Any, owner: str | None = None) -> dict[str, Tree]:
-    """All that ``value`` remembers. ``owner`` names it in a warning of what cannot be saved."""
+    """Copy all that ``value`` remembers. ``owner`` names it in any warning of a loss."""
     capturing = Capturing()
     if has_hooks(value):
         saved = {"format": FORMAT, "state": capturing.take(value.get_state(), "get_state()")}
     else:
         saved = {"format": FORMAT, "attributes": capturing.take(value, "self")}
+    capturing.finish()
     for what in capturing.lost:
         warn_of_loss(owner or type(value).__name__, what)
     return saved
@@ -97,10 +101,10 @@ def _restore_released(value: Any, saved: Tree) -> Any:
 
 
 def _restore_released_sequence(value: Any, kind: str, contents: list[Tree]) -> Any:
-    old = list(value) if isinstance(value, list | tuple | collections.deque) else []
+    old = list(value) if isinstance(value, (list, tuple, collections.deque)) else []
     padded = old + [None] * len(contents)
-    items = [_restore_released(item, saved) for item, saved in zip(padded, contents, strict=False)]
-    if isinstance(value, list | collections.deque):
+    items = [_restore_released(item, saved) for item, saved in zip(padded, contents)]
+    if isinstance(value, (list, collections.deque)):
         value.clear()
         value.extend(items)
         return value

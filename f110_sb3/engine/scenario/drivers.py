@@ -1,6 +1,5 @@
 """Checking the driver that a car names: its parameters, and its `controller` section."""
 
-import inspect
 import os
 import re
 from typing import Any
@@ -9,13 +8,12 @@ from pydantic import BaseModel
 
 from f110_sb3.config import algorithms, trust
 from f110_sb3.config.layers import leaves
-from f110_sb3.config.lookup import is_plugin, parameter_model
+from f110_sb3.config.lookup import is_plugin, load_object, parameter_model
 from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.controller import FOREIGN_INTERFACES, Controller
 from f110_sb3.config.yaml_io import Key
-from f110_sb3.controllers.loading import building, calling
-from f110_sb3.controllers.loading.calling import leading_count
-from f110_sb3.controllers.loading.inspection import Inspection, inspect_controller
+from f110_sb3.controllers.inspection import Inspection, inspect_controller
+from f110_sb3.controllers.loading import building, dry_run
 from f110_sb3.drivers.table import DRIVERS, PROCESS, Pool, find_driver, is_zip
 from f110_sb3.engine.scenario.validation import recorded_params
 from f110_sb3.errors import UserError, suggest, warn
@@ -44,12 +42,14 @@ def _check_plugin(
 ) -> None:
     inspection = inspect_controller(agent["algorithm"], controller)
     check_keys_apply(problems, key, controller, str(inspection.controller.interface))
+    params = agent.get("params", {})
     if inspection.controller.interface == "batched":
-        _check_params(problems, key, agent, parameter_model(inspection.target))
-    elif building.is_released_kind(inspection, agent.get("params")) and not controller.params_file:
-        is_class = isinstance(inspection.target, type)
-        skipped = 0 if is_class else leading_count(inspection.controller, inspection.method)
-        _check_params(problems, key, agent, parameter_model(inspection.target, skipped))
+        _check_params(problems, key, agent, parameter_model(load_object(agent["algorithm"])))
+    elif building.is_validated(inspection.controller, params) and not controller.params_file:
+        ranges = agent.get("randomize")
+        if params != {} or ranges or inspection.description.needs_params:
+            for inner, message in inspection.check(dry_run.check_annotations, params, ranges):
+                problems.add((*key, *inner), message)
     else:
         check_controller(problems, key, agent, inspection)
 
@@ -73,18 +73,10 @@ def _check_params(
 ) -> bool:
     """Returns whether `params` are valid."""
     given = agent.get("params", {})
-    valid = problems.validate(model, given, (*key, "params"))
-    if valid is None:
-        return False
-    agent["params"] = recorded_params(valid, given, agent["algorithm"] in DRIVERS)
-    ranges = agent.get("randomize")
-    for name, bounds in ranges.items() if isinstance(ranges, dict) else ():
-        if name not in model.model_fields:
-            problems.unknown((*key, "randomize", name), model.model_fields)
-        elif isinstance(bounds, list):
-            for bound in bounds:
-                problems.validate(model, given | {name: bound}, (*key, "randomize"))
-    return True
+    valid = problems.validate_parameters(model, given, agent.get("randomize"), key)
+    if valid is not None:
+        agent["params"] = recorded_params(valid, given, agent["algorithm"] in DRIVERS)
+    return valid is not None
 
 
 _OF_ANY_CONTROLLER = {
@@ -96,7 +88,13 @@ _OF_ANY_CONTROLLER = {
     "params_key",
     "waypoints",
 }
-_OF_PYTHON = _OF_ANY_CONTROLLER | {"calls", "import_path", "ignore_imports", "replace_paths"}
+_OF_PYTHON = _OF_ANY_CONTROLLER | {
+    "python",
+    "calls",
+    "import_path",
+    "ignore_imports",
+    "replace_paths",
+}
 _OF_A_METHOD = _OF_PYTHON | {"method", "returns", "steer_unit", "arguments", "factory"}
 _KEYS = {
     **dict.fromkeys(("scan", "obs", "gym", "riders", "pose"), _OF_A_METHOD),
@@ -162,14 +160,8 @@ def check_controller(
         return  # the schema will say so
     _check_placeholders(problems, key, agent, controller)
     if controller.interface != "ros2":
-        params = building.all_params(
-            given | drawn, agent["algorithm"], controller, inspection.project.root
-        )
-        method = inspection.method
-        building.Builder(inspection, params, calling.leading_count(controller, method))
-        calling.named_inputs(
-            controller, method, () if inspect.isclass(inspection.target) else params
-        )
+        params = building.all_params(given | drawn, agent["algorithm"], controller, inspection.root)
+        inspection.check(dry_run.check_signatures, params)
     if controller.interface in FOREIGN_INTERFACES:
         if not agent.get("controller", {}).get("interface"):
             warn(f"{key[1]}'s controller was recognised as {inspection.describe()}")

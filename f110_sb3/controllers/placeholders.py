@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from f110_sb3.config import paths
 from f110_sb3.config.schema.controller import Controller, Waypoints
-from f110_sb3.controllers.loading.calling import action_space
 from f110_sb3.controllers.ros.bridge import Grid
 from f110_sb3.controllers.spec import SensorSpec
 from f110_sb3.errors import UserError, warn
@@ -37,11 +36,13 @@ def _written(table: NDArray, header: str) -> str:
 class _Map:
     """Each public method is a placeholder."""
 
-    def __init__(self, track: Track, state: State, controller: Controller, rig: SensorSpec) -> None:
+    def __init__(
+        self, track: Track, state: State, controller: Controller, sensors: SensorSpec
+    ) -> None:
         self._track = track
         self._state = state
         self._controller = controller
-        self._rig = rig
+        self._sensors = sensors
 
     def _file(self) -> Path | None:
         environment = self._state.environment
@@ -145,18 +146,16 @@ class _Map:
         return Grid(track.resolution, track.origin, track.shape, track.bits)
 
     def period(self) -> float:
-        return self._rig.period
+        return self._sensors.period
 
     def wheelbase(self) -> float:
         return self._state.vehicle.lf + self._state.vehicle.lr
 
-    def action_space(self) -> Any:
-        return action_space(self._rig, self._controller.returns)
-
 
 def values_for(
-    used: Collection[str], state: State, controller: Controller, rig: SensorSpec
+    used: Collection[str], state: State, controller: Controller, sensors: SensorSpec
 ) -> list[dict[str, Any]]:
-    """For each map. The seed is added for each episode."""
-    maps = [_Map(track, state, controller, rig) for track in state.tracks]
-    return [{name: getattr(one, name)() for name in used if name != "seed"} for one in maps]
+    """For each map. The episode adds its seed and the action space."""
+    maps = [_Map(track, state, controller, sensors) for track in state.tracks]
+    names = set(used) - {"seed", "action_space"}
+    return [{name: getattr(one, name)() for name in names} for one in maps]
