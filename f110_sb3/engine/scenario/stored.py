@@ -227,7 +227,7 @@ class StoredScenario:
             names_the_job = key[-1] in _IDENTITY and key[0] != "curriculum"
             is_setting = not names_the_job and not is_plugin(stored.get(key))
             is_old_default = self.is_outdated and is_setting and request.is_shipped_default(key)
-            if is_old_default or key[-1] in self.earlier_rules:
+            if is_old_default or (key[0] == "environment" and key[-1] in self.earlier_rules):
                 kept.append(key)
             elif dotted(key).startswith(may_change):
                 taken.append(key)
