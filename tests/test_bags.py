@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from mcap.reader import make_reader
 from mcap_ros2.decoder import DecoderFactory
+from ros_nodes import node, package
 from support import cli, read_json, ring, sets, write, write_map
 
 import f110_sb3
@@ -95,3 +96,35 @@ def test_a_policys_episodes_are_bags_too():
     bag = read_bag("ride_5.mcap")
     assert len(bag["/opp_scan"]) == len(bag["/opp_drive"]) == len(bag["/tf"]) - 1 == 5
     assert bag["/bodies"][0].markers[-1].pose.position.x == 9
+
+
+def test_a_bag_holds_the_nodes_own_topics_and_the_scan_that_it_failed_on():
+    package("src/team")
+    write("src/team/msg/Gap.msg", "float32 width 1.5\nint32[] beams\ngeometry_msgs/Pose middle\n")
+    code = """
+    from team.msg import Gap
+    from visualization_msgs.msg import Marker
+    class Marking(Base):
+        scans = 0
+        def begin(self):
+            rclpy.spin_once(self, timeout_sec=0.3)
+            super().begin()
+            self.aims = self.create_publisher(Marker, "aim", 1)
+            self.gaps = self.create_publisher(Gap, "~/gap", 1)
+        def on_scan(self, scan):
+            self.scans += 1
+            self.aims.publish(Marker(header=scan.header, id=self.scans))
+            self.gaps.publish(Gap(beams=[self.scans, 7]))
+            if self.scans == 4:
+                raise ValueError(scan.ranges[540])
+            self.send(0.0, 2.0)
+    """
+    node(code, "src/team/nodes.py")
+    flags = sets({"agents.car_1.algorithm": "src/team/nodes.py:Marking"})
+    assert cli("record", "cut_in", "--out=ride.mcap", *flags) == 0
+    bag = read_bag("ride.mcap")
+    assert [marker.id for marker in bag["/aim"]] == [1, 2, 3, 4]
+    assert list(map(seconds, bag["/aim"])) == pytest.approx(list(map(seconds, bag["/scan"])))
+    assert len(bag["/drive"]) == 3
+    gap = bag["/mine/gap"][-1]
+    assert (gap.width, list(gap.beams), gap.middle.orientation.w) == (1.5, [4, 7], 1)

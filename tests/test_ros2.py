@@ -1,11 +1,11 @@
 """The stand-in for rclpy, with nodes of our own."""
 
 import sys
-import textwrap
 
 import numpy as np
 import pytest
-from driving import commands, crew_of, matchup, progress, rows
+from driving import matchup, progress, rows
+from ros_nodes import node, sent
 from scipy.spatial.transform import Rotation
 from support import EXAMPLES, write
 
@@ -15,39 +15,6 @@ from f110_sb3.evaluation.solo import solo_trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(recognised as|prints goes to)")
 GAP = f"{EXAMPLES}/gap_node.py"
-BASE = """
-import array, math
-import rclpy
-from ackermann_msgs.msg import AckermannDriveStamped
-from nav_msgs.msg import Odometry
-from rclpy.node import Node
-from sensor_msgs.msg import LaserScan
-
-class Base(Node):
-    topic = "drive"
-    def __init__(self):
-        super().__init__("mine")
-        profile = rclpy.qos.QoSProfile(depth=1)
-        self.out = self.create_publisher(AckermannDriveStamped, self.topic, profile)
-        self.message = AckermannDriveStamped()
-        self.begin()
-    def begin(self):
-        self.create_subscription(LaserScan, topic="/scan", callback=self.on_scan, qos_profile=10)
-    def send(self, steer, speed):
-        self.message.drive.steering_angle = steer
-        self.message.drive.speed = speed
-        self.out.publish(self.message)
-        self.message.drive.speed = -1.0
-"""
-AT_25_HZ = {"environment.action_repeat": 4}
-
-
-def node(code, name="nodes.py"):
-    write(name, BASE + textwrap.dedent(code))
-
-
-def sent(algorithm, ticks=1, overrides=None, **car):
-    return commands(crew_of(algorithm, overrides=AT_25_HZ | (overrides or {}), **car), ticks)[:, 0]
 
 
 def test_a_node_drives_from_its_class_or_its_main_and_leaves_no_trace():
@@ -224,7 +191,7 @@ def test_check_names_the_topic_that_a_node_waits_for():
         ("from sensor_msgs.msg import Lidar", "sensor_msgs.msg.Lidar"),
         ("Base.begin = lambda self: self.create_guard_condition(id)", "Node.create_guard"),
         ("Base.__init__ = lambda self: Node.__init__(self, 'x')", "no node publishes"),
-        ("Base.on_scan = lambda self, scan: self.send(math.nan, 1.0)", r"NaN.*nodes.py:22"),
+        ("Base.on_scan = lambda self, scan: self.send(math.nan, 1.0)", r"NaN.*nodes.py:24"),
         ("Base.on_scan = lambda self, scan: rclpy.shutdown()", "exited with 'rclpy.shutdown"),
     ],
 )
@@ -244,3 +211,42 @@ def test_rotations_agree_with_scipy():
         other = Rotation.from_euler("xyz", angles[::-1])
         product = rotations.quaternion_multiply(quaternion, other.as_quat())
         assert product == pytest.approx((turn * other).as_quat())
+
+
+@pytest.mark.slow
+def test_check_shows_the_graph_and_each_nodes_parameters():
+    write("ros.yaml", "/**:\n  ros__parameters:\n    speed: 1.25\n    sped: 3\n")
+    keys = {
+        "params_file": "ros.yaml",
+        "nodes": [{"algorithm": f"{EXAMPLES}/brake_node.py:BrakeNode"}],
+    }
+    trial = solo_trial(matchup(f"{GAP}:GapNode", seconds=0.5, controller=keys).scenario, 2)
+    text = "\n".join(trial.lines())
+    for line in (
+        "gets /scan from the car (LaserScan)",
+        "sends /drive to the car",
+        "parameters given: speed=1.25",
+        "parameters given and never declared: sped",
+        "parameters at their defaults: seconds=",
+        "set controller.lidar_layout: f1tenth_gym_ros",
+    ):
+        assert line in text
+
+
+@pytest.mark.slow
+def test_check_says_when_a_controller_is_too_slow_for_its_rate():
+    write("slow.py", "import time\ndef drive(scan, speed):\n    time.sleep(0.03)\n    return 0, 1")
+    fast = {"action": {"decision_rate": 100}}
+    trial = solo_trial(matchup("slow.py:drive", seconds=0.03, **fast).scenario, 1, seconds=0.1)
+    assert any(line.startswith("It is too slow for 100 Hz") for line in trial.mistakes)
+
+
+def test_a_node_that_counts_angles_as_in_f1tenth_gym_ros_is_told_the_key():
+    node("""
+    import numpy as np
+    class Counting(Base):
+        def on_scan(self, scan):
+            np.arange(scan.angle_min, scan.angle_max, scan.angle_increment) * scan.ranges
+    """)
+    with pytest.raises(UserError, match="lidar_layout: f1tenth_gym_ros"):
+        sent("nodes.py:Counting")

@@ -1,5 +1,6 @@
 """``record``: write videos or ROS 2 bags, of a policy's episodes or of a stored case."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -39,6 +40,16 @@ def _show(recorded: list[RecordedEpisode]) -> None:
         print(f"{one.path}: seed {one.seed}, {one.ending}")
 
 
+def _noting_topics(out: Path) -> contextlib.AbstractContextManager[object]:
+    """For a bag, have the controllers that are made in this context note what they publish."""
+    from f110_sb3.controllers.debugging import observe_calls
+    from f110_sb3.controllers.ros.report import record_publications
+    from f110_sb3.render.video import BAG_SUFFIX
+
+    is_bag = out.suffix.lower() == BAG_SUFFIX
+    return observe_calls(record_publications) if is_bag else contextlib.nullcontext()
+
+
 def _record_case(
     file: Path,
     scenario: PathLike | None,
@@ -56,7 +67,7 @@ def _record_case(
 
     is_file = names_a_file(out)
     (opened,) = open_cases([file], scenario, overrides, allow_plugins)
-    with one_torch_thread(), open_monitor(opened.scenario, 1) as monitor:
+    with one_torch_thread(), _noting_topics(out), open_monitor(opened.scenario, 1) as monitor:
         filmed = (film_escape if escape else film_case)(monitor, opened.case)
     if filmed is None:
         reason = "none was found" if opened.case.verdict else "it was stored without a verdict"
@@ -135,6 +146,7 @@ def record(
     recorded = []
     with one_torch_thread(), Player(matchup) as player:
         chosen = recording.pick_seeds(player, seed, episodes, outcome)
+    with one_torch_thread(), _noting_topics(place), Player(matchup) as player:
         for path, row in recording.record(player, chosen, place, label):
             ending = f"{row['outcome']} after {row['steps']} steps"
             recorded.append(RecordedEpisode(path, row["seed"], ending))

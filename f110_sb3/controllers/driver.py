@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.controllers import faults, journal, verification
 from f110_sb3.controllers.debugging import CallNote, debug_options
+from f110_sb3.controllers.ros import report
 from f110_sb3.controllers.sandbox.log import open_log
 from f110_sb3.controllers.spec import (
     ControllerSpec,
@@ -184,7 +185,11 @@ class ControllerDriver:
                 break
         if len(replies.faults) == tried and not self._drives_a_corridor(observations):
             fault = next(iter(replies.faults.values()))
-            raise UserError(f"{self._name} cannot drive: it {faults.describe(fault)}")
+            message = f"{self._name} cannot drive: it {faults.describe(fault)}"
+            is_about_shapes = fault.message.startswith(("raised IndexError", "raised ValueError"))
+            if is_about_shapes and (advice := report.layout_advice(self.spec)):
+                message = f"{message}. {advice}"
+            raise UserError(message)
         self._has_driven = True
         if tried < len(observations):
             replies.add(self._call(observations.rows(slice(tried, None))))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from f110_sb3.config import paths
 from f110_sb3.config.schema.controller import Controller, Waypoints
-from f110_sb3.controllers.ros.bridge import Grid
+from f110_sb3.controllers.ros.sensors import Grid
 from f110_sb3.controllers.spec import SensorSpec
 from f110_sb3.errors import UserError, warn
 from f110_sb3.sim.maps.centerline import Centerline

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema.environment import Lidar
+from f110_sb3.controllers.debugging import CallNote, debug_options
 from f110_sb3.engine.batch import Batch
 from f110_sb3.errors import UserError
 from f110_sb3.sim.maps.track import Track
@@ -61,6 +62,10 @@ class Trajectory:
     """(T, C, 2): the edges of the gap that a built-in gap follower chose, else NaN."""
     scans: tuple[NDArray, ...] | None = None
     """For each car (T, beams): its latest scan."""
+    failed_call: tuple[int, int] | None = None
+    """After a `controller_error`, the moment and the car of the call that failed."""
+    notes: tuple[CallNote, ...] = ()
+    """Within ``observe_calls``, what the observer noted of this seed's calls."""
 
     @property
     def absent(self) -> NDArray:
@@ -118,6 +123,8 @@ class TrajectoryRecorder:
     def __init__(self, batch: Batch, detail: Detail) -> None:
         self._batch = batch
         self._detail = detail
+        self._notes = debug_options().notes
+        self._first_note = len(self._notes or ())
         self._moments: dict[str, list[NDArray]] = collections.defaultdict(list)
 
     def note_commands(self, ids: NDArray) -> None:
@@ -168,8 +175,11 @@ class TrajectoryRecorder:
         scans = None
         if "scans" in own:
             scans = tuple(own["scans"][:, car, : lidar.beams] for car, lidar in enumerate(lidars))
+        seed = int(state.seed[world])
+        error = self._batch.errors[world]
+        notes = (self._notes or [])[self._first_note :]
         return Trajectory(
-            seed=int(state.seed[world]),
+            seed=seed,
             track=simulator.tracks[state.map[world]],
             outcome=None if state.outcome[world] == RUNNING else arena.outcome(world),
             end=min(int(own["running"].sum()), len(decided) - 1),
@@ -187,6 +197,10 @@ class TrajectoryRecorder:
             contact=own["contact"].astype(np.int8),
             gaps=own.get("gaps"),
             scans=scans,
+            failed_call=(len(decided) - 1, int(error["car"].removeprefix("car_")))
+            if error
+            else None,
+            notes=tuple(note for note in notes if note.seed == seed),
         )
 
 

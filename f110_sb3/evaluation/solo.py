@@ -13,7 +13,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.controller import STEER_FIRST, USUAL_BEAMS, USUAL_RATE
 from f110_sb3.controllers.driver import ControllerDriver
 from f110_sb3.controllers.inspection import inspect_controller
-from f110_sb3.controllers.loading.adapters import unfed_topics
+from f110_sb3.controllers.ros.report import GraphDescription, describe_graph
 from f110_sb3.deadline import FIRST_PORTION, Deadline
 from f110_sb3.drivers.table import PROCESS
 from f110_sb3.engine.batch import describe_error
@@ -67,6 +67,8 @@ class SoloTrial:
     """None for a driver that is not a one-car controller."""
     mistakes: tuple[str, ...] = ()
     """What is likely wrong with it, and the key that mends that."""
+    graph: tuple[str, ...] = ()
+    """For a ROS 2 stack, the lines that describe its nodes."""
 
     @property
     def crash_share(self) -> float:
@@ -87,6 +89,7 @@ class SoloTrial:
 
     def lines(self) -> list[str]:
         lines = [f"{self.car}: {self.interface}; {self.beams} beams at {self.rate:.3g} Hz"]
+        lines += [f"  {line}" for line in self.graph]
         pace = f"pace {self.pace:.2f} m/s"
         if self.lap_time is not None:
             pace += f", {self.lap_time:.1f} s a lap" + ("" if self.laps else " at that pace")
@@ -192,7 +195,23 @@ def solo_trial(
         trial = _measure(player, car, played, FIRST_PORTION)
         if not diagnose:
             return trial
-        return replace(trial, mistakes=tuple(_likely_mistakes(player, car, trial)))
+        graph = _graph_of(player, car)
+        mistakes = _likely_mistakes(player, car, trial, graph.unfed)
+        return replace(trial, mistakes=tuple(mistakes), graph=tuple(graph.lines))
+
+
+def _graph_of(player: Player, car: int) -> GraphDescription:
+    """The ROS 2 graph as the last episode left it. It is empty for any other controller."""
+    batch = player.batch(1)
+    driver = batch.drivers(car)[0]
+    graph = None
+    if isinstance(driver, ControllerDriver) and driver.spec.controller.interface == "ros2":
+        graph = driver.inspect_built(describe_graph)
+        if graph is None:  # that episode's controller failed, so start another
+            batch.reset(np.arange(batch.n), np.arange(batch.n) + seeds.SIZING)
+            batch.ask_drivers()
+            graph = driver.inspect_built(describe_graph)
+    return graph or GraphDescription([], [])
 
 
 def repeat_warning(scenario: Scenario) -> str | None:
@@ -224,6 +243,9 @@ def _remedies(trial: SoloTrial, driver: ControllerDriver) -> list[_Remedy]:
         remedies.append(_Remedy("The return order looks swapped", "controller.returns", order))
         if controller.steer_unit == "rad" and driver.calls_past_lock > _OFTEN * driver.calls:
             remedies.append(_DEGREES)
+    elif controller.lidar_layout == "standard":
+        symptom = "It seems to expect the lidar of f1tenth_gym_ros"
+        remedies.append(_Remedy(symptom, "controller.lidar_layout", "f1tenth_gym_ros"))
     if trial.beams != USUAL_BEAMS:
         symptom = f"It seems to expect {USUAL_BEAMS} beams, not {trial.beams}"
         remedies.append(_Remedy(symptom, "lidar.beams", str(USUAL_BEAMS)))
@@ -250,21 +272,29 @@ def _confirmed(scenario: Scenario, trial: SoloTrial, remedy: _Remedy) -> str | N
     return f"{remedy.symptom}: with {setting}: {remedy.value} it drives at {result.pace:.2f} m/s."
 
 
-def _likely_mistakes(player: Player, car: int, trial: SoloTrial) -> list[str]:
+def _likely_mistakes(player: Player, car: int, trial: SoloTrial, unfed: list[str]) -> list[str]:
     mistakes = []
+    if trial.call_seconds is not None and trial.call_seconds * trial.rate > 1:
+        mistakes.append(
+            f"It is too slow for {trial.rate:.3g} Hz: on this machine it needs "
+            f"{trial.call_seconds * trial.rate:.1f} s for each simulated second. The simulator "
+            "waits for it, and a real car would not."
+        )
     if not trial.moves and not trial.errors:
         is_still = not trial.crashes and abs(trial.distance) < 1e-3
         mistakes.append("It never moves." if is_still else "It makes no progress.")
+    if unfed:
+        mistakes.append(
+            f"Nothing arrives on {', '.join(unfed)}. controller.nodes can add a node that "
+            "publishes there, controller.paths a Path, and controller.messages any fixed message."
+        )
     driver, *pooled = player.batch(1).drivers(car)
     if pooled or not isinstance(driver, ControllerDriver):
         return mistakes
     for remedy in _remedies(trial, driver):
         if found := _confirmed(player.matchup.scenario, trial, remedy):
             return [*mistakes, found]
-    if not trial.moves and (unfed := driver.inspect_built(unfed_topics)):
-        topics = ", ".join(unfed)
-        mistakes.append(f"Nothing arrives on {topics}. controller.messages can send a message.")
-    elif not trial.drives and driver.calls_past_lock > _OFTEN * driver.calls:
+    if not trial.drives and driver.calls_past_lock > _OFTEN * driver.calls:
         mistakes.append(
             "It often asks for over twice the car's steering lock. Does it return degrees "
             "(controller.steer_unit), or its speed first (controller.returns)?"

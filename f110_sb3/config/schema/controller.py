@@ -111,6 +111,8 @@ class Controller(Section):
     """`ros2`: topics to rename for the first node."""
     messages: dict[str, dict[str, Any]] = {}
     """`ros2`: the fields of a message to send on a topic at every step, such as a held button."""
+    leave_out: Names = []
+    """`ros2`: packages, executables or nodes of a launch file that are not to be started."""
     paths: dict[str, Literal["centerline", "raceline", "waypoints"]] = {}
     """`ros2`: topics on which to send a line of the map once, as a `Path`."""
     lidar_layout: Literal["standard", "f1tenth_gym_ros"] = "standard"

@@ -9,7 +9,7 @@ from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.loading.calling import Caller, leading_count
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.loading.recognise import method_of
-from f110_sb3.controllers.ros.stack import Stack, unfed
+from f110_sb3.controllers.ros.stack import Stack
 from f110_sb3.controllers.sandbox.namespace import Namespace
 from f110_sb3.controllers.spec import Command, ControllerSpec, Reading
 
@@ -79,9 +79,3 @@ def adapter_for(spec: ControllerSpec, project: Project) -> Adapter:
     if spec.controller.interface == "ros2":
         return Stack(spec, project.root)
     return MethodAdapter(spec, project)
-
-
-def unfed_topics(built: Built, spec: ControllerSpec) -> list[str]:
-    """The ROS topics that a controller subscribes to, and on which nothing will arrive."""
-    silent = unfed(built[0]) if spec.controller.interface == "ros2" else []
-    return [f"{one.topic} ({one.msg_type.__name__})" for one in silent]

@@ -18,6 +18,7 @@ from f110_sb3.controllers import dependencies, faults
 from f110_sb3.controllers.loading import building, calling, layout, recognise
 from f110_sb3.controllers.loading.adapters import adapter_for
 from f110_sb3.controllers.loading.project import Project
+from f110_sb3.controllers.ros import workspace
 from f110_sb3.controllers.runners.episode import ControllerEpisode
 from f110_sb3.controllers.sandbox.log import open_log
 from f110_sb3.controllers.sandbox.sandbox import ProcessPatches, Sandbox
@@ -50,7 +51,8 @@ def _working_folders(project: Project, own_first: bool) -> list[str]:
         return [str(project.root)]
     own = [str(project.root), *([str(project.main_file.parent)] if project.main_file else [])]
     if project.ros_packages:  # nodes are usually started from their workspace
-        own += map(str, list(project.root.parents)[:2])
+        top = project.main_file and workspace.top_of(project.main_file)
+        own += map(str, [*list(project.root.parents)[:2], *([top, top.parent] if top else [])])
     return list(dict.fromkeys([*own, os.getcwd()] if own_first else [os.getcwd(), *own]))
 
 

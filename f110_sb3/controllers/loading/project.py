@@ -76,8 +76,11 @@ class Project:
         """Those named in a reference. They are the controller's own even when installed."""
         for location in files:
             self.file_at(location)
+        self.ros_packages: dict[str, Path] = {}
+        for file in filter(None, files.values()):
+            for name, folder in workspace.packages_around(file).items():
+                self.ros_packages.setdefault(name, folder)
         self.folders = self._import_folders()
-        self.ros_packages = workspace.packages_around(first) if first else {}
         self._names: dict[Path, str] = {}
         self._found: dict[object, tuple[str | None, list[str] | None]] = {}
 
@@ -100,7 +103,7 @@ class Project:
             if file is not None:
                 root = layout.project_of(file) if index else self.root
                 folders += layout.import_folders(file, root)
-                folders += workspace.packages_around(file).values()
+        folders += self.ros_packages.values()
         if self.controller.root:
             folders.append(self.root)
         folders += [self.root / folder for folder in self.controller.import_path]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -67,8 +67,11 @@ class Arguments(Capturable):
     def add_parameters(self, pattern: str, values: dict[str, Any]) -> None:
         self.sections.setdefault(pattern, {}).update(copy.deepcopy(values))
 
-    def add_file(self, path: Path) -> None:
-        for pattern, values in _read_sections(path.absolute(), path.read_bytes()).items():
+    def add_file(self, path: Path, substitute: Callable[[str], str] | None = None) -> None:
+        """``substitute`` rewrites the file's text first."""
+        text = _read_text(path.absolute(), path.read_bytes())
+        sections = _parse_sections(substitute(text) if substitute else text, str(path))
+        for pattern, values in sections.items():
             self.add_parameters(pattern, values)
 
     def rules_for(self, name: str) -> Iterator[tuple[str, str]]:
@@ -136,8 +139,17 @@ def parse_value(text: str, place: str) -> Any:
 
 @functools.lru_cache(maxsize=64)
 @in_main_process
-def _read_sections(path: Path, contents: bytes) -> dict[str, dict[str, Any]]:
+def _read_text(path: Path, contents: bytes) -> str:
     """``contents`` is the key of the cache, so that an edited file is read again."""
+    from f110_sb3 import limits
+    from f110_sb3.config.text import read_text
+
+    return read_text(path, limits.YAML_BYTES)
+
+
+@functools.lru_cache(maxsize=64)
+@in_main_process
+def _parse_sections(text: str, source: str) -> dict[str, dict[str, Any]]:
     from f110_sb3.controllers.ros import parameter_files
 
-    return parameter_files.read_sections(path)
+    return parameter_files.parse_sections(text, source)

@@ -6,14 +6,11 @@ each step it publishes the sensors and reads the command back.
 
 from __future__ import annotations
 
-import array
-import math
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-
+from f110_sb3.controllers.ros import sensors
 from f110_sb3.controllers.ros.arguments import join
 from f110_sb3.controllers.ros.executors import Postponed
 from f110_sb3.controllers.ros.graph import Graph, Publisher, Subscription
@@ -26,74 +23,6 @@ DRIVE_TYPES = ("ackermann_msgs/msg/AckermannDriveStamped", "ackermann_msgs/msg/A
 _OPPONENT = re.compile(r"(?<![a-z])opp[a-z_]*(\d*)")
 _NOT_THE_CAR = re.compile("goal|initial|target|waypoint|clicked|frenet")
 """A pose on a topic with such a name is not where the car is."""
-
-
-class Grid(NamedTuple):
-    """A map's pixels, as ``Track`` holds them."""
-
-    resolution: float
-    origin: tuple[float, float, float]
-    shape: tuple[int, int]
-    bits: np.ndarray
-
-
-def _header(stamp: int, frame: str) -> Any:
-    time = make("builtin_interfaces/msg/Time", sec=stamp // SECOND, nanosec=stamp % SECOND)
-    return make("std_msgs/msg/Header", stamp=time, frame_id=frame)
-
-
-def _vector(x: float, y: float, z: float) -> Any:
-    return make("geometry_msgs/msg/Vector3", x=x, y=y, z=z)
-
-
-def _pose(x: float, y: float, yaw: float) -> Any:
-    turn = make("geometry_msgs/msg/Quaternion", z=math.sin(yaw / 2), w=math.cos(yaw / 2))
-    position = make("geometry_msgs/msg/Point", x=x, y=y)
-    return make("geometry_msgs/msg/Pose", position=position, orientation=turn)
-
-
-def _uncertain_pose(car: Car) -> Any:
-    return make("geometry_msgs/msg/PoseWithCovariance", pose=_pose(car.x, car.y, car.yaw))
-
-
-def _odometry(car: Car, stamp: int, frame: str) -> Any:
-    linear = _vector(car.speed, 0.0, 0.0)
-    twist = make("geometry_msgs/msg/Twist", linear=linear, angular=_vector(0.0, 0.0, car.yaw_rate))
-    return make(
-        "nav_msgs/msg/Odometry",
-        header=_header(stamp, "map"),
-        child_frame_id=f"{frame}/base_link",
-        pose=_uncertain_pose(car),
-        twist=make("geometry_msgs/msg/TwistWithCovariance", twist=twist),
-    )
-
-
-def _pose_stamped(car: Car, stamp: int, frame: str) -> Any:
-    pose = _pose(car.x, car.y, car.yaw)
-    return make("geometry_msgs/msg/PoseStamped", header=_header(stamp, "map"), pose=pose)
-
-
-def _estimate(car: Car, stamp: int, frame: str) -> Any:
-    name = "geometry_msgs/msg/PoseWithCovarianceStamped"
-    return make(name, header=_header(stamp, "map"), pose=_uncertain_pose(car))
-
-
-def _imu(car: Car, stamp: int, frame: str) -> Any:
-    return make(
-        "sensor_msgs/msg/Imu",
-        header=_header(stamp, f"{frame}/base_link"),
-        orientation=_pose(0.0, 0.0, car.yaw).orientation,
-        angular_velocity=_vector(0.0, 0.0, car.yaw_rate),
-        linear_acceleration=_vector(0.0, car.speed * car.yaw_rate, 9.81),
-    )
-
-
-_ABOUT_A_CAR: dict[str, Callable[[Car, int, str], Any]] = {
-    "Odometry": _odometry,
-    "PoseStamped": _pose_stamped,
-    "PoseWithCovarianceStamped": _estimate,
-    "Imu": _imu,
-}
 
 
 def car_named(name: str, graph: Graph) -> int:
@@ -181,7 +110,7 @@ class Bridge:
                 return None
         if kind in ("LaserScan", "OccupancyGrid", "Imu"):
             return kind
-        return kind if kind in _ABOUT_A_CAR and not _NOT_THE_CAR.search(topic) else None
+        return kind if kind in sensors.ABOUT_A_CAR and not _NOT_THE_CAR.search(topic) else None
 
     def tick(self, graph: Graph) -> None:
         """Publish the sensors, and run the graph for one period. The scan comes after the poses."""
@@ -203,6 +132,9 @@ class Bridge:
                 graph.run()
         self.stamp += round(self.spec.sensors.period * SECOND)
         graph.run(until=self.stamp)
+        if graph.recording is not None and graph.frames:
+            transforms = list(graph.frames.values())
+            graph.record("/tf", make("tf2_msgs/msg/TFMessage", transforms=transforms), False)
 
     def idle(self, graph: Graph, what: str) -> None:
         """Run the other nodes for one period, while a process that is starting waits for ``what``.
@@ -222,10 +154,11 @@ class Bridge:
         """What a subscription to anything but a scan gets at this step, or None."""
         assert self.reading is not None
         sensor, car = subscription.sensor, subscription.car
-        if sensor in _ABOUT_A_CAR:
+        if sensor in sensors.ABOUT_A_CAR:
             if car >= len(self.reading.cars):
                 return None
-            return _ABOUT_A_CAR[sensor](Car(*self.reading.cars[car]), self.stamp, _frame(car))
+            state = Car(*self.reading.cars[car])
+            return sensors.ABOUT_A_CAR[sensor](state, self.stamp, sensors.namespace_of(car))
         if sensor == "message":
             return self.constant_message(subscription)
         if not subscription.is_new:
@@ -241,56 +174,18 @@ class Bridge:
     def _scan(self, car: int) -> Any:
         assert self.reading is not None
         lidar = self.spec.sensors
+        layout = self.spec.controller.lidar_layout
+        frame = sensors.namespace_of(car)
         ranges = self.reading.scans[car]
-        angles = [lidar.fov / 2, lidar.fov / (len(ranges) - 1)]
-        if self.spec.controller.lidar_layout == "f1tenth_gym_ros":
-            # How many angles np.arange gives depends on the rounding to the message's float32.
-            angles = np.array([lidar.fov / 2, lidar.fov / len(ranges)], np.float32).tolist()
-        return make(
-            "sensor_msgs/msg/LaserScan",
-            header=_header(self.stamp, f"{_frame(car)}/laser"),
-            angle_min=-angles[0],
-            angle_max=angles[0],
-            angle_increment=angles[1],
-            scan_time=lidar.period,
-            range_max=lidar.range,
-            ranges=array.array("f", ranges.astype(np.float32, copy=False).tobytes()),
-        )
+        return sensors.laser_scan(ranges, lidar, lidar.period, layout, self.stamp, frame)
 
     def occupancy_grid(self) -> Any:
-        grid: Grid = self._values["occupancy_grid"]
-        height, width = grid.shape
-        free = np.unpackbits(grid.bits, axis=1, count=width)
-        info = make(
-            "nav_msgs/msg/MapMetaData",
-            resolution=grid.resolution,
-            width=width,
-            height=height,
-            origin=_pose(*grid.origin),
-        )
-        return make(
-            "nav_msgs/msg/OccupancyGrid",
-            header=_header(self.stamp, "map"),
-            info=info,
-            data=array.array("b", (100 - 100 * free).tobytes()),
-        )
+        return sensors.occupancy_grid(self._values["occupancy_grid"], self.stamp)
 
     def _path(self, subscription: Subscription) -> Any:
         line = _on(subscription, self.spec.controller.paths)
         table = self._values[line]
-        points = table[:, 1:3] if line == "raceline" else table[:, :3]
-        headings = np.arctan2(np.gradient(points[:, 1]), np.gradient(points[:, 0]))
-        poses = []
-        for (x, y, *rest), heading in zip(points.tolist(), headings.tolist()):
-            pose = _pose(x, y, heading)
-            pose.position.z = rest[0] if rest else 0.0
-            header = _header(self.stamp, "map")
-            poses.append(make("geometry_msgs/msg/PoseStamped", header=header, pose=pose))
-        return make("nav_msgs/msg/Path", header=_header(self.stamp, "map"), poses=poses)
-
-
-def _frame(car: int) -> str:
-    return {0: "ego_racecar", 1: "opp_racecar"}.get(car) or f"opp_racecar{car}"
+        return sensors.path(table[:, 1:3] if line == "raceline" else table[:, :3], self.stamp)
 
 
 def _on(subscription: Subscription, by_topic: Mapping[str, Any]) -> Any:

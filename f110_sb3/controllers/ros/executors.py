@@ -8,6 +8,7 @@ messages while it starts runs the rest of the graph from within the wait.
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -355,7 +356,8 @@ class MultiThreadedExecutor(Executor):
 
 
 def init(*, args: Sequence[str] | None = None, **options: object) -> Context:
-    if args and CURRENT.graph is not None:
+    # A main usually passes sys.argv, which the launch has read already.
+    if args and CURRENT.graph is not None and list(args[1:]) != sys.argv[1:]:
         _current()[1].arguments.read(args)
     return Context()
 
@@ -372,7 +374,7 @@ def shutdown(**options: object) -> None:
 
 
 def remove_ros_args(args: Sequence[str] | None = None) -> list[str]:
-    words = list(args or ["node"])
+    words = list(args or sys.argv)
     return words[: words.index("--ros-args")] if "--ros-args" in words else words
 
 

@@ -10,9 +10,9 @@ from __future__ import annotations
 import contextlib
 import inspect
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Tuple
+from typing import TYPE_CHECKING, Any, ClassVar, Tuple
 
 from f110_sb3.controllers.faults import command_from
 from f110_sb3.controllers.ros.arguments import Arguments
@@ -70,6 +70,8 @@ class Process(Capturable):
     arguments: Arguments
     overrides: dict[str, Any] = field(default_factory=dict)
     """The scenario's parameters, as ``NAME`` for any node or ``NODE.NAME`` for one."""
+    words: Sequence[str] = ()
+    """Its command line, after the program's name."""
     takes_any_section: bool = False
     """Whether a parameter file's only section applies, whichever node it names."""
     is_threaded: bool = False
@@ -207,8 +209,7 @@ class Publisher(Endpoint):
             graph.post(listener, received(payload))
         if self.is_latched or not graph.is_running:
             self.history = [*self.history, received(payload)][-self.depth :]
-        if graph.recording is not None:
-            graph.recording.append((self.topic_name, episode_clock().now, received(payload)))
+        graph.record(self.topic_name, payload, self.is_latched)
 
     def assert_liveliness(self) -> None:
         """Nodes are always alive here."""
@@ -264,8 +265,8 @@ class Graph(Capturable):
     # These last for one call from the simulator, and so are in no snapshot.
     bridge: Bridge | None = None
     refusal: NotCovered | None = None
-    recording: list[tuple[str, int, Any]] | None = None
-    """If a bag is being made: the topic, the time and the message of each publication."""
+    recording: ClassVar[list[tuple[Graph, str, bool, int, Any]] | None] = None
+    """What has been published, while a bag is being made. See ``record``."""
 
     def __init__(self) -> None:
         self.nodes: dict[str, Any] = {}
@@ -329,6 +330,10 @@ class Graph(Capturable):
         """Warn of what a line of the node does. The stand-in's own lines are not reported."""
         if not frame.f_globals.get("__name__", "").startswith("f110_sb3."):
             self.warn(f"{frame.f_code.co_filename}:{frame.f_lineno}: {text}")
+
+    def record(self, topic: str, message: Any, is_latched: bool) -> None:
+        if self.recording is not None:
+            self.recording.append((self, topic, is_latched, episode_clock().now, received(message)))
 
     def add(self, entities: list[Any], entity: Entity) -> Any:
         entities.append(entity)

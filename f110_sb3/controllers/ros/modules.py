@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import enum
 import functools
+import importlib.machinery
 import sys
+import traceback
 import types
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -23,7 +25,10 @@ from f110_sb3.controllers.ros import (
     rotations,
     times,
 )
+from f110_sb3.controllers.ros.launch import actions, substitutions
+from f110_sb3.controllers.ros.launch.context import NOWHERE, LaunchContext
 from f110_sb3.controllers.ros.refusal import ImportNotCovered
+from f110_sb3.controllers.ros.workspace import is_launch_file
 from f110_sb3.controllers.sandbox.current import CURRENT
 
 _ROS_1 = ("rospy", "tf", "rospkg")
@@ -46,9 +51,15 @@ def get_package_share_directory(package_name: str, print_warning: bool = True) -
     """A package's source folder, which holds what building would have copied to ``share``."""
     assert CURRENT.namespace is not None
     packages = CURRENT.namespace.project.ros_packages
-    if package_name not in packages:
-        raise PackageNotFoundError(f"the workspace has no package '{package_name}'")
-    return str(packages[package_name])
+    if package_name in packages:
+        return str(packages[package_name])
+    # A launch file goes on, since the package may be one that the simulator replaces.
+    if any(
+        is_launch_file(frame.f_code.co_filename)
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    ):
+        return str(NOWHERE / package_name)
+    raise PackageNotFoundError(f"the workspace has no package '{package_name}'")
 
 
 def get_package_share_path(package_name: str, print_warning: bool = True) -> Path:
@@ -168,6 +179,28 @@ _CONTENTS: dict[str, dict[str, object]] = {
     "ament_index_python.packages": _SHARE,
     "message_filters": _defined_in(filters),
 }
+_ACTIONS = {
+    **_defined_in(actions),
+    **dict.fromkeys(["LifecycleNode", "ComposableNode"], actions.Node),
+    "LoadComposableNodes": actions.ComposableNodeContainer,
+    "PushROSNamespace": actions.PushRosNamespace,
+    **{
+        f"{kind}LaunchDescriptionSource": actions.LaunchDescriptionSource
+        for kind in ("Python", "XML", "Any", "Frontend")
+    },
+    **dict.fromkeys(["EmitEvent", "Shutdown", "ChangeState", "matches_action"], actions.Event),
+    **{
+        f"On{event}": actions.Event
+        for event in ("ProcessStart", "ProcessExit", "ProcessIO", "Shutdown", "StateTransition")
+    },
+}
+_LAUNCH = {
+    **_ACTIONS,
+    **_defined_in(substitutions),
+    "FindPackagePrefix": substitutions.FindPackageShare,
+    "LaunchContext": LaunchContext,
+}
+_LAUNCH_PACKAGES = ("launch", "launch_ros", "launch_xml")
 _PASSED_ON = {"tf2_": "geometry_msgs", "rclpy.node": "rcl_interfaces", "rclpy.p": "rcl_interfaces"}
 """Modules whose names begin so import that package's messages, and nodes take them from there."""
 
@@ -202,6 +235,16 @@ def _library(name: str) -> types.ModuleType | None:
     return _module(name, _CONTENTS[name], missing) if name in _CONTENTS else None
 
 
+@functools.lru_cache(maxsize=None)
+def _launch_module(name: str) -> types.ModuleType:
+    """Every module of the launch packages offers all of their names, which are all different."""
+
+    def missing(attribute: str) -> Any:
+        return _launch_module(f"{name}.{attribute}") if attribute.islower() else None
+
+    return _module(name, _LAUNCH, missing)
+
+
 def _types(package: str, packages: messages.Packages) -> types.ModuleType | None:
     """A package with its modules ``msg`` and ``srv``, if it defines any message or service."""
     own = {package: packages[package]} if package in packages else {}
@@ -227,6 +270,9 @@ def find(name: str, packages: messages.Packages) -> types.ModuleType | None:
         raise ImportNotCovered(f"{top}, of ROS 1")
     if name in _CONTENTS:
         return _library(name)
+    if top in _LAUNCH_PACKAGES:
+        own = None if packages else importlib.machinery.PathFinder.find_spec(top)
+        return None if own and own.has_location else _launch_module(name)
     has_code = top in packages and (packages[top] / top).is_dir()
     if has_code and rest not in ("msg", "srv"):
         return None

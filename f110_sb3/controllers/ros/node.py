@@ -27,6 +27,7 @@ from f110_sb3.controllers.ros.refusal import NotCovered, refusing
 from f110_sb3.controllers.ros.times import Clock, episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND
 from f110_sb3.controllers.sandbox.current import CURRENT
+from f110_sb3.controllers.sandbox.substitutes import Ignored
 from f110_sb3.controllers.state.introspection import Capturable
 
 
@@ -249,6 +250,8 @@ class Node(NodeBase, Parameters):
         raw: bool = False,
         **options: object,
     ) -> Subscription:
+        if isinstance(msg_type, Ignored):
+            return msg_type
         if raw:
             raise NotCovered("a raw subscription")
         graph = self.__process.graph
@@ -264,6 +267,8 @@ class Node(NodeBase, Parameters):
     def create_publisher(
         self, msg_type: Any, topic: str, qos_profile: Any = 10, **options: object
     ) -> Publisher:
+        if isinstance(msg_type, Ignored):  # its package is under controller.ignore_imports
+            return msg_type
         graph = self.__process.graph
         publisher = Publisher(
             *self.__owner(None),

@@ -7,13 +7,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from f110_sb3 import limits
-from f110_sb3.config.text import read_text
 from f110_sb3.errors import UserError
 
 SECTION = "ros__parameters"
@@ -23,12 +20,12 @@ _INTEGERS = {r"[-+]?0[xX][0-9a-fA-F]+": 16, r"[-+]?0[0-7]*": 8, r"[-+]?[1-9][0-9
 _FLOAT = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\.?inf|infinity|\.?nan)", re.IGNORECASE)
 
 
-def read_sections(path: Path) -> dict[str, dict[str, Any]]:
+def parse_sections(text: str, source: str) -> dict[str, dict[str, Any]]:
     """The parameters under each node name or pattern. A key that comes twice is merged."""
     sections: dict[str, dict[str, Any]] = {}
-    for document in _compose(read_text(path, limits.YAML_BYTES), str(path)):
+    for document in _compose(text, source):
         for keys, leaf in _leaves(document, ()):
-            place = f"{path}:{leaf.start_mark.line + 1}"
+            place = f"{source}:{leaf.start_mark.line + 1}"
             if SECTION not in keys[1:-1]:
                 raise UserError(f"{place}: ROS needs each value under `NODE: {SECTION}:`")
             split = keys.index(SECTION)

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from f110_sb3.controllers import faults
 from f110_sb3.controllers.channel import in_main_process
 from f110_sb3.controllers.faults import Unsupported
 from f110_sb3.controllers.loading import building
+from f110_sb3.controllers.ros import executables, launch
 from f110_sb3.controllers.ros.arguments import ALL_NODES, Arguments, expand, flatten, join
 from f110_sb3.controllers.ros.bridge import DRIVE_TYPES, Bridge
 from f110_sb3.controllers.ros.executors import Postponed, Spinning
+from f110_sb3.controllers.ros.frames import StaticTransformBroadcaster
 from f110_sb3.controllers.ros.graph import Graph, Process
+from f110_sb3.controllers.ros.launch.context import Executable, LaunchContext
+from f110_sb3.controllers.ros.report import unfed
 from f110_sb3.controllers.ros.times import episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND, START
 from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.sandbox.namespace import Namespace
 from f110_sb3.controllers.spec import Command, ControllerSpec, Reading
 from f110_sb3.controllers.state.introspection import Replayed
-from f110_sb3.errors import suggest
+from f110_sb3.errors import UserError, suggest
 
 _PATIENCE = (2 * SECOND, 30 * SECOND)
 """How long a starting process may wait: at first, and when no other could start meanwhile."""
@@ -29,10 +35,12 @@ _PATIENCE = (2 * SECOND, 30 * SECOND)
 @in_main_process
 def _file_arguments(file: str, algorithm: str, root: Path, key: str | None) -> tuple[Any, Any]:
     """Where a scenario's ``params_file`` is, and its values if it is plain YAML and not ROS's."""
+    from f110_sb3 import limits
+    from f110_sb3.config.text import read_text
     from f110_sb3.controllers.ros.parameter_files import SECTION
 
     path = building.find_params(file, algorithm, root)
-    if path is not None and not key and SECTION.encode() in path.read_bytes():
+    if path is not None and not key and SECTION in read_text(path, limits.YAML_BYTES):
         return path, None
     values = building.read_params(file, algorithm, root, key)
     return path, values.get(SECTION, values)
@@ -59,21 +67,54 @@ class Stack:
     ) -> list[Any]:
         """Start every process that can start before there is a sensor reading."""
         graph = Graph()
+        lacking: list[str] = []
+        transforms: list[list[str]] = []
+        unmatched = set(self._spec.controller.leave_out)
         for index, (algorithm, params, _, remap) in enumerate(self._nodes):
             params = building.filled({**params, **({} if index else drawn)}, values)
-            arguments = Arguments(remaps=list(remap.items()))
-            process = Process(graph, len(graph.processes), algorithm, arguments, params)
-            process.takes_any_section = True
-            self._add_file(index, arguments)
-            graph.processes.append(process)
-        for process in graph.processes:
-            namespace.load(process.reference)
+            if launch.is_launch(algorithm):
+                context = self._expand(graph, namespace, algorithm, params)
+                params = {name: value for name, value in params.items() if name not in context.used}
+                commands = context.executables
+                lacking += context.lacking
+                unmatched -= context.dropped
+                transforms += context.transforms
+            else:
+                commands = [Executable(algorithm, Arguments(), [])]
+            for command in commands:
+                command.arguments.remaps[:0] = remap.items()
+                self._add_file(index, command.arguments)
+                rank = len(graph.processes)
+                process = Process(graph, rank, command.reference, command.arguments, params)
+                process.words = command.words
+                process.takes_any_section = command.reference == algorithm
+                graph.processes.append(process)
+        for name in sorted(unmatched):
+            lacking.append(f"controller.leave_out has '{name}', and no launch file starts that")
+        _load_all(namespace, graph.processes, lacking)
         bridge = Bridge(self._spec, values)
         with graph.attached(bridge):
+            StaticTransformBroadcaster().sendTransform(
+                list(map(launch.static_transform, transforms))
+            )
             waiting = [one for one in graph.processes if self._start(one, bridge, values)]
             if not waiting:
                 self._check(graph, bridge)
         return [graph]
+
+    def _expand(
+        self, graph: Graph, namespace: Namespace, algorithm: str, params: dict[str, Any]
+    ) -> LaunchContext:
+        file = namespace.load(algorithm)[1]
+        context: LaunchContext = file(params, self._spec.controller.leave_out)
+        if context.left_out:
+            names = ", ".join(dict.fromkeys(context.left_out))
+            graph.warn(
+                f"{file.__name__}: left out, as the simulator replaces or does not need: {names}"
+            )
+        for notice in context.notices:
+            graph.warn(f"{file.__name__}: {notice}")
+        return context
 
     def _add_file(self, index: int, arguments: Arguments) -> None:
         path, plain = self._files.get(index, (None, None))
@@ -106,7 +147,7 @@ class Stack:
         """
         assert CURRENT.namespace is not None
         graph = process.graph
-        target: Callable[..., object] = CURRENT.namespace.load(process.reference)[1]
+        target = executables.load(CURRENT.namespace, process.reference)
         params = process.overrides
         named = inspect.signature(target).parameters if params else {}
         process.overrides = flatten({k: v for k, v in params.items() if k not in named})
@@ -114,6 +155,8 @@ class Stack:
         bridge.has_others_to_start = not all(other.has_started for other in others)
         graph.process = process
         graph.began = episode_clock().now
+        argv = sys.argv
+        sys.argv = [process.reference.rpartition(":")[0], *process.words]
         try:
             try:
                 process.result = target(**{k: v for k, v in params.items() if k in named})
@@ -132,6 +175,7 @@ class Stack:
             return what
         finally:
             graph.process = None
+            sys.argv = argv
         process.busy_until = 0
         return None
 
@@ -194,6 +238,19 @@ class Stack:
                 )
 
 
+def _load_all(namespace: Namespace, processes: list[Process], lacking: list[str]) -> None:
+    """Import or build every executable, and report all that stops any of them in one message."""
+    for process in processes:
+        try:
+            executables.load(namespace, process.reference)
+        except (UserError, ImportError) as error:
+            if len(processes) == 1 and not lacking:
+                raise
+            lacking.append(faults.describe(faults.fault_from(error, namespace.project.sources)))
+    if lacking:
+        raise Unsupported("\n- ".join(["the stack cannot start:", *dict.fromkeys(lacking)]))
+
+
 def _close(process: Process) -> None:
     """End the program behind a process that is not Python."""
     if isinstance(process.result, Replayed):
@@ -221,16 +278,6 @@ def _describe_wait(process: Process, what: str) -> str:
         f"{process.reference} keeps waiting for {what} without reaching spin. If main has a loop "
         "of its own, which the stand-in does not cover, move the loop's work into a timer."
     )
-
-
-def unfed(graph: Graph) -> list[Any]:
-    """The subscriptions on which nothing will ever arrive."""
-    heard = {id(one) for publisher in graph.publishers for one in publisher.listeners}
-    return [
-        one
-        for one in graph.subscriptions
-        if one.sensor is None and id(one) not in heard and one.topic != "/parameter_events"
-    ]
 
 
 def _check_commands(graph: Graph) -> None:

@@ -76,7 +76,9 @@ class ControllerEpisode:
         return self.sandbox.clock.now >= START
 
     def _paths(self) -> tuple[str, frozenset[str]]:
-        return self.sandbox.folder, frozenset(self.sandbox.namespace.path)
+        # A launch file adds its scripts' folders to the project, so every later episode has them.
+        added = frozenset(self.sandbox.namespace.path).difference(self.sandbox.project.folders)
+        return self.sandbox.folder, added
 
     def used_randomness(self) -> bool:
         return self.sandbox.rng.is_used() or self.sandbox.project.shared_code.draws

@@ -18,7 +18,9 @@ from typing import TYPE_CHECKING, Any, Dict, Tuple
 
 from f110_sb3.controllers import cpp
 from f110_sb3.controllers.loading.layout import STANDARD_MODULES
+from f110_sb3.controllers.loading.missing import listing_missing_imports
 from f110_sb3.controllers.loading.project import Loader, ModuleSpec, Project, spec_of
+from f110_sb3.controllers.ros import launch
 from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.errors import UserError, suggest
 
@@ -116,7 +118,7 @@ class Namespace(Loader):
             for name in names:
                 file = self.project.file_of_module(name)
                 if name not in self.modules:
-                    self._load_file(file) if file else importlib.import_module(name)
+                    self.load_file(file) if file else importlib.import_module(name)
 
     def load_all(self, references: Sequence[str]) -> None:
         """Import the controller. Any module that is imported after this counts as late."""
@@ -128,9 +130,12 @@ class Namespace(Loader):
         """A reference's module, and the class or function that it names. Call it while entered."""
         location, _, name = reference.rpartition(":")
         file = self.project.file_at(location)
+        if file is not None and launch.is_launch(reference):
+            return launch, launch.LaunchFile(file, self.project)
         if file is not None and cpp.is_source(file):
             return cpp, cpp.executable(file, name, self.project)
-        module = self._load_file(file) if file else importlib.import_module(location)
+        with listing_missing_imports(self.project, str(file or location)):
+            module = self.load_file(file) if file else importlib.import_module(location)
         target = getattr(module, name, None)
         if not callable(target):
             public = [
@@ -143,7 +148,7 @@ class Namespace(Loader):
             raise UserError(f"'{reference}' is an instance. Name its class.")
         return module, target
 
-    def _load_file(self, file: Path) -> types.ModuleType:
+    def load_file(self, file: Path) -> types.ModuleType:
         name = self.project.module_name(file)
         if name in self.modules:
             return self.modules[name]

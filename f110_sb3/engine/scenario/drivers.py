@@ -98,7 +98,7 @@ _OF_PYTHON = _OF_ANY_CONTROLLER | {
 _OF_A_METHOD = _OF_PYTHON | {"method", "returns", "steer_unit", "arguments", "factory"}
 _KEYS = {
     **dict.fromkeys(("scan", "obs", "gym", "riders", "pose"), _OF_A_METHOD),
-    "ros2": _OF_PYTHON | {"nodes", "remap", "messages"},
+    "ros2": _OF_PYTHON | {"nodes", "remap", "messages", "paths", "leave_out", "lidar_layout"},
     "process": _OF_ANY_CONTROLLER | {"command", "returns", "steer_unit"},
     "batched": {"interface"},
 }
@@ -126,6 +126,7 @@ def _check_placeholders(
             advice = suggest(value, [f"${name}" for name in building.PLACEHOLDERS])
             problems.add((*key, *place), f"unknown placeholder. {advice}")
     is_used = any(name.startswith("waypoints") for name in building.placeholders_in(written))
+    is_used |= "waypoints" in controller.paths.values()
     if controller.waypoints != Controller().waypoints and not is_used:
         problems.add((*key, "controller", "waypoints"), "has no effect unless $waypoints is given")
 
