@@ -145,7 +145,7 @@ def test_a_deadline_is_shared_out_among_steps():
 
 def test_a_printed_command_keeps_awkward_names_and_allows_the_code_that_was_used():
     case = Path("-my cases/it's $HOME.json")
-    overrides = {"a.b": [1, 2], "a.c": "x y"}
+    overrides = {"a.b": [1, 2], "a.c": "x y", "a.d": "1", "a.e": "[x"}
     with trust.command():
         assert "--allow-plugins" not in command_line("record", case)
         trust.require(f"{write('mine.py', '')}:drive")

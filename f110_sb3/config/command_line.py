@@ -1,5 +1,6 @@
 """Writing a command for the user to run, so that it runs as printed."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -9,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from f110_sb3.config import trust
+from f110_sb3.errors import UserError
 
 PROGRAM = "f110-sb3"
 _OPEN_STORED_FILES = ("audit", "compare", "evaluate", "explain", "export", "record", "replay")
@@ -30,8 +32,15 @@ def _word(value: object) -> str:
 
 
 def _assignment(key: str, value: object) -> str:
-    text = os.fspath(value) if isinstance(value, os.PathLike) else value
-    return f"{key}={text if isinstance(text, str) else json.dumps(text, default=str)}"
+    """Text is written plainly, unless ``--set`` would read it as something else."""
+    from f110_sb3.config.layers import parse_assignments  # `--help` must not wait for it
+
+    if isinstance(value, str | os.PathLike):
+        value = os.fspath(value)
+        with contextlib.suppress(UserError):
+            if parse_assignments([f"{key}={value}"]) == {key: value}:
+                return f"{key}={value}"
+    return f"{key}={json.dumps(value, default=str, ensure_ascii=False)}"
 
 
 def command_line(verb: str, *arguments: object, **options: object) -> str:

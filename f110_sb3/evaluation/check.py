@@ -85,7 +85,6 @@ def try_out(
         lines.append(f"threat model: {ThreatModel(scenario, policy_cars(scenario)[0])}")
         if (trial := check_fairness(scenario, diagnose=True)) is not None:
             lines += trial.lines()
-            lines += filter(None, [solo.repeat_warning(scenario)])
     if plot is not None:
         from f110_sb3.evaluation.track_plots import plot_tracks  # training must not load Matplotlib
 
@@ -100,7 +99,7 @@ def check_fairness(
     if solo.defender_of(scenario) is None:
         return None
     seconds = solo.SECONDS * episodes / solo.EPISODES
-    trial = solo.solo_trial(scenario, episodes, seconds, diagnose)
+    trial = solo.solo_trial(scenario, episodes, seconds, diagnose, check_repeats=True)
     if scenario.environment.task != "gaplock":
         return trial
     if trial.crash_share > FAIR_CRASH_RATE:
@@ -108,11 +107,11 @@ def check_fairness(
         warn(
             f"the defender crashes by itself on this map ({trial.crashes} of {trial.episodes} "
             "episodes), so a win may not be the attacker's doing. "
-            + ("The last lines say why." if trial.mistakes else advice)
+            + ("The last lines say more." if diagnose else advice)
         )
     if not diagnose and trial.call_seconds is not None and (trial.errors or not trial.moves):
         symptom = f"fails ({trial.errors[0]})" if trial.errors else "makes no progress"
-        warn(f"alone, the defender {symptom}. `f110-sb3 check` looks for the reason.")
+        warn(f"alone, the defender {symptom}. The verb `check` looks for the reason.")
     return trial
 
 

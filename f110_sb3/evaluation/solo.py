@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from f110_sb3 import seeds
+from f110_sb3.analysis.findings import MOST_EPISODES, leading_findings_for_seeds
 from f110_sb3.config.layers import parse_assignments
 from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema import Scenario
@@ -65,6 +66,8 @@ class SoloTrial:
     laps: int
     call_seconds: float | None
     """None for a driver that is not a one-car controller."""
+    findings: tuple[str, ...] = ()
+    """Where and how it crashes, each with its count."""
     mistakes: tuple[str, ...] = ()
     """What is likely wrong with it, and the key that mends that."""
     graph: tuple[str, ...] = ()
@@ -97,6 +100,7 @@ class SoloTrial:
             pace += f"; a call takes {1e6 * self.call_seconds:,.0f} µs"
         lines.append(pace)
         lines.append(f"alone, the defender crashes in {self.crashes} of {self.episodes} episodes")
+        lines += [f"  {sentence}" for sentence in self.findings]
         if self.errors:
             count = f"{len(self.errors)} of {self.episodes} episodes"
             lines.append(f"controller_error in {count}. The first: {self.errors[0]}")
@@ -172,7 +176,11 @@ def _measure(player: Player, car: int, episodes: list[Episode], always: int) -> 
 
 
 def solo_trial(
-    scenario: Scenario, episodes: int = EPISODES, seconds: float = SECONDS, diagnose: bool = True
+    scenario: Scenario,
+    episodes: int = EPISODES,
+    seconds: float = SECONDS,
+    diagnose: bool = True,
+    check_repeats: bool = False,
 ) -> SoloTrial:
     """Drive the defender with no attacker on the track.
 
@@ -180,24 +188,38 @@ def solo_trial(
         scenario: It must have a car that ``defender_of`` finds.
         episodes: How many to play.
         seconds: A user's controller plays fewer episodes if they would take longer than this.
-        diagnose: Also look for the mistake that makes it drive badly, if it does.
+        diagnose: Also say where and how it crashes, and look for the mistake behind that.
+        check_repeats: With ``diagnose``, also see if it drives one seed in two ways.
     """
     car = defender_of(scenario)
     if car is None:
         raise UserError("the scenario has no scripted defender to drive alone")
     wanted = range(seeds.SIZING, seeds.SIZING + episodes)
     with _alone(scenario, car) as player:
-        if not users_drivers(player.matchup.scenario):
-            return _measure(player, car, player.episodes(wanted), episodes)
+        is_users_code = bool(users_drivers(player.matchup.scenario))
         player.batch(episodes)  # built once, and before the clock starts
-        portions = Deadline(seconds).portions(wanted)
+        portions = Deadline(seconds if is_users_code else None).portions(wanted)
         played = [episode for some in portions for episode in player.episodes(some)]
-        trial = _measure(player, car, played, FIRST_PORTION)
+        trial = _measure(player, car, played, FIRST_PORTION if is_users_code else episodes)
         if not diagnose:
             return trial
         graph = _graph_of(player, car)
-        mistakes = _likely_mistakes(player, car, trial, graph.unfed)
-        return replace(trial, mistakes=tuple(mistakes), graph=tuple(graph.lines))
+        mistakes = _likely_mistakes(player, car, trial, graph.unfed) if is_users_code else []
+        if check_repeats and (reason := unrepeatable(player, wanted)):
+            mistakes.append(f"It does not repeat, so no win against it is strict: {reason}.")
+    findings = _crash_findings(player.matchup.scenario, car, played)
+    return replace(trial, findings=findings, mistakes=tuple(mistakes), graph=tuple(graph.lines))
+
+
+def _crash_findings(scenario: Scenario, car: int, played: list[Episode]) -> tuple[str, ...]:
+    """Where and how it crashes. The analysis follows the defender, so a racer gets none."""
+    crashed = [episode.seed for episode in played if episode.cars[car]["contact"] != "none"]
+    if car != roles_of(scenario).defender:
+        return ()
+    sentences = leading_findings_for_seeds(scenario, crashed, alone=True)
+    if len(crashed) > MOST_EPISODES:
+        sentences.insert(0, f"In the first {MOST_EPISODES} of those crashes:")
+    return tuple(sentences)
 
 
 def _graph_of(player: Player, car: int) -> GraphDescription:
@@ -212,15 +234,6 @@ def _graph_of(player: Player, car: int) -> GraphDescription:
             batch.ask_drivers()
             graph = driver.inspect_built(describe_graph)
     return graph or GraphDescription([], [])
-
-
-def repeat_warning(scenario: Scenario) -> str | None:
-    """A sentence for `check` to say, if the defender drives one seed in two ways."""
-    car = defender_of(scenario)
-    assert car is not None
-    with _alone(scenario, car) as player:
-        reason = unrepeatable(player, range(seeds.SIZING, seeds.SIZING + EPISODES))
-    return reason and f"It does not repeat, so no win against it is strict: {reason}."
 
 
 class _Remedy(NamedTuple):
