@@ -1,6 +1,7 @@
 """``stress``: grade a controller, and tell whether a change made it better or worse."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -118,7 +119,8 @@ def stress(
             card = grader.grade_in(folder, old)
     except KeyboardInterrupt:
         # No note is added to the interruption: that would exit 0, which CI reads as a pass.
-        reporter.say(f"The finished episodes are kept. To go on, repeat with --out {folder}")
+        place = shlex.quote(str(folder))
+        reporter.say(f"The finished episodes are kept. To go on, repeat with --out {place}")
         raise
     if junit is not None:
         write_junit_report(Path(junit), card)

@@ -12,7 +12,7 @@ from f110_sb3.errors import UserError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_CONVERT = "`f110-sb3 convert FILE --out NEW.yaml` translates such a file."
+_CONVERT = "`f110-sb3 convert --help` says how to translate such a file."
 _MARL_KEYS = """
     evaluation spawn_configs spawn_curriculum spawn_policy map_bundles visualization
     action_constraints action_stack action_noise_sigma per her step_reward job_type

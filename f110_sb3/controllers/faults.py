@@ -20,7 +20,7 @@ _REAL_LIDAR_BEAMS = 1080
 _HUNG = "hung: no answer within"
 AT_BREAKPOINT = (
     "stopped at breakpoint(), and no debugger is attached here. To use it, run one case with "
-    "`f110-sb3 replay --debug`"
+    "`replay --debug`"
 )
 HOW_TO_IMPORT = (
     "Install it, name its folder in controller.import_path, or run the controller in your own "

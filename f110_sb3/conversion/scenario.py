@@ -177,7 +177,7 @@ class Conversion:
         return lines
 
     def text(self) -> str:
-        lines = ["Converted from F110_MARL by `f110-sb3 convert`.", "", *self.account()]
+        lines = ["Converted from F110_MARL by f110-sb3's `convert`.", "", *self.account()]
         lines += ["", "`resolved: true` keeps our shipped parameters and reward terms out of it."]
         return "".join(f"# {line}".rstrip() + "\n" for line in lines) + dump_yaml(self.data)
 
@@ -298,7 +298,7 @@ def _maps(section: TrackedSection, home: _Checkout) -> str | dict[str, Any]:
 
 def _training(evaluation: TrackedSection, physics: Environment) -> dict[str, Any]:
     evaluation.tracker.note(
-        "It trains in one world with SB3's defaults, as there. That is slow: `f110-sb3 attack` "
+        "It trains in one world with SB3's defaults, as there. That is slow: `attack` "
         "chooses settings that win in minutes."
     )
     gates = ("gate_eval_schedule", "gate_phase_advancement")

@@ -21,7 +21,7 @@ class Window:
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # Ctrl-C stays ours
         import pygame  # slow to import, and needed by few runs
 
-        advice = "Use `f110-sb3 record`, or render_mode rgb_array, which need no display."
+        advice = "Use the verb `record`, or render_mode rgb_array, which need no display."
         try:
             pygame.display.init()
         except pygame.error as error:

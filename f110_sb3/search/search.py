@@ -299,7 +299,7 @@ class Search:
         else:
             warn(
                 "the controller does not repeat an episode that is played twice, so failures may "
-                "be missed, and cases may not fail again. `f110-sb3 check` says more."
+                "be missed, and cases may not fail again. The verb `check` says more."
             )
 
     def __enter__(self) -> Self:

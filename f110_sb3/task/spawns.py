@@ -258,7 +258,7 @@ class Boxes:
             if not track.is_free(box[None, :2])[0]:
                 raise UserError(
                     f"{key}: its centre is in a wall of map '{track.name}', or off the map. "
-                    "See the map with `f110-sb3 check --plot`."
+                    "To see the map, give `check` the flag --plot map.png."
                 )
             if track.centerline and not leaves_a_way(self._atlas, index, tuple(box), gap):
                 warn(f"{key} leaves less than {gap:g} m on both sides, on map '{track.name}'")
@@ -374,7 +374,7 @@ class Spawner:
                 raise UserError(
                     f"{source}: at {poses[car].round(3).tolist()}, car_{car} overlaps "
                     f"{_OVERLAPPED[found]} on map '{self._simulator.tracks[index].name}'. "
-                    "See the map with `f110-sb3 check --plot`."
+                    "To see the map, give `check` the flag --plot map.png."
                 )
 
     def draw(self, ids: NDArray, poses: NDArray | None = None) -> Starts:
