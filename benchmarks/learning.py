@@ -17,7 +17,7 @@ from f110_sb3.evaluation import figures
 from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.seeds import UNSEEN
-from f110_sb3.training.result import Evaluations
+from f110_sb3.training.run_folder import Evaluations
 from f110_sb3.training.train import train_or_continue
 from f110_sb3.tuning import grid
 from f110_sb3.tuning.launcher import Launcher

@@ -24,7 +24,7 @@ from f110_sb3.envs.vec_env import BatchVecEnv
 from f110_sb3.errors import Notice
 from f110_sb3.models.build import build_model
 from f110_sb3.models.params import check_params
-from f110_sb3.models.shared_settings import borrowed_torch
+from f110_sb3.models.torch_setup import borrowed_torch
 from f110_sb3.tracking.stream import Stream
 from f110_sb3.training.run import shared_learner
 

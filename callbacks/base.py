@@ -1,31 +1,14 @@
-"""What our callbacks share."""
+"""The base classes of our callbacks."""
 
-from enum import StrEnum
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
+from f110_sb3.config.schema import Scenario
+from f110_sb3.errors import UserError
 
-class Status(StrEnum):
-    """How far a run has got, as `run.json` spells it."""
-
-    RUNNING = "running"
-    FINISHED = "finished"
-    STOPPED_EARLY = "stopped_early"
-    INTERRUPTED = "interrupted"
-    FAILED = "failed"
-
-
-class Stop(Exception):
-    """Ends ``learn`` between two rollouts, where a run can be saved and resumed exactly.
-
-    Returning False from ``on_step`` would end it before the last transition is stored.
-    """
-
-    def __init__(self, status: str, reason: str | None = None) -> None:
-        super().__init__(status)
-        self.reason = reason
-        self.status = Status(status)
+_Needed = TypeVar("_Needed", bound=BaseCallback)
 
 
 class Callback(BaseCallback):
@@ -44,8 +27,45 @@ class Callback(BaseCallback):
         now = self.state["checked_at"] = self.model.num_timesteps
         return every > 0 and now // every > before // every
 
-    def finish(self) -> None:
-        """Training has reached its end. Not called when it is interrupted."""
+    def env_attribute(self, name: str, default: Any = None) -> Any:
+        """An attribute of the first training environment, which may be in another process."""
+        env = self.training_env
+        return env.get_attr(name, [0])[0] if env.has_attr(name) else default
+
+    def env_scenario(self) -> Scenario:
+        """The scenario that the training environment was made from."""
+        scenario = self.env_attribute("scenario")
+        if not isinstance(scenario, Scenario):
+            raise UserError(
+                f"{type(self).__name__} needs an environment from f110_sb3.make_vec_env, "
+                "f110_sb3.OpponentWrapper or gymnasium.make('F110Gaplock-v0')"
+            )
+        return scenario
 
     def close(self) -> None:
-        """The run is over, in whatever way."""
+        """Release what the callback holds. ``train`` calls this however the run ends."""
+
+
+def _flattened(callback: BaseCallback) -> Iterator[BaseCallback]:
+    yield callback
+    for inner in callback.callbacks if isinstance(callback, CallbackList) else ():
+        yield from _flattened(inner)
+
+
+class DependentCallback(CallbackList, Callback):
+    """A callback that reads the results of another one."""
+
+    def __init__(self, **state: Any) -> None:
+        super().__init__([])
+        self.state = state
+
+    def require(self, kind: type[_Needed]) -> _Needed:
+        """The callback of this class that ``learn`` was given, or else one that this one runs."""
+        for callback in _flattened(self.locals["callback"]):
+            if isinstance(callback, kind):
+                return callback
+        own = kind()
+        own.init_callback(self.model)
+        own.on_training_start(self.locals, self.globals)
+        self.callbacks.append(own)
+        return own

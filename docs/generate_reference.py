@@ -16,6 +16,7 @@ from f110_sb3.task.observations import OBSERVATION_TERMS
 from f110_sb3.task.rewards import REWARD_TERMS
 
 ROOT = Path(__file__).parent.parent
+_SUFFIXES = {"agents": ".car_N", "agent_groups": ".NAME", "curriculum": "[i]"}
 _HEADER = "# Scenario keys\n\nGenerated from the code by `make reference`.\n"
 
 
@@ -35,7 +36,7 @@ def _section(model: type[BaseModel], title: str) -> str:
             else _code(field.default)
         )
         if inner is not None:
-            suffix = {"agents": ".car_N", "curriculum": "[i]"}.get(name, "")
+            suffix = _SUFFIXES.get(name, "")
             children.append(_section(inner, f"{title}.{name}{suffix}".lstrip(".")))
         rows.append(f"| `{name}` | {default} | {text or 'See below.'} |\n")
     table = f"\n## {title or 'Top level'}\n\n| Key | Default | Meaning |\n| --- | --- | --- |\n"
@@ -89,6 +90,8 @@ def json_schema() -> str:
         "resolved": {"type": "boolean"},
         "origin": {"type": "object"},
     }
+    groups = schema["properties"]["agent_groups"]["patternProperties"]
+    groups |= {name: {"anyOf": [group, {"type": "array"}]} for name, group in groups.items()}
     models["Vehicle"]["properties"] |= layering
     environment, agent = models["Environment"]["properties"], models["Agent"]["properties"]
     environment["render"] = {"type": "boolean", "description": "The same as rendering.enabled."}

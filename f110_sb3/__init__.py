@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from f110_sb3.api.falsify import falsify
     from f110_sb3.api.grid import grid
     from f110_sb3.api.harden import harden
+    from f110_sb3.api.opponents import OpponentWrapper
     from f110_sb3.api.policy import load_policy
     from f110_sb3.api.record import record
     from f110_sb3.api.replay import replay
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
+    "OpponentWrapper",
     "UserError",
     "attack",
     "audit",
@@ -64,6 +66,7 @@ VERBS = {
     "Make inputs": ("tracks", "convert"),
 }
 _OTHER_MODULES = {
+    "OpponentWrapper": "api.opponents",
     "load_policy": "api.policy",
     "make_vec_env": "api.environments",
     "parallel_env": "api.environments",

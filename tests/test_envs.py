@@ -14,7 +14,7 @@ from support import drive, room, world, write_map
 import f110_sb3
 from f110_sb3 import UserError
 from f110_sb3.engine.scenario.load import load_scenario
-from f110_sb3.envs.choice import TrainingEnv
+from f110_sb3.envs.choice import training_env
 
 VARIED = {
     "environment.map": ["circuit", "line_map"],
@@ -216,7 +216,7 @@ def test_misuse_is_explained():
 def test_supersuit_and_the_native_batch_agree_on_a_shared_policy(central):
     common = {"training.n_envs": 2, "training.central_critic": central, "environment.max_steps": 90}
     native, suited = (
-        TrainingEnv(load_scenario("two_attackers", common | {"training.vec_env": kind}))
+        training_env(*[load_scenario("two_attackers", common | {"training.vec_env": kind})] * 2)
         for kind in ("native", "supersuit")
     )
     assert native.seed(4) == suited.seed(4)

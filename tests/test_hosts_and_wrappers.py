@@ -7,7 +7,7 @@ from support import cli, read_csv, sets, write
 
 from f110_sb3 import host
 from f110_sb3.engine.scenario.load import load_scenario
-from f110_sb3.envs.shared import SharedVecEnv
+from f110_sb3.envs.wrapped import WrappedVecEnv
 
 GB = 10**9
 
@@ -111,7 +111,7 @@ def test_random_wrappers_follow_the_seed_through_many_episodes(wrapper):
     )
 
     def observed(seed):
-        env = SharedVecEnv(scenario, 1)
+        env = WrappedVecEnv(scenario, 1)
         env.seed(seed)
         env.reset()
         steps = [env.step(np.array([[np.sin(step), 1.0]])) for step in range(30)]

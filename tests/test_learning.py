@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
-from support import cli, evaluation, read_json, read_metrics, sets, tiny, tiny_settings
+from support import cli, evaluation, read_json, read_metrics, sets, tiny, tiny_settings, write
 
+import f110_sb3
 from f110_sb3.callbacks import evaluation as evaluation_callback
 from f110_sb3.engine.scenario.load import load_scenario, stage_scenario
+from f110_sb3.errors import Notice
 from f110_sb3.evaluation.evaluate import Scorer
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.seeds import SELECTION
@@ -26,7 +29,7 @@ def test_strict_wins_choose_the_best_model_and_stop_training(monkeypatch, tmp_pa
 
     def play(self):
         plain, strict = next(rates)
-        return real(self) | {"success_rate": plain, "strict_success_rate": strict}
+        return replace(real(self), success_rate=plain, strict_success_rate=strict)
 
     monkeypatch.setattr(evaluation_callback.EvaluationCallback, "_play", play)
     settings = sets({"training.eval_every": 64, "training.stop_at_success": 0.7})
@@ -44,7 +47,7 @@ def script_strict_rates(monkeypatch, rates):
     real, rates = evaluation_callback.EvaluationCallback._play, iter(rates)
 
     def play(self):
-        return real(self) | {"strict_success_rate": next(rates)}
+        return replace(real(self), strict_success_rate=next(rates))
 
     monkeypatch.setattr(evaluation_callback.EvaluationCallback, "_play", play)
 
@@ -58,6 +61,19 @@ def test_a_run_with_no_budget_ends_once_it_wins_steadily(monkeypatch, capsys):
     assert cli("train", "--resume=run", "--timesteps=448") == 0
     record = read_json("run/run.json")
     assert (record["status"], record["timesteps"], record["stop_reason"]) == ("finished", 448, None)
+
+
+def test_the_best_model_is_scored_again_after_its_opponent_is_edited(monkeypatch):
+    driver = "def drive(scan, speed):\n    return 0.0, {}\n"
+    write("mine.py", driver.format(1.0))
+    with monkeypatch.context() as patch:
+        script_strict_rates(patch, [0.75])
+        against = "--set=agents.car_1.algorithm=mine.py:drive"
+        assert cli("train", *tiny("ppo", 64), against, "--out=run") == 0
+    assert f110_sb3.train(resume="run", timesteps=128, quiet=True).best_rate == 0.75
+    write("mine.py", driver.format(0.0))
+    with pytest.warns(Notice, match="mine.py has changed"):
+        assert f110_sb3.train(resume="run", timesteps=192, quiet=True).best_rate == 0
 
 
 @pytest.mark.parametrize(
@@ -80,7 +96,7 @@ def test_only_a_budget_that_nobody_set_ends_at_steady_wins(source, overrides, st
 
 DEFERRED = """
 import sys, torch
-from f110_sb3.models.eager import defer_compiler
+from f110_sb3.models.torch_setup import defer_compiler
 
 defer_compiler()
 weight = torch.nn.Parameter(torch.ones(1))

@@ -28,6 +28,7 @@ from training_support import (
 import f110_sb3
 from f110_sb3 import seeds
 from f110_sb3.config.trees import merge
+from f110_sb3.deadline import Deadline
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
 from f110_sb3.store.files import cache_dir
@@ -263,7 +264,7 @@ def test_the_python_function_trains_as_the_command_does_and_leaves_the_process_a
 
 def test_a_time_limit_stops_a_run_that_can_then_go_on():
     task = load_scenario(scenario())
-    first = train(task, Path("run"), Session(seconds=0))
+    first = train(task, Path("run"), Session(deadline=Deadline(0)))
     assert (first.status, first.timesteps, first.best_model.is_file()) == (
         "stopped_early",
         32,
@@ -302,7 +303,7 @@ def test_wandb_is_told_whether_the_run_failed(coefficient, status, monkeypatch):
         def log(self, *row, **options):
             pass
 
-        define_metric = log
+        define_metric = Histogram = log
 
         def finish(self, exit_code=0):
             self.failed = exit_code != 0

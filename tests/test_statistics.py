@@ -1,6 +1,8 @@
 """Seeded simulations of how often each interval holds the truth, and how figures are written."""
 
 import csv
+import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +10,8 @@ from scipy import stats
 
 from f110_sb3.evaluation import tables
 from f110_sb3.evaluation.compare.plots import median_curve
-from f110_sb3.evaluation.compare.report import group_row
-from f110_sb3.evaluation.compare.runs import Curve, Result
+from f110_sb3.evaluation.compare.report import group_row, significance_rows
+from f110_sb3.evaluation.compare.runs import Curve, ScoredRun
 from f110_sb3.evaluation.intervals import median_over_seeds, paired_difference, wilson
 
 TRIALS = 2000
@@ -82,22 +84,53 @@ def test_the_formulas_match_their_sources():
     assert repeated == paired_difference([True], [False])
 
 
-def result(seed, wins):
+def result(seed, wins, rates=None, stopped_early=False):
+    """A run that wins ``wins`` unseen episodes, after evaluations 100 steps apart."""
     rate = wins / EPISODES
-    curve = Curve(np.array([1, 2]), np.array([1.0, 2.0]), np.array([0, rate]))
-    settings = {"experiment.seed": seed, "training.eval_episodes": EPISODES}
-    report = {"success_rate": rate, "success_interval": wilson(wins, EPISODES)}
-    return Result(settings, "ppo", curve, report)
+    rates = np.array(rates or [0, rate])
+    steps = 100 * np.arange(1, len(rates) + 1)
+    curve = Curve(steps, steps / 10, np.full(len(rates), EPISODES), rates, rates)
+    report = SimpleNamespace(success_rate=rate, success_interval=wilson(wins, EPISODES))
+    vars(report).update(win_rate=rate, strict_success_rate=None)
+    return ScoredRun({"experiment.seed": seed}, "ppo", curve, report, stopped_early)
 
 
 @pytest.mark.parametrize("wins", [(200, 200, 200), (200, 198, 0)])
 def test_tables_and_curves_show_the_median_with_its_own_interval(wins):
     runs = [result(seed, count) for seed, count in enumerate(wins)]
-    row = group_row("a", runs)
+    row = group_row("a", runs, 0.9)
     interval = (wilson(min(wins), EPISODES)[0], 1)
     assert (row["median_success"], row["success_interval"]) == (wins[1] / EPISODES, interval)
     _, curve = median_curve(runs, "timesteps")
     assert (curve.value[-1], curve.low[-1], curve.high[-1]) == (wins[1] / EPISODES, *interval)
+
+
+def test_a_seed_that_stops_early_hides_no_slow_seed():
+    curves = ([1.0], [0.1, 0.2, 0.8], [0.0, 0.0, 0.0, 0.5])
+    runs = [result(seed, 0, rates, stopped_early=seed < 2) for seed, rates in enumerate(curves)]
+    steps, median = median_curve(runs, "timesteps")
+    assert (steps.tolist(), median.value.tolist()) == ([100, 200, 300, 400], [0.1, 0.2, 0.8, 0.8])
+    rows = [group_row("a", runs, threshold) for threshold in (0.8, 0.9)]
+    assert [(r["seeds_at_threshold"], r["steps_to_threshold"]) for r in rows] == [
+        (2, 300),
+        (1, None),
+    ]
+
+
+def test_groups_are_tested_on_their_seeds_exactly_and_with_ties():
+    groups = {
+        "good": [result(seed, 200) for seed in range(4)],
+        "bad": [result(seed, 100 + seed) for seed in range(4)],
+        "also good": [result(seed, 200) for seed in range(4)],
+        "one seed": [result(0, 0)],
+    }
+    rows = significance_rows(groups, 0.9)
+    assert [row["chance_first_is_better"] for row in rows] == [1, 1, 0.5, 0.5, 0, 0]
+    apart = 2 / math.comb(8, 4)
+    assert [row["p"] for row in rows] == pytest.approx([apart, apart, 1, 1, apart, apart])
+    assert [row["p_adjusted"] for row in rows] == pytest.approx(
+        [6 * apart] * 2 + [1, 1] + [6 * apart] * 2
+    )
 
 
 def test_text_stays_text_in_a_spreadsheet_and_numbers_stay_numbers():

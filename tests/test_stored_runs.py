@@ -16,7 +16,7 @@ from training_support import jobs_in_this_process  # noqa: F401
 
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
-from f110_sb3.models.shared_settings import borrowed_torch
+from f110_sb3.models.torch_setup import borrowed_torch
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.store.versions import CHECKPOINT
 from f110_sb3.training import batch_state, run_folder
@@ -51,7 +51,7 @@ def restored(name):
 def assert_continues_as_released(name):
     expected = dict(np.load(EXPECTED / f"{name}_steps.npz"))
     with restored(name) as run:
-        seen = run.env.venv.arena.states[0]
+        seen = run.env.arena.states[0]
         assert np.array_equal(seen.car_states, expected.pop("car_states"))
         assert np.array_equal(seen.scans, expected.pop("scans"))
         played = playback.step_batch(run.model.env, expected.pop("actions"))

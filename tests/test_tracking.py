@@ -19,7 +19,7 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from f110_sb3.config import algorithms
-from f110_sb3.tracking.files import MetricsFile
+from f110_sb3.tracking.sinks import MetricsFile
 
 
 def test_the_run_folder_and_its_logs_agree(trained):
@@ -50,6 +50,19 @@ def test_the_run_folder_and_its_logs_agree(trained):
     assert board.Scalars("rollout/defender_success_rate")[-1].value == pytest.approx(
         last["rollout/defender_success_rate"]
     )
+
+
+@pytest.mark.parametrize(("algorithm", "action"), [("ppo", "action_steer"), ("dqn", "action")])
+def test_tensorboard_gets_histograms_of_lengths_returns_and_actions(algorithm, action, trained):
+    episodes = read_csv(trained(algorithm) / "episodes.csv")
+    board = EventAccumulator(str(trained(algorithm) / "tensorboard"), {"histograms": 0}).Reload()
+    for name, column in (("episode_length", "steps"), ("episode_return", "return")):
+        last = board.Histograms(f"histograms/{name}")[-1].histogram_value
+        assert last.sum == pytest.approx(sum(float(row[column]) for row in episodes))
+        assert sum(last.bucket) == len(episodes)
+    actions = board.Histograms(f"histograms/{action}")[-1].histogram_value
+    assert actions.num == 512
+    assert -1 <= actions.min < actions.max <= (19 if algorithm == "dqn" else 1)
 
 
 @pytest.mark.parametrize("algorithm", algorithms.names())
@@ -96,6 +109,7 @@ def test_wandb_gets_config_metrics_episodes_and_video_and_sweep_arguments_are_ta
         "episode/reward/forcing",
         "rollout/success_rate",
         "eval/video",
+        "histograms/action_speed",
     ):
         assert text.encode() in log.read_bytes()
     assert list(log.parent.glob("files/media/videos/**/*.mp4"))

@@ -27,7 +27,7 @@ from f110_sb3.config import algorithms, paths
 from f110_sb3.engine.scenario.load import learners, load_scenario
 from f110_sb3.models.params import check_params
 from f110_sb3.models.rainbow import Rainbow
-from f110_sb3.training.train import Run
+from f110_sb3.training.run import Run
 
 STOCK = {name.lower(): getattr(sb3, name) for name in ("PPO", "TD3", "SAC", "DQN", "A2C", "DDPG")}
 STOCK |= {"recurrent_ppo": sb3_contrib.RecurrentPPO, "qrdqn": sb3_contrib.QRDQN}
@@ -109,7 +109,7 @@ def test_the_update_ratio_does_not_depend_on_the_number_of_envs():
 def test_the_shared_scenarios_parameters_all_arrive():
     assert build(SHARED / "scenarios/minimal.yaml").model.lr_schedule(0.3) == 5e-4
     run = build(SHARED / "scenarios/explicit_ppo.yaml")
-    model, arena = run.model, run.env.venv.arena
+    model, arena = run.model, run.env.arena
     assert (model.lr_schedule(0), model.gamma, model.gae_lambda, model.clip_range(0)) == (
         3e-4,
         0.995,
@@ -126,7 +126,7 @@ def test_the_shared_scenarios_parameters_all_arrive():
     assert "forcing" not in arena.rewards[0].terms
 
     run = build(SHARED / "scenarios/real_map_td3.yaml")
-    model, arena = run.model, run.env.venv.arena
+    model, arena = run.model, run.env.arena
     assert (model.gamma, model.target_policy_noise, model.target_noise_clip) == (0.99, 0.2, 0.5)
     assert (model.policy_delay, model.buffer_size, model.learning_starts, model.seed) == (
         2,

@@ -3,7 +3,9 @@ import signal
 import subprocess
 import time
 import uuid
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import optuna
 import psutil
@@ -15,10 +17,11 @@ from support import COMMAND, cli, read_csv, read_json, sets, tiny_settings, writ
 from f110_sb3.config import algorithms, paths
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
-from f110_sb3.tuning import database, launcher, objectives, tune
+from f110_sb3.evaluation.compare.runs import find_runs
+from f110_sb3.tuning import launcher, objectives, tune
 from f110_sb3.tuning.objectives import DefenderObjective, LearnerObjective, Measure, Score
 from f110_sb3.tuning.search_space import load_space
-from f110_sb3.tuning.study import Study
+from f110_sb3.tuning.study import Database, Study, url_in
 
 POSTGRES, DASK = os.getenv("F110_TEST_POSTGRES"), os.getenv("F110_TEST_DASK")
 SHORT = sets(tiny_settings("ppo"))
@@ -53,12 +56,20 @@ def tuning(space=SPACE, *flags):
     ]
 
 
-def test_a_study_continues_and_its_best_yaml_trains_with_the_tuned_values(in_process, capsys):
+def test_a_study_continues_and_its_best_yaml_trains_with_the_tuned_values(
+    in_process, capsys, monkeypatch
+):
+    real = LearnerObjective.score
+
+    def later_is_better(self, overrides, trial):
+        return replace(real(self, overrides, trial), success_rate=trial.number / 10)
+
+    monkeypatch.setattr(LearnerObjective, "score", later_is_better)
     assert cli(*tuning(), "--trials=2", "--seeds=2") == 0
     stored = ["--scenario=study/scenario.yaml", "--space=study/space.yaml", "--timesteps=128"]
-    assert cli("tune", *stored, "--out=study", "--finalists=1", "--trials=2", "--seeds=2") == 0
+    assert cli("tune", *stored, "--out=study", "--finalists=1", "--trials=1", "--seeds=2") == 0
     rows = read_csv("study/trials.csv")
-    assert len({row["tuned.params.lr"] for row in rows}) == len(rows) == 4
+    assert len({row["tuned.params.lr"] for row in rows}) == len(rows) == 3
     (best,) = (row for row in rows if row["fresh_success_rate"])
     assert cli("train", "--scenario=study/best.yaml", "--out=run") == 0
     agent = load_scenario("run/scenario.yaml").agents["car_0"]
@@ -70,6 +81,58 @@ def test_a_study_continues_and_its_best_yaml_trains_with_the_tuned_values(in_pro
     assert all(Path("study", name).stat().st_size for name in ("history.png", "importance.png"))
     assert cli(*tuning(), "--seeds=2", "--set=environment.laps=2") == 2
     assert "not be comparable" in capsys.readouterr().err
+
+
+def test_the_settings_as_given_are_a_trial_and_no_wins_are_not_recommended(in_process, capsys):
+    given = {"agents.car_0.params.lr": 0.5, "environment.max_steps": 30}
+    assert cli(*tuning(SPACE, *sets(given)), "--trials=1") == 0
+    (row,) = read_csv("study/trials.csv")
+    assert (row["tuned.params.lr"], row["note"]) == ("0.5", "the settings as given")
+    assert load_scenario("study/best.yaml") == load_scenario("study/scenario.yaml")
+    printed = capsys.readouterr()
+    assert "scores 0% on fresh seeds" in printed.err
+    assert "train with the best" not in printed.out
+
+
+BONUS = "import numpy as np\n\ndef term(state):\n    return np.full(state.n, {})\n"
+
+
+def test_a_study_and_a_grid_set_results_aside_when_a_plugin_is_edited(in_process, monkeypatch):
+    monkeypatch.setattr(LearnerObjective, "score", lambda *_: Score(0.5))
+    monkeypatch.setattr(LearnerObjective, "confirm", lambda *_: Score(0.5))
+    monkeypatch.setattr("f110_sb3.evaluation.figures.save", lambda *_: None)
+    bonus = sets({"agents.car_0.reward.bonus.type": "bonus.py:term", "environment.max_steps": 30})
+    for value in (1, 1, 2):
+        write("bonus.py", BONUS.format(value))
+        assert cli(*tuning(SPACE, *bonus), "--trials=1") == 0
+        assert cli("grid", "--seeds=0", "--timesteps=64", "--out=grid", *SHORT, *bonus) == 0
+    assert [len(read_csv(f"study/{at}trials.csv")) for at in ("earlier/1/", "")] == [2, 1]
+    old, new = (read_csv(f"grid/{at}gaplock_ppo_seed0/episodes.csv") for at in ("earlier/1/", ""))
+    assert float(new[0]["reward/bonus"]) == pytest.approx(2 * float(old[0]["reward/bonus"]))
+    assert find_runs([Path("grid")]) == [Path("grid/gaplock_ppo_seed0")]
+
+
+ORPHAN = """
+import os, pathlib, signal, time
+from f110_sb3.tuning.launcher import Launcher
+
+def job():
+    signal.signal(signal.SIGTERM, lambda *_: None)  # as a run does, to save a checkpoint
+    print(os.getpid(), flush=True)
+    time.sleep(100)
+
+if __name__ == "__main__":
+    list(Launcher(1).run(job, [()]))
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_ends_soon_after_its_command_is_killed():
+    script = write("orphan.py", ORPHAN)
+    with subprocess.Popen([COMMAND[0], script], stdout=subprocess.PIPE, text=True) as command:
+        assert psutil.Process(int(command.stdout.readline())).ppid() == command.pid
+        command.kill()
+        command.communicate(timeout=15)  # the pipe closes once the worker is gone too
 
 
 def test_a_diverging_trial_fails_alone(in_process):
@@ -84,10 +147,13 @@ def scripted_training(monkeypatch, *seeds):
     """Trials whose seeds, in turn, go through these evaluations, a CPU second apart."""
     queue = list(seeds)
 
-    def train(self, overrides, seed, folder, progress=None):
+    def train(self, overrides, seed, folder, trial):
         rates = [[step, rate] for step, rate in enumerate(queue.pop(0), 1)]
         for count in range(1, len(rates)):
-            progress(rates[:count], count)
+            trial.clock = SimpleNamespace(seconds=count)
+            trial.report(rates[count - 1][1], count)
+            if trial.should_prune():
+                raise optuna.TrialPruned
         return self._judge(rates, len(rates))
 
     monkeypatch.setattr(LearnerObjective, "_train", train)
@@ -134,7 +200,7 @@ def quick_study(monkeypatch, score):
     monkeypatch.setattr(LearnerObjective, "score", lambda self, overrides, trial: score(trial))
     objective = LearnerObjective(load_scenario("gaplock"), 1)
     space = load_space(str(write("space.yaml", SPACE)))
-    return Study(database.url_in(Path()), "study", objective, space).create()
+    return Study(url_in(Path()), "study", objective, space).create()
 
 
 def test_the_heartbeat_goes_on_after_one_fails(in_process, monkeypatch):
@@ -162,9 +228,7 @@ def test_a_stalled_trial_is_run_again(in_process, monkeypatch):
     def stall_once(trial):
         if trial.number == 0:  # another worker finds it stale
             with monkeypatch.context() as patch:
-                patch.setattr(
-                    database.Database, "_get_stale_trial_ids", lambda *_: [trial._trial_id]
-                )
+                patch.setattr(Database, "_get_stale_trial_ids", lambda *_: [trial._trial_id])
                 optuna.storages.fail_stale_trials(study.open())
         return Score(0.5)
 
@@ -209,11 +273,8 @@ def test_every_shipped_space_is_legal_at_its_extremes(name):
             load_scenario(overrides={"agents.car_1.algorithm": name}), "cut_in", False
         )
     study = Study("", "", objective, load_space(name))
-    tune.check_space(study)
     for key, dimension in study.space.parameters.items():
-        first, last = (
-            objective.apply(study.overrides({key: dimension.extremes()[i]})) for i in (0, -1)
-        )
+        first, *_, last = (objective.apply(study.overrides({key: v})) for v in dimension.extremes())
         assert first != last
 
 
@@ -288,7 +349,7 @@ def test_killing_a_worker_in_mid_trial_loses_nothing(where, capfd, monkeypatch):
     term = {"type": f"{write('victim.py', VICTIM)}:term", "folder": str(Path.cwd())}
     flags += sets({"agents.car_0.reward.victim": term, "experiment.name": uuid.uuid4().hex})
     with subprocess.Popen(
-        [*COMMAND, *tuning(SPACE, *flags, "--trials=5")], stdout=subprocess.PIPE, text=True
+        [*COMMAND, *tuning(SPACE, *flags, "--trials=3")], stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             finished = next(line for line in process.stdout if line.startswith("trial "))
@@ -304,7 +365,7 @@ def test_killing_a_worker_in_mid_trial_loses_nothing(where, capfd, monkeypatch):
             process.kill()
     rows = read_csv("study/trials.csv")
     assert rows[int(finished.split()[1].rstrip(":"))]["state"] == "complete"
-    assert sorted(row["state"] for row in rows) == ["complete"] * 5 + ["fail"]
+    assert sorted(row["state"] for row in rows) == ["complete"] * 3 + ["fail"]
     assert not list(Path("scratch").glob("f110-trial-*"))
     assert "ExperimentalWarning" not in capfd.readouterr().err
     (killed,) = (row for row in rows if row["state"] == "fail")
@@ -329,6 +390,14 @@ def test_a_grid_feeds_compare_and_does_not_repeat_finished_runs(in_process, caps
     assert len(saved) == 4
     assert saved == {path: path.stat().st_mtime_ns for path in saved}
     assert cli("compare", "runs/grid", "--episodes=2") == 0
+    evaluations = read_csv("comparison/evaluations.csv")
+    assert [(row["seed"], row["timesteps"]) for row in evaluations] == [
+        ("0", "64"),
+        ("1", "64"),
+    ] * 2
+    assert {row["axis"] for row in read_csv("comparison/curves.csv")} == {"timesteps", "seconds"}
+    assert len(read_csv("comparison/tests.csv")) == 2
+    assert Path("comparison/curves.pdf").read_bytes().startswith(b"%PDF")
     assert [row["role"] for row in read_csv("comparison/cars.csv")] == [
         "blocker",
         "challenger",

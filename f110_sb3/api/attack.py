@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from f110_sb3.attacking.time_budget import TimeBudget
     from f110_sb3.config.schema import Scenario
     from f110_sb3.evaluation.solo import SoloTrial
-    from f110_sb3.training.result import TrainedRun
+    from f110_sb3.training.run_folder import TrainedRun
 
 _SEARCH_STARTS = 4
 _SEARCH_CALLS = 10_000
@@ -183,7 +183,7 @@ def attack(
     from f110_sb3.evaluation.controller_argument import with_map
     from f110_sb3.task.roles import roles_of
     from f110_sb3.training import run_folder
-    from f110_sb3.training.result import Interrupted
+    from f110_sb3.training.run_folder import Interrupted
     from f110_sb3.training.train import Session, train
 
     budget = TimeBudget(60 * minutes)
@@ -215,7 +215,7 @@ def attack(
             start = warm_start.starting_model(task, earlier)
         training = Deadline(budget.training(episode, task.training.eval_episodes))
         try:
-            session = Session(start, training.seconds, quiet=quiet or say is not None)
+            session = Session(start, training, budget.minus(budget.audit(episode)))
             run = train(task, folder.path, session)
         except Interrupted as interruption:
             interruption.add_note(

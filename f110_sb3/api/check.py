@@ -55,16 +55,10 @@ def _show(result: Check) -> None:
 
 def _start_training(scenario: "Scenario") -> None:
     """Build the env and the model, and take the first steps, as training would."""
-    from f110_sb3.models.dry_run import rehearse
-    from f110_sb3.models.shared_settings import borrowed_torch
-    from f110_sb3.training.run import Run, shared_learner
+    from f110_sb3.training.run import dry_run
+    from f110_sb3.training.turns import dry_run_groups
 
-    with borrowed_torch(scenario.training.torch_threads):
-        run = Run(scenario)
-        try:
-            rehearse(run.model, shared_learner(scenario)[0])
-        finally:
-            run.close()
+    (dry_run_groups if scenario.agent_groups else dry_run)(scenario)
 
 
 @verb(_show, uses_torch=True)

@@ -9,9 +9,8 @@ from pettingzoo import ParallelEnv
 
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.envs.driven import world_count
-from f110_sb3.envs.opponents import OpponentWrapper
-from f110_sb3.envs.parallel import ArenaParallelEnv
-from f110_sb3.envs.vector import ArenaVectorEnv
+from f110_sb3.envs.gymnasium_envs import ArenaEnv, ArenaVectorEnv
+from f110_sb3.envs.parallel import ArenaParallelEnv, LearnersParallelEnv
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
@@ -44,9 +43,9 @@ def gymnasium_env(
     scenario: str | os.PathLike[str] = "gaplock",
     overrides: Mapping[str, object] | None = None,
     render_mode: str | None = None,
-) -> OpponentWrapper:
+) -> ArenaEnv:
     """What ``gymnasium.make`` calls."""
-    return OpponentWrapper(load_scenario(scenario, overrides), render_mode)
+    return ArenaEnv(LearnersParallelEnv(load_scenario(scenario, overrides), render_mode))
 
 
 def vector_env(

@@ -25,7 +25,7 @@ from f110_sb3.config.command_line import command_line
 from f110_sb3.errors import UserError
 
 if TYPE_CHECKING:
-    from f110_sb3.training.result import TrainedRun
+    from f110_sb3.training.run_folder import TrainedRun
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def grid(
         say: Receives each line of progress, in place of the terminal.
         quiet: Print no progress.
     """
-    from f110_sb3.tuning.grid import plan, train_one
+    from f110_sb3.tuning.grid import plan, set_stale_runs_aside, train_one
     from f110_sb3.tuning.launcher import Launcher
 
     at_most_one(workers=workers, scheduler=scheduler)
@@ -77,7 +77,10 @@ def grid(
     if timesteps:
         changes["experiment.timesteps"] = timesteps
     sources = [os.fspath(source) for source in as_list(scenario)]
-    planned = plan(sources, as_list(algo), as_list(seeds), changes, Path(out))
+    arguments = (sources, as_list(algo), as_list(seeds), changes, Path(out))
+    planned = plan(*arguments)
+    if set_stale_runs_aside(planned, Path(out)):
+        planned = plan(*arguments)  # the first plan names the maps that those runs kept
     reporter.say(f"Training {len(planned)} runs in {out}. The same command continues them.")
     jobs = [(task, folder) for folder, task in planned.items()]
     runs, failures = {}, []

@@ -85,7 +85,7 @@ def harden(
         task = claim(folder, request, first_attacker)
         reporter.say(f"Hardening in {folder}. The same command continues it.")
         hardening = Hardening(task, folder, allow_plugins)
-        hardening.train(rounds, reporter.say)
+        hardening.train(rounds)
         reporter.say("Scoring each defender, and searching it for failures")
         rows = hardening.table(rounds, range(seeds.UNSEEN, seeds.UNSEEN + episodes), budget)
         write_text(folder / "table.md", tables.markdown(rows))

@@ -14,6 +14,7 @@ from f110_sb3.api.options import (
     PathLike,
     ScenarioOption,
     Text,
+    as_list,
     at_most_one,
     verb,
 )
@@ -22,10 +23,12 @@ from f110_sb3.config.command_line import command_line
 from f110_sb3.errors import UserError
 
 if TYPE_CHECKING:
+    from stable_baselines3.common.callbacks import BaseCallback
+
     from f110_sb3.config.schema import Scenario
     from f110_sb3.engine.scenario.load import Source
     from f110_sb3.engine.scenario.stored import StoredScenario
-    from f110_sb3.training.result import TrainedRun
+    from f110_sb3.training.run_folder import TrainedRun
 
 
 def _work_done(run: "TrainedRun") -> str:
@@ -36,6 +39,11 @@ def _show(run: "TrainedRun") -> None:
     ending = "Stopped early" if run.status == "stopped_early" else "Finished"
     reason = f", because {run.stop_reason}" if run.stop_reason else ""
     print(f"{ending}: {_work_done(run)}{reason}.")
+    if run.groups:
+        print("Each group's zip plays against the other groups' last models. For their figures:")
+        for path in run.groups.values():
+            print(f"  {command_line('evaluate', path)}")
+        return
     won = f"won {run.best_rate:.1%}"
     if run.strict_evaluations:
         won += " strictly"
@@ -55,6 +63,7 @@ def train(
     overrides: OverridesOption = None,
     resume: Annotated[PathLike | None, Text("DIR")] = None,
     checkpoint: Annotated[PathLike | None, Text("ZIP")] = None,
+    callback: object = None,
     wandb: bool = False,
     render: bool = False,
     allow_plugins: bool = False,
@@ -75,6 +84,7 @@ def train(
         overrides: Changes to the scenario, by dotted key.
         resume: A run folder to continue or extend.
         checkpoint: Start a new run from these weights.
+        callback: Your own SB3 callback, or a list of them, as ``learn`` takes.
         wandb: Log to Weights & Biases.
         render: Show training in a window.
         allow_plugins: Run the code that the checkpoint names.
@@ -87,7 +97,8 @@ def train(
     from f110_sb3.models.zips import ModelZip
     from f110_sb3.training import run_folder
     from f110_sb3.training import train as training
-    from f110_sb3.training.result import Interrupted
+    from f110_sb3.training.run_folder import Interrupted
+    from f110_sb3.training.turns import train_groups
 
     at_most_one(timesteps=timesteps, episodes=episodes)
     at_most_one(resume=resume, checkpoint=checkpoint)
@@ -114,13 +125,25 @@ def train(
         else:
             start = ModelZip(find_zip(os.fspath(checkpoint)), allow_plugins, algo)
             task = scenario_for(start, scenario, changes)
-    session = training.Session(start, quiet=quiet or say is not None, check_defender=True)
+    session = training.Session(start, callbacks=_callbacks(callback), check_defender=True)
+    trainer = train_groups if task.agent_groups else training.train
     try:
-        return training.train(task, folder, session)
+        return trainer(task, folder, session)
     except Interrupted as interruption:
         again = command_line("train", resume=interruption.run.folder)
         interruption.add_note(f"Saved after {_work_done(interruption.run)}. Continue with: {again}")
         raise
+
+
+def _callbacks(given: object) -> "list[BaseCallback]":
+    from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+
+    callbacks = []
+    for one in () if given is None else as_list(given):
+        if isinstance(one, type) or not (isinstance(one, BaseCallback) or callable(one)):
+            raise UserError(f"callback must be an instance of SB3's BaseCallback, not {one!r}")
+        callbacks.append(one if isinstance(one, BaseCallback) else ConvertCallback(one))
+    return callbacks
 
 
 def _resumed(
@@ -134,11 +157,11 @@ def _resumed(
     from f110_sb3.engine.scenario.load import load_request
     from f110_sb3.engine.scenario.stored import OtherSettings
     from f110_sb3.models.params import check_params
-    from f110_sb3.store.folders import holding
+    from f110_sb3.store.folders import OutputFolder
     from f110_sb3.training import run_folder
 
     stored = run_folder.stored_scenario(folder)
-    with holding(folder):  # a folder in use is refused before its code is imported
+    with OutputFolder(folder, "run"):  # a folder in use is refused before its code is imported
         run_folder.read_record(folder)
     try:
         if out is not None and out.resolve() != folder.resolve():

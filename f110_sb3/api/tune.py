@@ -56,6 +56,8 @@ def _show(result: Tuning) -> None:
         print_rows(result.searches)
         print("Wrote best.yaml, trials.csv, search.csv and plots. To attack the best defender:")
         print(f"  {command_line('falsify', scenario=result.best)}")
+    elif not result.finalists[0]["fresh_success_rate"]:
+        print("Wrote best.yaml, trials.csv and plots. No finalist won a fresh episode.")
     else:
         print("Wrote best.yaml, trials.csv and plots. To train with the best settings:")
         print(f"  {command_line('train', scenario=result.best)}")
@@ -98,7 +100,7 @@ def tune(
 ) -> Tuning:
     """Search for better settings, with Optuna.
 
-    Running it again adds trials to the same study.
+    The first trial keeps the scenario's own settings. Running it again adds trials to the study.
 
     Args:
         scenario: A file or a built-in name. By default, ``gaplock``.
@@ -125,7 +127,7 @@ def tune(
     from f110_sb3.tuning import tune as tuning
     from f110_sb3.tuning.launcher import Launcher
     from f110_sb3.tuning.objectives import Measure
-    from f110_sb3.tuning.study_folder import Asked, defender_study, learner_study
+    from f110_sb3.tuning.study_folder import StudyOptions, defender_study, learner_study
 
     at_most_one(workers=workers, scheduler=scheduler)
     changes = dict(overrides or {})
@@ -133,17 +135,19 @@ def tune(
         changes["experiment.seed"] = seed
     source = None if scenario is None else os.fspath(scenario)
     space_name = None if space is None else os.fspath(space)
-    asked = Asked(source, changes, algo, space_name, None if out is None else Path(out), storage)
+    options = StudyOptions(
+        source, changes, algo, space_name, None if out is None else Path(out), storage
+    )
     if against:
         if timesteps or seeds > 1 or objective != Measure.WINS:
             raise UserError(
                 "--against trains nothing, so --timesteps, --seeds and --objective do not apply"
             )
-        study, folder = defender_study(asked, os.fspath(against), allow_plugins)
+        study, folder = defender_study(options, os.fspath(against), allow_plugins)
     elif budget:
         raise UserError("--budget is for the search that --against ends with")
     else:
-        study, folder = learner_study(asked, timesteps, seeds, Measure(objective))
+        study, folder = learner_study(options, timesteps, seeds, Measure(objective))
     tuning.check_space(study)
 
     with closing(Launcher(workers, scheduler)) as launcher:

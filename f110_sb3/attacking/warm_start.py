@@ -21,7 +21,7 @@ from f110_sb3.config.trees import flatten
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.solo import SoloTrial
-from f110_sb3.models.shared_settings import borrowed_torch
+from f110_sb3.models.torch_setup import borrowed_torch
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.training.run import Run
 

@@ -20,7 +20,7 @@ def _preload(verb: Verb) -> None:
     gc.disable()
     if verb.uses_torch:
         importlib.import_module("stable_baselines3")
-        importlib.import_module("f110_sb3.models.eager").defer_compiler()
+        importlib.import_module("f110_sb3.models.torch_setup").defer_compiler()
     importlib.import_module("f110_sb3.cli.warm_up").before_first_batch()
     gc.freeze()
     gc.set_threshold(50_000)  # the verb has more to import

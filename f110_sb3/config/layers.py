@@ -56,6 +56,8 @@ _TEXT_KEYS = ("experiment.name", "wandb.notes")
 _BUDGETS: tuple[tuple[str, str], ...] = (("experiment", "timesteps"), ("experiment", "episodes"))
 """Alternatives: the later one wins."""
 _STEADY = ("training", "steady_success")
+_LISTS_OF_PLUGINS = ("wrappers", "callbacks")
+_KEYS_OF_PLUGINS = ("algorithm", "stand_in", "type", *_LISTS_OF_PLUGINS)
 _ABSENT = object()
 
 
@@ -231,6 +233,7 @@ class Draft:
         if beside and name == "controller" and data.get("command"):
             data = data | {"root": data.get("root") or "."}  # the command's words stay as typed
         terms = len(key) == 3 and key[0] == "agents" and key[2] in ("reward", "observation")
+        terms |= len(key) == 3 and key[0] == "training" and key[1] in _LISTS_OF_PLUGINS
         tidy: dict[str, Any] = {}
         for part, value in data.items():
             if value is None and (part in _SECTIONS or key == ("agents",) or terms):
@@ -252,6 +255,8 @@ class Draft:
                     and _takes_preset((*key, part))
                 ):
                     value = {"preset": value}
+                if key == ("agent_groups",) and isinstance(value, list):
+                    value = {"agents": value}
                 if terms and isinstance(value, bool):
                     value = {"enabled": value}
                 if terms and is_plugin(part) and isinstance(value, dict):
@@ -325,9 +330,9 @@ def _with_absolute_path(key: Key, value: object, beside: Path | None) -> object:
         value = paths.with_entry_point(value)
     if "controller" in names[:-1] and "agents" in names:
         return _in_controller(names[names.index("controller") + 1 :], value, beside)
-    if is_plugin(value) and (name in ("algorithm", "type") or name.endswith("_class")):
+    if is_plugin(value) and (name in _KEYS_OF_PLUGINS or name.endswith("_class")):
         return _plugin(value, beside)
-    if name == "algorithm":
+    if name in ("algorithm", "stand_in"):
         return _zip_or_name(value, beside)
     if name in ("map", "pool", "centerline"):
         found = paths.find(value, beside, "maps")

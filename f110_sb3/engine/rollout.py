@@ -74,7 +74,6 @@ def play(
     if recorder:
         recorder.note(ids)
 
-    extra = AFTERMATH - state.environment.survive_time if aftermath else 0.0
     summaries: dict[int, list[Summary]] = {}
     while len(ids := batch.active.nonzero()[0]):
         batch.tick(
@@ -85,22 +84,37 @@ def play(
             recorder.note(ids[~batch.aborted[ids]])
         for world in state.ended.nonzero()[0].tolist():
             summaries[world] = [arena.summary(world, car.car) for car in batch.states]
-            if extra > 0 and arena.outcome(world) == "target_crash":
-                batch.play_on(np.array([world]), extra)
+            if aftermath:
+                play_aftermath(batch, world)
         if hooks:
             hooks.after_tick()
 
-    trajectories = recorder.trajectories(len(seeds)) if recorder else None
+    paths = recorder.trajectories(len(seeds)) if recorder else None
     return [
-        Episode(
-            seed=int(seed),
-            map=batch.tracks[state.map[world]].name,
-            outcome=arena.outcome(world),
-            cars=summaries[world],
-            error=batch.errors[world],
-            survived=not state.contacts[world, batch.roles.egos].any(),
-            wrong_way=arena.wrong_way.verdict(world),
-            trajectory=trajectories[world] if trajectories else None,
-        )
-        for world, seed in enumerate(seeds)
+        finished_episode(batch, world, summaries[world], paths[world] if paths else None)
+        for world in range(len(seeds))
     ]
+
+
+def play_aftermath(batch: Batch, world: int) -> None:
+    """If the outcome just given is a win, let the world go on for as long as a strict win needs."""
+    extra = AFTERMATH - batch.scenario.environment.survive_time
+    if extra > 0 and batch.arena.outcome(world) == "target_crash":
+        batch.play_on(np.array([world]), extra)
+
+
+def finished_episode(
+    batch: Batch, world: int, cars: list[Summary], trajectory: Trajectory | None = None
+) -> Episode:
+    """The episode of a world that has stopped. ``cars`` are from when its outcome was given."""
+    state = batch.states[0]
+    return Episode(
+        seed=int(state.seed[world]),
+        map=batch.tracks[state.map[world]].name,
+        outcome=batch.arena.outcome(world),
+        cars=cars,
+        error=batch.errors[world],
+        survived=not state.contacts[world, batch.roles.egos].any(),
+        wrong_way=batch.arena.wrong_way.verdict(world),
+        trajectory=trajectory,
+    )

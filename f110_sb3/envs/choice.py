@@ -3,20 +3,19 @@
 from typing import Any
 
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.scenario.load import policy_cars
 from f110_sb3.envs.driven import require_alike
-from f110_sb3.envs.shared import SharedVecEnv, learners_env
-from f110_sb3.envs.vec_env import ArenaVecEnv
+from f110_sb3.envs.vec_env import ArenaVecEnv, BatchVecEnv
+from f110_sb3.envs.wrapped import WrappedVecEnv, learners_env
 from f110_sb3.errors import UserError
 from f110_sb3.task.arena import Arena
 from f110_sb3.task.rules import TASKS
 
 
 def fits_batch(scenario: Scenario) -> bool:
-    """Whether the arena alone gives the policy's observations and takes its actions."""
+    """Whether the batch alone gives the policy's observations and takes its actions."""
     return scenario.environment.id is None and not scenario.training.wrappers
 
 
@@ -26,7 +25,7 @@ def outcome_names(scenario: Scenario) -> tuple[str, ...]:
 
 
 def policy_spaces(scenario: Scenario) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-    """What an actor observes and does."""
+    """The observation and action spaces of the scenario's policy."""
     if fits_batch(scenario):
         cars = policy_cars(scenario)
         arena = Arena(scenario, 1, cars, held_out=True)
@@ -37,42 +36,16 @@ def policy_spaces(scenario: Scenario) -> tuple[spaces.Space[Any], spaces.Space[A
     return env.observation_space(env.possible_agents[0]), env.action_space(env.possible_agents[0])
 
 
-def _adapter(scenario: Scenario) -> ArenaVecEnv | SharedVecEnv:
+def training_env(scenario: Scenario, stage: Scenario) -> BatchVecEnv:
+    """The VecEnv that ``scenario`` trains on, which begins by playing ``stage``."""
     training = scenario.training
     if training.vec_env == "native" and not fits_batch(scenario):
         raise UserError("training.vec_env: native cannot take wrappers or environment.id")
+    env: BatchVecEnv
     if training.vec_env != "supersuit" and fits_batch(scenario):
-        return ArenaVecEnv(scenario, training.n_envs)
-    return SharedVecEnv(
-        scenario, training.n_envs, "rgb_array" if scenario.rendering.enabled else None
-    )
-
-
-class TrainingEnv(VecEnvWrapper):
-    """The VecEnv that a learner trains on. A curriculum can change the task underneath it."""
-
-    def __init__(self, scenario: Scenario) -> None:
-        super().__init__(_adapter(scenario))
-        self.rows_per_world = self.num_envs // scenario.training.n_envs
-
-    @property
-    def state_size(self) -> int:
-        """Values in ``state()``."""
-        env: Any = self.venv
-        native = isinstance(env, ArenaVecEnv)
-        return int((env.arena.global_space if native else env.first.unwrapped.state_space).shape[0])
-
-    def switch(self, scenario: Scenario, seed: int) -> None:
-        """``reset`` must follow."""
-        new = _adapter(scenario)
-        if (new.observation_space, new.action_space) != (self.observation_space, self.action_space):
-            raise UserError("a curriculum stage cannot change the learner's observation or action")
-        self.venv.close()
-        self.venv = new
-        self.seed(seed)
-
-    def reset(self) -> Any:
-        return self.venv.reset()
-
-    def step_wait(self) -> Any:
-        return self.venv.step_wait()
+        env = ArenaVecEnv(stage, training.n_envs)
+    else:
+        render_mode = "rgb_array" if scenario.rendering.enabled else None
+        env = WrappedVecEnv(stage, training.n_envs, render_mode)
+    env.scenario = scenario
+    return env

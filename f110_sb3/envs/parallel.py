@@ -8,9 +8,15 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.copying import Rebuildable
-from f110_sb3.envs.driven import DrivenBatch, Options, first_seed
-from f110_sb3.envs.view import View, render_metadata
+from f110_sb3.engine.scenario.load import policy_cars
+from f110_sb3.envs.driven import (
+    BatchEnv,
+    DrivenBatch,
+    Opponents,
+    Options,
+    first_seed,
+    render_metadata,
+)
 from f110_sb3.errors import UserError
 
 Infos = dict[str, dict[str, Any]]
@@ -18,30 +24,31 @@ Step = tuple[dict[str, NDArray], dict[str, float], dict[str, bool], dict[str, bo
 _ONLY_WORLD = np.array([0])
 
 
-class ArenaParallelEnv(Rebuildable, ParallelEnv):
+class ArenaParallelEnv(BatchEnv, ParallelEnv):
     """Every car is an agent, and a step is one control period. All agents end together."""
 
     _copied = ("agents", "_started")
 
     def __init__(
-        self, scenario: Scenario, render_mode: str | None = None, held_out: bool = False
+        self,
+        scenario: Scenario,
+        render_mode: str | None = None,
+        held_out: bool = False,
+        opponents: Opponents | None = None,
     ) -> None:
-        self._arguments = (scenario, render_mode, held_out)
-        cars, ego = self._agents_and_pacer(scenario)
-        self.driven = DrivenBatch(scenario, 1, cars, ego, held_out)
-        self.arena = self.driven.arena
-        self.batch = self.driven.batch
-        self.view = View(self.batch, render_mode)
-        self.render_mode = render_mode
+        self._arguments = (render_mode, held_out, opponents)
+        cars, ego = self._agents_and_ego(scenario)
+        self._own(DrivenBatch(scenario, 1, cars, ego, held_out, opponents), render_mode)
         self.metadata = {"name": "f110_v0"} | render_metadata(scenario)
         self.state_space = self.arena.global_space
         self.cars = {f"car_{car}": car for car in cars}
         self.possible_agents = list(self.cars)
         self.agents: list[str] = []
         self._started = False
-        self._ended = self.arena.states[0].ended
+        self._ended = self.batch.states[0].ended
 
-    def _agents_and_pacer(self, scenario: Scenario) -> tuple[list[int], int | None]:
+    def _agents_and_ego(self, scenario: Scenario) -> tuple[list[int], int | None]:
+        """The cars that are agents, and the one whose decisions are the steps."""
         return list(range(len(scenario.agents))), None
 
     def observation_space(self, agent: str) -> spaces.Box:
@@ -85,9 +92,12 @@ class ArenaParallelEnv(Rebuildable, ParallelEnv):
             raise UserError("there is no episode to step. Call reset() first.")
         self.driven.step()
         self.view.show_if_human()
-        if self._ended[0]:
+        if self._has_ended():
             self.agents = []
         return not self.agents
+
+    def _has_ended(self) -> bool:
+        return bool(self._ended[0])
 
     def step(self, actions: dict[str, Any]) -> Step:
         if self.agents and actions.keys() != self.cars.keys():
@@ -109,5 +119,12 @@ class ArenaParallelEnv(Rebuildable, ParallelEnv):
         return self.view.render()
 
     def close(self) -> None:
-        self.view.close()
-        self.batch.close()
+        self._release()
+
+
+class LearnersParallelEnv(ArenaParallelEnv):
+    """Only the learning cars are agents, and a step is one of their decisions."""
+
+    def _agents_and_ego(self, scenario: Scenario) -> tuple[list[int], int | None]:
+        cars = policy_cars(scenario)
+        return cars, cars[0]

@@ -1,4 +1,4 @@
-"""The arena as an SB3 VecEnv, with the opponents embedded."""
+"""The batch as an SB3 VecEnv, in which drivers take the cars that do not learn."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,15 +10,35 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.scenario.load import policy_cars
-from f110_sb3.envs.copying import Rebuildable
-from f110_sb3.envs.driven import DrivenBatch, require_alike, with_state, world_seeds
-from f110_sb3.envs.view import View, render_metadata
+from f110_sb3.envs.driven import (
+    BatchEnv,
+    DrivenBatch,
+    rebuild,
+    render_metadata,
+    require_alike,
+    with_state,
+    world_seeds,
+)
 
 
 class BatchVecEnv(VecEnv):
     """A VecEnv that is one object, so that its attributes are those of every sub-environment."""
 
+    scenario: Scenario
+    """What it was made from. Evaluations play this."""
+    task: Scenario
+    """What it plays now: the scenario, or a stage of its curriculum."""
+    rows_per_world: int
+    """The number of learning cars."""
+    state_size: int
+    """The number of values in ``state()``."""
+    _arguments: tuple[object, ...]
     _actions: NDArray
+
+    def switch_to(self, task: Scenario) -> None:
+        """Play a stage of a curriculum."""
+        constructor: Any = type(self)
+        rebuild(self, constructor(task, *self._arguments))
 
     def step_async(self, actions: NDArray) -> None:
         self._actions = actions
@@ -39,7 +59,7 @@ class BatchVecEnv(VecEnv):
         return [False for _ in self._get_indices(indices)]
 
 
-class ArenaVecEnv(Rebuildable, BatchVecEnv):
+class ArenaVecEnv(BatchEnv, BatchVecEnv):
     """One row for each learning car of each world: row ``world * learners + k``."""
 
     _copied = ("_first_seeds", "_options")
@@ -51,14 +71,13 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
         seed: int | None = None,
         render_mode: str | None = None,
     ) -> None:
-        self._arguments = (scenario, worlds, seed, render_mode)
+        self._arguments = (worlds, seed, render_mode)
         self.cars = policy_cars(scenario)
-        self.driven = DrivenBatch(scenario, worlds, self.cars, self.cars[0])
-        self.arena = arena = self.driven.arena
-        self.batch = self.driven.batch
+        self._own(DrivenBatch(scenario, worlds, self.cars, self.cars[0]), render_mode)
+        arena = self.arena
         require_alike(arena, self.cars)
-        self.view = View(self.batch, render_mode)
-        self.render_mode = render_mode
+        self.rows_per_world = len(self.cars)
+        self.state_size = arena.global_space.shape[0]
         self._central = scenario.training.central_critic
         space: spaces.Box = arena.observers[self.cars[0]].space
         if self._central:
@@ -122,7 +141,7 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
         return info
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
-        """The infos hold what a Monitor would add."""
+        """True for ``Monitor``, because the infos already hold what that would add."""
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[NDArray]:
@@ -133,5 +152,4 @@ class ArenaVecEnv(Rebuildable, BatchVecEnv):
         return self.view.render()
 
     def close(self) -> None:
-        self.view.close()
-        self.batch.close()
+        self._release()

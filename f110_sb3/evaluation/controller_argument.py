@@ -73,11 +73,11 @@ def _add_controller(draft: Draft, controller: str) -> None:
     if controller.lower().endswith((".yaml", ".yml")):
         _add_yaml(draft, paths.require(controller, "controller file"), car)
     else:
-        draft.add_overrides({f"agents.{car}.algorithm": _algorithm(controller)}, "CONTROLLER")
+        draft.add_overrides({f"agents.{car}.algorithm": algorithm_named(controller)}, "CONTROLLER")
 
 
-def _algorithm(controller: str) -> str:
-    """The value of the defender's ``algorithm`` key."""
+def algorithm_named(controller: str) -> str:
+    """The value of the ``algorithm`` key for a CONTROLLER argument that is no YAML file."""
     controller = paths.with_entry_point(controller)
     if is_plugin(controller) or algorithms.canonical(controller) in DRIVERS:
         return controller

@@ -31,7 +31,8 @@ def seat(matchup: Matchup, worlds: int, policies: list[PolicyDriver] | None = No
     drivers = {car: PolicyDriver(matchup.policy) for car in matchup.cars if matchup.policy}
     if policies is not None:
         policies += drivers.values()
-    return Batch(scenario, worlds, policies=drivers, rewarded=True)
+    opponents = {car: make() for car, make in matchup.opponents.items()}
+    return Batch(scenario, worlds, policies={**opponents, **drivers}, rewarded=True)
 
 
 class Player:

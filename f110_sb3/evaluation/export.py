@@ -15,8 +15,7 @@ from f110_sb3.config.lookup import blame
 from f110_sb3.envs.choice import fits_batch, policy_spaces
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.matchup import Matchup
-from f110_sb3.models.external.stacking import StackedPolicy
-from f110_sb3.models.policy import Policy
+from f110_sb3.models.policy import Policy, StackedPolicy
 from f110_sb3.store.files import atomic, write_json
 from f110_sb3.task.actions import Decoder
 from f110_sb3.task.arena import Arena

@@ -3,13 +3,12 @@
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecFrameStack, unwrap_vec_wrapper
 
 from f110_sb3.config import algorithms, trust
 from f110_sb3.config.layers import Draft
@@ -30,16 +29,18 @@ from f110_sb3.engine.scenario.load import (
     variant,
 )
 from f110_sb3.envs.choice import policy_spaces
+from f110_sb3.envs.driven import Opponents
 from f110_sb3.errors import Notice, UserError, warn
 from f110_sb3.evaluation.controller_argument import find_zip
-from f110_sb3.models.external.stacking import stacked
 from f110_sb3.models.external.zoo import ZooRun
-from f110_sb3.models.manifest import ATTRIBUTE, Manifest, describe_spaces
+from f110_sb3.models.manifest import Manifest
 from f110_sb3.models.params import check_params
-from f110_sb3.models.policy import Policy, normalization_of
+from f110_sb3.models.policy import ATTRIBUTE, Policy, live_policy
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.store import scenario_v1
 
+DRIVEN_BY_AN_OBJECT = "parked"
+"""The `algorithm` of a car whose driver is an object in memory, which no scenario can name."""
 _INTERFACE = ("observation", "frame_stack", "action", "lidar")
 """The keys of a car that a policy must be given as it was trained with them."""
 
@@ -52,6 +53,8 @@ class Matchup:
     policy: Policy | None = None
     """None when the scenario's own drivers drive every car."""
     manifest: Manifest | None = None
+    opponents: Opponents = field(default_factory=dict)
+    """The caller's own objects that drive other cars, as ``OpponentWrapper`` takes them."""
 
     def changed(self, overrides: Mapping[str, Any]) -> "Matchup":
         return replace(self, scenario=variant(self.scenario, overrides))
@@ -64,7 +67,7 @@ class Matchup:
         scenario = variant(
             self.scenario, overrides | {"training.wrappers": []} | dict(settings or {})
         )
-        return Matchup(driver, scenario, self.cars)
+        return Matchup(driver, scenario, self.cars, opponents=self.opponents)
 
 
 @trust.command()
@@ -109,7 +112,12 @@ def model_matchup(
     if not isinstance(model, BaseAlgorithm):
         raise UserError(f"policy: a {label} is not a Stable-Baselines3 model, a name or a path")
     saved = getattr(model, ATTRIBUTE, None)  # a zip of ours keeps this through a stock `load`
-    if scenario is None and saved is not None:
+    env = model.get_env()
+    opponents: Opponents = {}
+    if scenario is None and env is not None and env.has_attr("scenario"):
+        scenario = env.get_attr("scenario", [0])[0]
+        opponents = env.get_attr("opponents", [0])[0] if env.has_attr("opponents") else {}
+    elif scenario is None and saved is not None:
         scenario = Document(f"the {label} model", saved["scenario"])
     elif scenario is None:
         warn(f"the {label} model is played in gaplock. If it trained elsewhere, give scenario=.")
@@ -123,24 +131,10 @@ def model_matchup(
             task = load_scenario(scenario, overrides, "dqn" if is_discrete else "ppo")
         observation, action = policy_spaces(task)
 
-    env = model.get_env()
-    statistics = saved["normalization"] if env is None and saved else normalization_of(model)
-    policy = Policy(model.policy, statistics)
-    stack = env and unwrap_vec_wrapper(env, VecFrameStack)
-    frames = stack.stacked_obs.n_stack if isinstance(stack, VecFrameStack) else 1
-    size = spaces.flatdim(observation)
-    inputs = spaces.Box(0, 1, (frames * size + policy.state_size,))
-    ours = describe_spaces(inputs, action)
-    its = describe_spaces(model.observation_space, model.action_space)
-    if ours != its:
-        raise UserError(
-            f"the {label} model has {its}, and the scenario has {ours}. Give the scenario and "
-            "overrides that its environment was made with."
-        )
-    if isinstance(action, spaces.Box) and action != model.action_space:
-        raise UserError(f"the {label} model acts in {model.action_space}, not in {action}")
-    policy = policy if frames == 1 else stacked(policy, frames, size)
-    return Matchup(label, task, policy_cars(task), policy)
+    policy = live_policy(model, observation, action)
+    agents = list(task.agents.values())
+    kept = {c: make for c, make in opponents.items() if agents[c].algorithm == DRIVEN_BY_AN_OBJECT}
+    return Matchup(label, task, policy_cars(task), policy, opponents=kept)
 
 
 @trust.command()
@@ -189,7 +183,7 @@ def fitted_scenario(
         trust.allow(written.merged())
     if not archive.allowed:
         trust.restrict(archive.path)
-    zoo = archive.outside.zoo if archive.outside else None
+    zoo = archive.external.zoo if archive.external else None
     if scenario is not None:
         _borrow(draft, archive, _trained_interface(archive, zoo))
     elif archive.manifest is not None:
@@ -210,6 +204,11 @@ def fitted_scenario(
         )
     if archive.allowed and archive.manifest is not None:
         trust.allow(archive.manifest.scenario, draft.merged())
+    if draft.merged().get("agent_groups"):
+        raise UserError(
+            f"{archive.path} drives one group, so it cannot take a scenario with agent_groups. "
+            "Leave out --scenario: a group's zip names the other groups' models."
+        )
     own_layers = len(draft.layers)
     draft.add_overrides(overrides)
     return resolve(draft, own_layers, check_params)

@@ -1,4 +1,4 @@
-"""Trained policies as drivers, so that they take any seat on the batched path."""
+"""Trained policies as batched drivers, so that they can drive any car."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,39 +18,59 @@ from f110_sb3.task.observations import Observer
 from f110_sb3.task.state import State
 
 
-class PolicyDriver:
-    """Observes and acts as the scenario says that its car does."""
-
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+class ObservingDriver:
+    """A batched driver that observes and acts as the scenario says that its car does."""
 
     def setup(self, state: State) -> None:
         self._equip(state, state.agent, state.vehicle)
-        self.memory = self.policy.new_memory(state.n)
 
     def _equip(self, state: State, agent: Agent, vehicle: Vehicle) -> None:
+        self.source = f"the policy of {state.name}"
         self.observer = Observer(state, agent)
         self.decoder = Decoder(agent, vehicle)
         self._observing = Pipeline(self.observer.steps(state.due), KernelThreads(state.n, 1))
 
     def state_arrays(self) -> Mapping[str, NDArray]:
-        seen = {f"observation/{name}": rows for name, rows in self.observer.state_arrays().items()}
-        return seen | {"memory": np.moveaxis(self.memory, 2, 0)}
+        return {f"observation/{name}": rows for name, rows in self.observer.state_arrays().items()}
 
     def reset(self, ids: NDArray) -> None:
         self.observer.reset(ids)
-        self.memory[:, :, ids] = 0.0
+
+    def actions(self, ids: NDArray, observations: NDArray) -> object:
+        """An action for each of the worlds ``ids``."""
+        raise NotImplementedError
 
     def act(self, state: State) -> NDArray:
         commands = np.zeros((state.n, 2))
         if len(ids := state.due.nonzero()[0]):
             self._observing.run()
-            actions, memory = self.policy.act(self.observer.frames[ids], self.memory[:, :, ids])
-            self.memory[:, :, ids] = memory
             chosen = np.empty((len(ids), 2))
-            self.decoder.decode(actions, (len(ids),), chosen, f"the policy of {state.name}")
+            actions = self.actions(ids, self.observer.frames[ids])
+            self.decoder.decode(actions, (len(ids),), chosen, self.source)
             commands[ids] = chosen
         return commands
+
+
+class PolicyDriver(ObservingDriver):
+    """Drives with a trained network, and keeps its memory for each world."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+
+    def setup(self, state: State) -> None:
+        super().setup(state)
+        self.memory = self.policy.new_memory(state.n)
+
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        return {**super().state_arrays(), "memory": np.moveaxis(self.memory, 2, 0)}
+
+    def reset(self, ids: NDArray) -> None:
+        super().reset(ids)
+        self.memory[:, :, ids] = 0.0
+
+    def actions(self, ids: NDArray, observations: NDArray) -> object:
+        actions, self.memory[:, :, ids] = self.policy.act(observations, self.memory[:, :, ids])
+        return actions
 
 
 class ZipDriver(PolicyDriver):

@@ -4,14 +4,23 @@
 ``Any`` here because their private fields differ from one algorithm to the next.
 """
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.distributions import StateDependentNoiseDistribution
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.utils import update_learning_rate
+
+from f110_sb3.config.lookup import blame
+from f110_sb3.errors import UserError
 
 PROGRESS = (
     "num_timesteps",
@@ -25,9 +34,27 @@ PROGRESS = (
     "_last_episode_starts",
 )
 """How far a model has got. Each algorithm has some of these."""
-PATCHED = ("_update_learning_rate", "_update_current_progress_remaining")
-"""Methods that may be replaced on one model. They are left out of its zip."""
+PATCHED = ("_update_learning_rate", "_update_current_progress_remaining", "_excluded_save_params")
+"""Methods that may be replaced on one model."""
+_DRY_RUN_STEPS = 4
 _EXPLORATION = ("exploration_mat", "exploration_matrices")
+
+
+class Diverged(UserError):
+    """The network's weights are no longer finite."""
+
+
+def check_finite(model: BaseAlgorithm) -> None:
+    if not all(parameter.isfinite().all() for parameter in model.policy.parameters()):
+        raise Diverged(
+            "training diverged: the weights are NaN. Lower the learning rate or rewards."
+        )
+
+
+def _patch(model: Any, name: str, function: Callable[..., None]) -> None:
+    """Replace a method on one model, and keep the replacement out of the model's zips."""
+    setattr(model, name, function)
+    model._excluded_save_params = lambda: [*type(model)._excluded_save_params(model), *PATCHED]
 
 
 def progress(model: Any) -> dict[str, Any]:
@@ -75,8 +102,17 @@ def set_exploration_matrices(model: Any, saved: Mapping[str, NDArray]) -> None:
         setattr(_sde(model), name, torch.tensor(matrix, device=model.device))
 
 
+def seed_episodes(model: Any) -> None:
+    """Give a seeded model's envs a seed of their own for this point in training."""
+    if model.seed is not None:
+        sequence = np.random.SeedSequence([model.seed, model.num_timesteps])
+        drawn = sequence.generate_state(1, np.uint64)[0]
+        model.env.seed(int(drawn >> np.uint64(2)) | 1 << 61)  # far above every other range
+
+
 def restart_episodes(model: Any) -> None:
     """Reset the model's envs between two rollouts, as if every episode had been truncated."""
+    seed_episodes(model)
     model._last_obs = model.env.reset()
     model._last_episode_starts = np.ones(model.n_envs, bool)
     if (normalizer := model.get_vec_normalize_env()) is not None:
@@ -106,7 +142,7 @@ def drive_schedules(model: Any, share_done: Callable[[], float]) -> None:
     def update(num_timesteps: int, total_timesteps: int) -> None:
         model._current_progress_remaining = 1.0 - share_done()
 
-    model._update_current_progress_remaining = update
+    _patch(model, "_update_current_progress_remaining", update)
 
 
 def give_own_rates(
@@ -127,4 +163,21 @@ def give_own_rates(
     for optimizer, schedule in rates.values():
         update_learning_rate(optimizer, schedule(1.0))
     if rates:
-        model._update_learning_rate = update
+        _patch(model, "_update_learning_rate", update)
+
+
+def dry_run(model: BaseAlgorithm, algorithm: str) -> None:
+    """Collect a few steps and learn from them once. The model is of no use afterwards."""
+    steps = _DRY_RUN_STEPS
+    if isinstance(model, OffPolicyAlgorithm):
+        steps += model.n_steps
+        model.learning_starts = 0
+        model.train_freq = TrainFreq(steps, TrainFrequencyUnit.STEP)  # type: ignore[assignment]
+        model.gradient_steps = 1
+    elif isinstance(model, OnPolicyAlgorithm):
+        shorten_rollouts(model, steps)
+    else:
+        return  # how little it can be asked to do is not known
+    model.set_logger(Logger(None, []))
+    with blame(f"training {algorithm} with its params"), warnings.catch_warnings(action="ignore"):
+        model.learn(steps * model.n_envs)

@@ -1,29 +1,64 @@
-"""What a zip of ours says about itself, and writing such zips."""
+"""The format of our model zips: reading members safely, the manifest, packed maps, and writing."""
 
 import functools
+import io
+import pickle
 import zipfile
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from gymnasium import spaces
+import torch
 from pydantic import BaseModel
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from f110_sb3 import limits
 from f110_sb3.config import paths
 from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.environment import MapOptions
+from f110_sb3.config.yaml_io import dump_yaml, read_yaml
 from f110_sb3.engine.scenario.load import learners, map_names
 from f110_sb3.engine.scenario.stored import origin_of
-from f110_sb3.models.internals import PATCHED
-from f110_sb3.models.policy import normalization_of
+from f110_sb3.errors import UserError
+from f110_sb3.models.policy import ATTRIBUTE, describe_spaces, normalization_of
 from f110_sb3.sim.maps.load import load_track, map_files
-from f110_sb3.store.files import atomic
+from f110_sb3.sim.maps.track import digest_of
+from f110_sb3.store.files import atomic, cache_dir, slug
 from f110_sb3.store.versions import ZIP
 
-ATTRIBUTE = "f110_sb3"
-"""The manifest is this attribute of the model, so it survives a stock load and save."""
 _PACKAGES = ("f110-sb3", "stable-baselines3", "sb3-contrib", "torch", "gymnasium", "numpy", "numba")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Open a zip, turning every kind of damage found while it is open into one plain error."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except UserError:
+        raise
+    except pickle.UnpicklingError as error:
+        raise UserError(
+            f"{path}: its weights hold more than tensors, so it is not opened"
+        ) from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError) as error:
+        raise UserError(
+            f"{path} is not a whole SB3 model zip: it is truncated, damaged or another kind of "
+            f"file ({str(error)[:120]}). Copy it again, or use a checkpoint of its run."
+        ) from error
+
+
+def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if archive.getinfo(name).file_size > limits.ZIP_MEMBER_BYTES:
+        raise UserError(f"{archive.filename}: {name} is over {limits.ZIP_MEMBER_BYTES:,} bytes")
+    return archive.read(name)
+
+
+def read_tensors(archive: zipfile.ZipFile, name: str) -> Any:
+    return torch.load(io.BytesIO(read_member(archive, f"{name}.pth")), "cpu", weights_only=True)
 
 
 class Selection(BaseModel):
@@ -43,6 +78,8 @@ class PackedMap(BaseModel):
 
 
 class Manifest(BaseModel):
+    """What a zip of ours says about itself."""
+
     format: int = ZIP.version
     algorithm: str
     agent: str
@@ -63,9 +100,33 @@ def versions() -> dict[str, str]:
     return {name: metadata.version(name) for name in _PACKAGES}
 
 
-def describe_spaces(observation: spaces.Space[Any], action: spaces.Space[Any]) -> str:
-    kind = "discrete" if isinstance(action, spaces.Discrete) else "continuous"
-    return f"{spaces.flatdim(observation)} observations and {spaces.flatdim(action)} {kind} actions"
+def save_model(
+    model: BaseAlgorithm,
+    path: Path,
+    add: Callable[[zipfile.ZipFile], None] | None = None,
+    statistics: bool = True,
+) -> None:
+    """Write a zip whole or not at all.
+
+    Args:
+        model: The model to save.
+        path: The zip.
+        add: May write further members.
+        statistics: Whether a normalising model also gets the file for ``VecNormalize.load``.
+    """
+    with ExitStack() as stack:
+        normalizer = model.get_vec_normalize_env()
+        if statistics and normalizer is not None:
+            # Entered first, so that they replace the old ones only once their zip has.
+            prefix = "" if path.stem == "best_model" else f"{path.stem}_"
+            scratch = stack.enter_context(atomic(path.with_name(f"{prefix}vecnormalize.pkl")))
+            normalizer.save(str(scratch))
+        scratch = stack.enter_context(atomic(path))
+        with scratch.open("wb") as file:
+            model.save(file, exclude=["ep_info_buffer", "ep_success_buffer"])
+        if add is not None:
+            with zipfile.ZipFile(scratch, "a") as archive:
+                add(archive)
 
 
 class ZipWriter:
@@ -98,7 +159,7 @@ class ZipWriter:
         selection: Selection | None = None,
         add: Callable[[zipfile.ZipFile], None] | None = None,
     ) -> None:
-        """``add`` may write further members."""
+        """``add`` writes a checkpoint's members. These include any normalisation statistics."""
         manifest = Manifest(
             algorithm=self._scenario["agents"][self._agent]["algorithm"],
             agent=self._agent,
@@ -113,11 +174,59 @@ class ZipWriter:
             origin=self._origin.at(path.parent),
         )
         setattr(model, ATTRIBUTE, manifest.model_dump(mode="json"))
-        with atomic(path) as scratch:
-            with scratch.open("wb") as file:
-                model.save(file, exclude=[*PATCHED, "ep_info_buffer", "ep_success_buffer"])
-            with zipfile.ZipFile(scratch, "a") as archive:
-                for member, data in self._files.items():
-                    archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)
-                if add is not None:
-                    add(archive)
+
+        def add_members(archive: zipfile.ZipFile) -> None:
+            for member, data in self._files.items():
+                archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)
+            if add is not None:
+                add(archive)
+
+        save_model(model, path, add_members, statistics=add is None)
+
+
+def restore_maps(
+    zip_path: Path, maps: dict[str, PackedMap], environment: dict[str, Any]
+) -> dict[str, str]:
+    """Point ``environment`` at an unpacked copy of each map that is no longer as it was.
+
+    Returns the copy of each such map.
+    """
+    copies = {}
+    for name, packed in maps.items():
+        options = MapOptions.model_validate(environment["map_options"])
+        if not packed.members or _still_there(name, options, packed.digest):
+            continue
+        unpacked = copies[name] = str(_unpack(zip_path, packed.members))
+        if environment["map"] == name:
+            environment["map"] = unpacked
+        else:
+            pool = environment["map"]["pool"]
+            pool[:] = [unpacked if entry == name else entry for entry in pool]
+        if "centerline" in packed.members:
+            environment["map_options"]["centerline"] = None
+    return copies
+
+
+def _still_there(name: str, options: MapOptions, digest: str) -> bool:
+    try:
+        return load_track(name, options).digest == digest
+    except UserError:  # moved, or no longer a map: the packed copy takes its place
+        return False
+
+
+def _unpack(zip_path: Path, members: dict[str, str]) -> Path:
+    """Write a packed map into the cache, under names of our own. Returns its YAML file."""
+    with reading(zip_path) as archive:
+        contents = {kind: read_member(archive, member) for kind, member in members.items()}
+        description = contents.pop("yaml")
+    stem = slug(Path(members["yaml"]).stem)
+    folder = cache_dir() / "unpacked" / digest_of(description, *contents.values())[:16]
+    names = {"image": "image", "centerline": f"{stem}_centerline.csv"}
+    for kind in names.keys() & contents.keys():
+        with atomic(folder / names[kind]) as scratch:
+            scratch.write_bytes(contents[kind])
+    path = folder / f"{stem}.yaml"
+    with atomic(path) as scratch:
+        scratch.write_bytes(description)
+        scratch.write_text(dump_yaml(read_yaml(scratch) | {"image": "image"}), encoding="utf-8")
+    return path

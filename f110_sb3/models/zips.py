@@ -30,15 +30,12 @@ from f110_sb3.config.schema.vehicle import Vehicle
 from f110_sb3.config.trees import dig
 from f110_sb3.envs.driven import with_state
 from f110_sb3.errors import UserError, suggest, warn
-from f110_sb3.models.archive import read_member, read_tensors, reading
 from f110_sb3.models.build import build_model
 from f110_sb3.models.external.saved import SavedModel
-from f110_sb3.models.external.stacking import stacked
-from f110_sb3.models.external.training import OutsideTraining
-from f110_sb3.models.manifest import ATTRIBUTE, Manifest, describe_spaces
-from f110_sb3.models.packed_maps import restore_maps
+from f110_sb3.models.external.training import ExternalTraining
+from f110_sb3.models.manifest import Manifest, read_member, read_tensors, reading, restore_maps
 from f110_sb3.models.params import algorithm_class, check_params
-from f110_sb3.models.policy import Policy
+from f110_sb3.models.policy import ATTRIBUTE, Policy, describe_spaces, stacked
 from f110_sb3.task.observations import OBSERVATION_TERMS
 
 _TRAINING_ONLY = ("buffer_size", "device", "train_freq", "updates_per_transition", "verbose")
@@ -51,6 +48,8 @@ class _Spaces(gymnasium.Env[Any, Any]):
 
 
 class ModelZip:
+    """A model zip, ours or from elsewhere, opened as data."""
+
     def __init__(
         self,
         path: Path,
@@ -74,10 +73,10 @@ class ModelZip:
         self._given = algorithm and algorithms.canonical(algorithm)
         if self.manifest and self._given not in (None, self.manifest.algorithm):
             raise UserError(f"{path} was trained with {self.manifest.algorithm}, not {algorithm}")
-        self.outside: OutsideTraining | None = None
+        self.external: ExternalTraining | None = None
         # A manifest survives a stock load and save, and is stale if the model learned in between.
         if self.manifest is None or self.manifest.timesteps != data.get("num_timesteps"):
-            self.outside = OutsideTraining(self._saved, vecnormalize)
+            self.external = ExternalTraining(self._saved, vecnormalize)
         elif vecnormalize is not None:
             raise UserError(f"{path} holds its own normalisation. Leave out --vecnormalize.")
 
@@ -162,22 +161,22 @@ class ModelZip:
 
     def normalization(self, observation: spaces.Space[Any]) -> dict[str, Any] | None:
         """The statistics that the network expects ``observation`` to be normalised with."""
-        if self.outside is not None:
-            return self.outside.normalization(observation)
+        if self.external is not None:
+            return self.external.normalization(observation)
         return self.manifest.normalization if self.manifest else None
 
     def policy(self, observation: spaces.Space[Any], action: spaces.Space[Any]) -> Policy:
         state_size = self.manifest.state_size if self.manifest else 0
         if state_size and isinstance(observation, spaces.Box):
             observation = with_state(observation, spaces.Box(-np.inf, np.inf, (state_size,)))
-        frames = self.outside.frames(observation) if self.outside else 1
+        frames = self.external.frames(observation) if self.external else 1
         size = spaces.flatdim(observation)
         inputs = observation if frames == 1 else spaces.Box(-np.inf, np.inf, (frames * size,))
         self.check_spaces(inputs, action)
         model = self._empty_model(inputs, action, state_size)
         self._load_weights(model)
-        if self.outside is not None:
-            self.outside.check_bounds(observation, action)
+        if self.external is not None:
+            self.external.check_bounds(observation, action)
         policy = Policy(model.policy, self.normalization(observation))
         return policy if frames == 1 else stacked(policy, frames, size)
 
@@ -204,8 +203,8 @@ class ModelZip:
     def load_into(self, model: BaseAlgorithm) -> None:
         self.check_spaces(model.observation_space, model.action_space)
         self._load_weights(model)
-        if self.outside is not None:
-            self.outside.check_bounds(model.observation_space, model.action_space)
+        if self.external is not None:
+            self.external.check_bounds(model.observation_space, model.action_space)
 
     def _load_weights(self, model: BaseAlgorithm) -> None:
         try:

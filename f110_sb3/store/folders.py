@@ -52,10 +52,12 @@ class OutputFolder:
     Args:
         path: The folder, which is made if it does not exist.
         kind: What it holds, as messages name it: "search", "run", "stress test".
+        wait: Wait for another process to free the lock, in place of refusing.
     """
 
-    def __init__(self, path: Path, kind: str) -> None:
+    def __init__(self, path: Path, kind: str, wait: bool = False) -> None:
         self.path = path
+        self._wait = wait
         self._kind = kind
         self._fingerprint_file = path / f".{slug(kind)}{_FINGERPRINT_SUFFIX}"
         self._fingerprint: Fingerprint | None = None
@@ -64,7 +66,7 @@ class OutputFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock = filelock.FileLock(self.path.resolve() / LOCK, timeout=0, is_singleton=True)
         try:
-            self._lock.acquire()
+            self._lock.acquire(timeout=-1 if self._wait else 0)
         except filelock.Timeout as error:
             raise UserError(f"{self.path} is in use by another process") from error
         if self._lock.lock_counter == 1:

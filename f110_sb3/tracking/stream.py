@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from stable_baselines3.common.logger import Logger
 
 from f110_sb3.errors import warn
+
+EVALUATED = "eval/best_success_rate"
+"""Marks the rows of our evaluations. SB3's ``EvalCallback`` logs ``eval/success_rate`` too."""
 
 
 class Sink:
@@ -18,6 +22,9 @@ class Sink:
 
     def episodes(self, rows: list[dict[str, Any]]) -> None:
         """Episodes that have just ended."""
+
+    def histograms(self, samples: dict[str, NDArray], timesteps: int) -> None:
+        """The values behind each histogram, by its name."""
 
     def video(self, path: Path, timesteps: int) -> None:
         """A video of an evaluation episode."""
@@ -42,6 +49,7 @@ class Stream(Logger):
     def __init__(self) -> None:
         super().__init__(None, [])
         self.sinks: dict[str, Sink] = {}
+        self.dump_requested = False
 
     def open(self, name: str, sink: type[Sink], *arguments: Any) -> None:
         try:
@@ -68,12 +76,21 @@ class Stream(Logger):
         }
 
     def dump(self, step: int = 0) -> None:
-        self._send("metrics", {"timesteps": step} | self.pending())
+        """Ask for a row. ``MetricsCallback`` writes it when the rollout ends, with the totals."""
+        self.dump_requested = True
+
+    def write_row(self, timesteps: int) -> None:
+        self.dump_requested = False
+        self._send("metrics", {"timesteps": timesteps} | self.pending())
         for recorded in (self.name_to_value, self.name_to_count, self.name_to_excluded):
             recorded.clear()
 
     def episodes(self, rows: list[dict[str, Any]]) -> None:
         self._send("episodes", rows)
+
+    def histograms(self, samples: dict[str, NDArray], timesteps: int) -> None:
+        finite = {name: values[np.isfinite(values)] for name, values in samples.items()}
+        self._send("histograms", {k: v for k, v in finite.items() if len(v)}, timesteps)
 
     def video(self, path: Path, timesteps: int) -> None:
         self._send("video", path, timesteps)

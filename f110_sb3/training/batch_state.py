@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.engine.batch import Batch, SavedBatch
-from f110_sb3.envs.choice import TrainingEnv
-from f110_sb3.envs.vec_env import ArenaVecEnv
+from f110_sb3.envs.vec_env import ArenaVecEnv, BatchVecEnv
 from f110_sb3.errors import UserError, warn
 from f110_sb3.store.chain import Data
 from f110_sb3.task.snapshots import Snapshot
@@ -28,12 +27,12 @@ A driver's gap and an unstacked observation are among it, as they are made anew 
 """
 
 
-def _batch(env: TrainingEnv) -> Batch | None:
+def _batch(env: BatchVecEnv) -> Batch | None:
     """Only our own batch can be saved."""
-    return env.venv.batch if isinstance(env.venv, ArenaVecEnv) else None
+    return env.batch if isinstance(env, ArenaVecEnv) else None
 
 
-def capture(env: TrainingEnv) -> Data | None:
+def capture(env: BatchVecEnv) -> Data | None:
     batch = _batch(env)
     if batch is None:
         return None
@@ -41,7 +40,7 @@ def capture(env: TrainingEnv) -> Data | None:
     return {"arrays": saved.arrays, "plugins": saved.plugins, "tracks": batch.track_sizes()}
 
 
-def restore(env: TrainingEnv, saved: Data | None, source: Path) -> bool:
+def restore(env: BatchVecEnv, saved: Data | None, source: Path) -> bool:
     """Returns whether the episodes carry on. If not, new ones must be started."""
     batch = _batch(env)
     if batch is None:

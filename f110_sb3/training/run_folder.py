@@ -4,27 +4,28 @@ import copy
 import json
 import sys
 import uuid
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from f110_sb3.callbacks.base import Status
+from f110_sb3.callbacks.evaluation import highest
+from f110_sb3.callbacks.stopping import Status
 from f110_sb3.config import trust
+from f110_sb3.config.origin import renamed
 from f110_sb3.config.paths import ZOO_PREFIX
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml
-from f110_sb3.engine.scenario.load import Request
+from f110_sb3.engine.scenario.load import Request, load_scenario
 from f110_sb3.engine.scenario.stored import StoredScenario, is_kept_maps, store
 from f110_sb3.errors import UserError, warn
-from f110_sb3.models.manifest import versions
-from f110_sb3.models.packed_maps import restore_maps
+from f110_sb3.models.manifest import restore_maps, versions
 from f110_sb3.models.zips import ModelZip
 from f110_sb3.store.chain import Data
 from f110_sb3.store.files import write_json, write_text
+from f110_sb3.store.fingerprint import file_digest
 from f110_sb3.store.folders import is_bookkeeping, new_folder
 from f110_sb3.store.versions import RUN
 from f110_sb3.training.checkpoints import Checkpoint, latest_checkpoint, list_checkpoints
-from f110_sb3.training.result import TrainedRun
-from f110_sb3.training.run import Run
 
 RUNS = Path("runs")
 MAY_CHANGE = (
@@ -37,6 +38,7 @@ MAY_CHANGE = (
     "training.eval_every",
     "training.stop_at_success",
     "training.steady_",
+    "training.callbacks",
     "training.checkpoint_seconds",
     "training.keep_checkpoints",
     "wandb.",
@@ -45,6 +47,64 @@ MAY_CHANGE = (
 """The settings that may differ when a run is resumed."""
 _SCENARIO = "scenario.yaml"
 _RECORD = "run.json"
+
+
+Evaluations = list[tuple[int, float]]
+"""The timesteps and the rate of each evaluation."""
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    """What ``train`` returns."""
+
+    folder: Path
+    status: Status
+    """Equal to ``"finished"``, ``"stopped_early"`` or ``"interrupted"``."""
+    timesteps: int
+    episodes: int
+    seconds: float
+    """Spent training, over all the times that the run was resumed."""
+    evaluations: Evaluations
+    strict_evaluations: Evaluations
+    """Of strict wins. Empty unless the learner is an attacker."""
+    controller_errors: int
+    """Training episodes that a controller's failure cut short."""
+    best_rate: float
+    """The best model's rate of wins, strict for an attacker, on the seeds that chose it."""
+    stop_reason: str | None = None
+    """Why it stopped early."""
+    groups: dict[str, Path] = field(default_factory=dict)
+    """The zip of each of the scenario's `agent_groups`. The evaluations are the first group's."""
+
+    @classmethod
+    def of(cls, folder: Path, record: Data) -> "TrainedRun":
+        """``record`` is the contents of `run.json`."""
+        curve = record.get("strict_evaluations") or record["evaluations"]
+        return cls(
+            folder,
+            Status(record["status"]),
+            record["timesteps"],
+            record["episodes"],
+            record["seconds"],
+            [tuple(pair) for pair in record["evaluations"]],
+            [tuple(pair) for pair in record.get("strict_evaluations", [])],
+            record.get("controller_errors", 0),
+            record.get("best_rate", highest(curve)),
+            record.get("stop_reason"),
+            {name: folder / f"{name}.zip" for name in record.get("groups", [])},
+        )
+
+    @property
+    def best_model(self) -> Path:
+        return self.folder / "best_model.zip"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped training, and the run was saved so that it can be resumed."""
+
+    def __init__(self, run: TrainedRun) -> None:
+        super().__init__(run)
+        self.run = run
 
 
 def new_run_folder(scenario: Scenario, algorithm: str) -> Path:
@@ -94,21 +154,27 @@ def update_record(folder: Path, **changes: object) -> Data:
     return record
 
 
-def mark_running(folder: Path, run: Run, start: ModelZip | None) -> str:
+def mark_running(
+    folder: Path,
+    scenario: Scenario,
+    algorithm: str,
+    map_hashes: dict[str, str],
+    start: ModelZip | None = None,
+) -> str:
     """Store the run's scenario and maps, and begin or update its record. Returns the run's id."""
     earlier = stored_scenario(folder) if is_begun(folder) else None
-    write_text(folder / _SCENARIO, dump_yaml(store(run.scenario, folder, earlier)))
+    write_text(folder / _SCENARIO, dump_yaml(store(scenario, folder, earlier)))
     first: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "command": sys.argv}
     if start is not None:
         first["started_from"] = str(start.path.absolute())
     record = first | read_record(folder)
-    for name, digest in run.writer.map_hashes.items():
+    for name, digest in map_hashes.items():
         if name.startswith(ZOO_PREFIX) and record.get("map_hash", {}).get(name, digest) != digest:
             warn(f"the shipped map {name} has changed since this run began")
     record |= {
-        "algorithm": run.algorithm,
+        "algorithm": algorithm,
         "versions": versions() | {"python": sys.version.split()[0]},
-        "map_hash": run.writer.map_hashes,
+        "map_hash": map_hashes,
         "status": Status.RUNNING,
     }
     return str(update_record(folder, **record)["id"])
@@ -146,6 +212,21 @@ def continued(folder: Path, request: Request, may_change: tuple[str, ...] = MAY_
         scenario = stored.continued(request, may_change)
     stored.warn_of_changes()
     return scenario
+
+
+def scenario_as_stored(folder: Path) -> Scenario:
+    """The scenario to go on with, when nothing may change."""
+    return continued(folder, Request(load_scenario(stored_scenario(folder).document())))
+
+
+def has_stale_best(folder: Path) -> bool:
+    """Whether the best model's score is from before an edit, or from an earlier rule for wins."""
+    if not (folder / "best_model.zip").is_file():
+        return False
+    stored = stored_scenario(folder)
+    files = renamed(stored.stored_paths.origin.files, stored.stored_paths.names)
+    was_edited = any(file_digest(name) != digest for name, digest in files.items())
+    return was_edited or "wrong_way" in stored.earlier_rules
 
 
 def checkpoint_to_resume(folder: Path) -> Checkpoint | None:

@@ -1,42 +1,39 @@
 """One training run, from a scenario to a folder of saved models."""
 
-import sys
-from collections.abc import Callable
+import functools
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 
-from f110_sb3.callbacks.base import Callback, Status
-from f110_sb3.callbacks.checkpoint import CheckpointCallback
-from f110_sb3.callbacks.controller_errors import ControllerErrorsCallback
-from f110_sb3.callbacks.curriculum import CurriculumCallback
-from f110_sb3.callbacks.early_stop import EarlyStopCallback
-from f110_sb3.callbacks.evaluation import EvaluationCallback, check_finite
-from f110_sb3.callbacks.live_view import LiveViewCallback
-from f110_sb3.callbacks.metrics import MetricsCallback
-from f110_sb3.callbacks.outcomes import COLUMNS, COMPONENT, OutcomeCallback
-from f110_sb3.callbacks.time_limit import TimeLimitCallback
+from f110_sb3 import reporter
+from f110_sb3.callbacks import CurriculumCallback, EvaluationCallback, OutcomeCallback, stopping
+from f110_sb3.callbacks.monitoring import MetricsCallback, VideoCallback, WindowCallback
+from f110_sb3.callbacks.outcomes import COLUMNS, REWARD_PREFIX, ControllerErrorsCallback
+from f110_sb3.callbacks.stopping import Status
 from f110_sb3.config.schema import Scenario
+from f110_sb3.deadline import NEVER, Deadline
 from f110_sb3.engine.scenario.load import Request, learners, stage_scenario
-from f110_sb3.errors import UserError
+from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.check import check_fairness
-from f110_sb3.models.shared_settings import borrowed_torch
+from f110_sb3.evaluation.summary import Evaluation
+from f110_sb3.models.internals import check_finite
+from f110_sb3.models.manifest import Selection
+from f110_sb3.models.torch_setup import borrowed_torch
 from f110_sb3.models.zips import ModelZip
-from f110_sb3.store.folders import holding
-from f110_sb3.tracking import console, files
-from f110_sb3.tracking.weights_and_biases import WandbRun
+from f110_sb3.store.folders import OutputFolder
+from f110_sb3.tracking import sinks
 from f110_sb3.training import run_folder
 from f110_sb3.training.checkpoints import Checkpoint
-from f110_sb3.training.result import Interrupted, TrainedRun
-from f110_sb3.training.run import Run, shared_learner
+from f110_sb3.training.run import Run
+from f110_sb3.training.run_folder import Interrupted, TrainedRun
 
-__all__ = ["ExtraCallback", "Run", "Session", "shared_learner", "train", "train_or_continue"]
-
-ExtraCallback = Callable[[EvaluationCallback], Callback]
 _SOLO_EPISODES = 50
-"""At most this many, so that the look at the defender costs less than an evaluation."""
+"""At most this many, so that driving the defender alone costs less than an evaluation."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +42,14 @@ class Session:
 
     start: ModelZip | None = None
     """The weights that a new run begins with."""
-    seconds: float | None = None
-    """Stop early once this much wall-clock time has been spent training."""
-    extra: ExtraCallback | None = None
-    quiet: bool = True
+    deadline: Deadline = NEVER
+    """Training stops at this, and the last evaluation follows."""
+    evaluation_deadline: Deadline = NEVER
+    """An evaluation plays fewer episodes rather than end after this."""
+    callbacks: Sequence[BaseCallback] = ()
+    """The caller's own."""
     check_defender: bool = False
     """Whether a new run first sees if its defender crashes by itself."""
-
-    def say(self, text: str) -> None:
-        if not self.quiet:
-            print(text, flush=True)
 
 
 def train(scenario: Scenario, folder: Path | None, session: Session) -> TrainedRun:
@@ -67,7 +62,7 @@ def train(scenario: Scenario, folder: Path | None, session: Session) -> TrainedR
         checkpoint = None
         begun = folder is not None and run_folder.is_begun(folder)
         if folder is not None and begun:
-            stack.enter_context(holding(folder))
+            stack.enter_context(OutputFolder(folder, "run"))
             checkpoint = run_folder.checkpoint_to_resume(folder)
         run = stack.enter_context(closing(Run(scenario, checkpoint)))
         if checkpoint is None:
@@ -75,52 +70,26 @@ def train(scenario: Scenario, folder: Path | None, session: Session) -> TrainedR
         if folder is None:
             folder = run_folder.new_run_folder(scenario, run.algorithm)
         if not begun:  # only now, so that a scenario that cannot train leaves nothing behind
-            stack.enter_context(holding(folder))
+            stack.enter_context(OutputFolder(folder, "run"))
             run_folder.require_unused(folder)
-        session.say(_opening(run, folder, session, checkpoint))
-
-        watch = _add_callbacks(run, folder, session)
-        for callback in run.callbacks.values():
-            stack.callback(callback.close)
-        if checkpoint is not None:
-            run.restore(checkpoint)
-        run_id = run_folder.mark_running(folder, run, session.start)
-        stack.enter_context(closing(run.stream))
-        stack.enter_context(watch.saver.catching_signals())
-        try:
-            _open_logs(run, folder, run_id, checkpoint, session.quiet)
-            status = run.learn(watch.metrics.progress)
-            if status != Status.INTERRUPTED:
-                for callback in run.callbacks.values():
-                    callback.finish()
-            _save(run, folder, watch)
-        except BaseException:
-            run.stream.fail()
-            run_folder.update_record(folder, status=Status.FAILED)
-            raise
-        record = run_folder.update_record(folder, status=status, stop_reason=run.stop_reason)
-        trained = TrainedRun.of(folder, record)
-    if status == Status.INTERRUPTED:
+        reporter.say(_opening(run, folder, session, checkpoint))
+        trained = _train_in(folder, run, session, checkpoint)
+    if trained.status == Status.INTERRUPTED:
         raise Interrupted(trained)
     return trained
 
 
-def train_or_continue(
-    scenario: Scenario,
-    folder: Path,
-    start: ModelZip | None = None,
-    extra: ExtraCallback | None = None,
-) -> TrainedRun:
-    """Quietly bring the run in ``folder`` to its end, unless it has already got there."""
+def train_or_continue(scenario: Scenario, folder: Path) -> TrainedRun:
+    """Bring the run in ``folder`` to its end, unless it has already got there."""
     if (ended := run_folder.ended_run(folder)) is not None:
         return ended
     if run_folder.is_begun(folder):
         scenario = run_folder.continued(folder, Request(scenario))
-    return train(scenario, folder, Session(start=start, extra=extra))
+    return train(scenario, folder, Session())
 
 
 def _begin(run: Run, session: Session, folder: Path | None) -> None:
-    """What a run with no checkpoint needs."""
+    """Load the starting weights and check the defender, for a run that has no checkpoint."""
     start = session.start
     if start is None and folder is not None:
         start = run_folder.starting_zip(folder)
@@ -137,72 +106,102 @@ def _opening(run: Run, folder: Path, session: Session, checkpoint: Checkpoint | 
         return f"Resuming {folder} from {checkpoint.path.name}"
     if run_folder.read_record(folder):
         return f"Resuming {folder} from its start"
-    if session.seconds is not None:
-        return f"Training {run.algorithm} for up to {session.seconds:.0f} s in {folder}"
     budget = run.scenario.experiment
-    if budget.episodes:
-        return f"Training {run.algorithm} for {budget.episodes:,} episodes in {folder}"
-    limit = "up to " if run.scenario.training.steady_success else ""
-    return f"Training {run.algorithm} for {limit}{budget.timesteps:,} steps in {folder}"
+    length = f"{budget.episodes:,} episodes" if budget.episodes else f"{budget.timesteps:,} steps"
+    if session.deadline is not NEVER:
+        length = f"up to {session.deadline.left:.0f} s"
+    elif run.scenario.training.steady_success:
+        length = f"up to {length}"
+    return f"Training {run.algorithm} for {length} in {folder}"
 
 
-@dataclass(frozen=True)
-class _Watch:
-    """The callbacks that every run has."""
-
-    outcomes: OutcomeCallback
-    errors: ControllerErrorsCallback
-    evaluation: EvaluationCallback
-    metrics: MetricsCallback
-    saver: CheckpointCallback
-
-
-def _add_callbacks(run: Run, folder: Path, session: Session) -> _Watch:
-    """They are called in this order, and checkpoints hold their state under these names."""
-    scenario = run.scenario
-    training = scenario.training
-    outcomes = OutcomeCallback(scenario, run.stream, run.env.rows_per_world)
-    watch = _Watch(
-        outcomes,
-        ControllerErrorsCallback(run.env.rows_per_world),
-        EvaluationCallback(scenario, run.stream, run.writer, folder),
-        MetricsCallback(scenario, outcomes),
-        CheckpointCallback(training.checkpoint_seconds, lambda: run.save_checkpoint(folder)),
-    )
-    callbacks = run.callbacks
-    callbacks["controller_errors"] = watch.errors
-    callbacks["outcomes"] = outcomes
-    if scenario.curriculum:
-        callbacks["curriculum"] = CurriculumCallback(scenario, run.env, outcomes, session.say)
-    callbacks["evaluation"] = watch.evaluation
-    callbacks["metrics"] = watch.metrics
-    if training.stop_at_success is not None:
-        callbacks["early_stop"] = EarlyStopCallback(training.stop_at_success, watch.evaluation)
-    if training.steady_success is not None:
-        callbacks["steady_stop"] = EarlyStopCallback(
-            training.steady_success, watch.evaluation, training.steady_evaluations
+def _train_in(
+    folder: Path, run: Run, session: Session, checkpoint: Checkpoint | None
+) -> TrainedRun:
+    """Train and save, in a folder that the caller holds."""
+    callbacks = _Callbacks(run, folder, session)
+    if checkpoint is not None:
+        run.restore(checkpoint)
+        if run_folder.has_stale_best(folder):
+            best = folder / "best_model.zip"  # it names only the code that the run is using
+            callbacks.evaluation.stale_best = ModelZip(best, allow_plugins=True)
+    if run.scenario.environment.wrong_way == "paid":
+        warn(
+            "this run still pays for a crash that follows the defender's turning round, although "
+            "that is no strict win. A new run with environment.wrong_way: unpaid does not."
         )
-    if session.extra is not None:
-        callbacks["extra"] = session.extra(watch.evaluation)
-    if session.seconds is not None:
-        callbacks["time_limit"] = TimeLimitCallback(session.seconds)
-    if scenario.rendering.enabled:
-        callbacks["view"] = LiveViewCallback()
-    callbacks["checkpoint"] = watch.saver
-    return watch
+    run_id = run_folder.mark_running(
+        folder, run.scenario, run.algorithm, run.writer.map_hashes, session.start
+    )
+    with closing(run.stream), callbacks.checkpoint.catching_signals():
+        try:
+            _open_logs(run, folder, run_id, checkpoint)
+            ending = run.learn(callbacks.metrics.progress)
+            _save(run, folder, callbacks)
+        except BaseException:
+            run.stream.fail()
+            run_folder.update_record(folder, status=Status.FAILED)
+            raise
+        record = run_folder.update_record(folder, status=ending.status, stop_reason=ending.reason)
+    return TrainedRun.of(folder, record)
+
+
+class _Callbacks:
+    """Adds its callbacks to a run, and keeps at hand those that every run has."""
+
+    def __init__(self, run: Run, folder: Path, session: Session) -> None:
+        scenario = run.scenario
+        training = scenario.training
+        self.errors = ControllerErrorsCallback()
+        self.outcomes = OutcomeCallback(run.stream.episodes)
+        save = functools.partial(_save_best, run)
+        self.evaluation = EvaluationCallback(best_model=folder / "best_model.zip", save=save)
+        self.evaluation.deadline = session.evaluation_deadline
+        self.metrics = MetricsCallback(scenario, run.stream, self.outcomes)
+        self.checkpoint = stopping.CheckpointCallback(
+            training.checkpoint_seconds, lambda: run.save_checkpoint(folder)
+        )
+
+        added = run.callbacks
+        added["controller_errors"] = self.errors
+        added["outcomes"] = self.outcomes
+        if episodes := scenario.experiment.episodes:
+            added["budget"] = stopping.EpisodeBudgetCallback(self.outcomes, episodes)
+        if scenario.curriculum:
+            added["curriculum"] = CurriculumCallback()
+        added["evaluation"] = self.evaluation
+        if scenario.rendering.record_video:
+            added["video"] = VideoCallback(self.evaluation, run.stream, folder / "videos")
+        if users := [*run.named_callbacks, *session.callbacks]:
+            added["users"] = stopping.UsersCallbacks(users)
+        added["metrics"] = self.metrics
+        if training.stop_at_success is not None:
+            added["early_stop"] = stopping.TargetCallback(self.evaluation, training.stop_at_success)
+        if training.steady_success is not None:
+            added["steady_stop"] = stopping.TargetCallback(
+                self.evaluation, training.steady_success, training.steady_evaluations
+            )
+        if session.deadline is not NEVER:
+            added["deadline"] = stopping.DeadlineCallback(session.deadline)
+        if scenario.rendering.enabled:
+            added["window"] = WindowCallback()
+        added["checkpoint"] = self.checkpoint
+
+
+def _save_best(run: Run, model: BaseAlgorithm, path: Path, result: Evaluation) -> None:
+    selection = Selection.model_validate(vars(result) | {"first_seed": result.seed})
+    run.writer.save(model, path, selection)
 
 
 def _reward_columns(scenario: Scenario) -> list[str]:
-    """Of every term that pays a learner in any stage."""
+    """A column for every term that pays a learner in any stage."""
     stages = [stage_scenario(scenario, index) for index in range(len(scenario.curriculum) + 1)]
     rewards = [stage.agents[f"car_{car}"].reward for stage in stages for car in learners(stage)]
     names = (name for reward in rewards for name in reward if reward[name]["enabled"])
-    return [COMPONENT + name for name in dict.fromkeys(names)]
+    return [REWARD_PREFIX + name for name in dict.fromkeys(names)]
 
 
-def _open_logs(
-    run: Run, folder: Path, run_id: str, checkpoint: Checkpoint | None, quiet: bool
-) -> None:
+def _open_logs(run: Run, folder: Path, run_id: str, checkpoint: Checkpoint | None) -> None:
     scenario = run.scenario
     stream = run.stream
     positions = {"episodes": 0, "metrics": 0}
@@ -210,30 +209,31 @@ def _open_logs(
         positions = checkpoint.state["run"]["logs"]
     columns = [*COLUMNS, *_reward_columns(scenario)]
     episodes = folder / "episodes.csv"
-    stream.open("episodes", files.EpisodesFile, episodes, positions.get("episodes"), columns)
-    stream.open("metrics", files.MetricsFile, folder / "metrics.jsonl", positions.get("metrics"))
+    stream.open("episodes", sinks.EpisodesFile, episodes, positions.get("episodes"), columns)
+    stream.open("metrics", sinks.MetricsFile, folder / "metrics.jsonl", positions.get("metrics"))
     timesteps = run.model.num_timesteps
-    stream.open("tensorboard", files.TensorBoardFile, folder / "tensorboard", timesteps)
+    stream.open("tensorboard", sinks.TensorBoardFile, folder / "tensorboard", timesteps)
     if scenario.wandb.enabled:
-        stream.open("wandb", WandbRun, scenario, folder, run_id)
-    if not quiet and sys.stdout.isatty():
-        stream.open("console", console.LiveDisplay, Console(), scenario.experiment.name)
-    elif not quiet:
-        stream.open("console", console.PlainLines)
+        stream.open("wandb", sinks.WandbRun, scenario, folder, run_id)
+    if reporter.is_terminal():
+        stream.open("console", sinks.LiveDisplay, Console(), scenario.experiment.name)
+    else:
+        stream.open("console", sinks.PlainLines)
 
 
-def _save(run: Run, folder: Path, watch: _Watch) -> None:
-    """The model first: a checkpoint with a replay buffer may not fit where the model does."""
-    check_finite(run.model.policy)
+def _save(run: Run, folder: Path, callbacks: _Callbacks) -> None:
+    """Save the model first, because a checkpoint with a replay buffer may not fit on the disk."""
+    check_finite(run.model)
     run.writer.save(run.model, folder / "model.zip")
     run_folder.update_record(
         folder,
         timesteps=run.model.num_timesteps,
-        episodes=watch.outcomes.episodes,
-        seconds=round(watch.metrics.state["seconds"], 1),
-        evaluations=watch.evaluation.history,
-        strict_evaluations=watch.evaluation.strict_history,
-        controller_errors=watch.errors.state["count"],
+        episodes=callbacks.outcomes.episodes,
+        seconds=round(callbacks.metrics.seconds, 1),
+        evaluations=callbacks.evaluation.success_rates,
+        strict_evaluations=callbacks.evaluation.strict_rates,
+        best_rate=callbacks.evaluation.best_rate,
+        controller_errors=callbacks.errors.state["count"],
     )
     try:
         run.save_checkpoint(folder)

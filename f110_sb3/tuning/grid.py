@@ -1,20 +1,23 @@
 """Training every combination of scenarios, algorithms and seeds."""
 
+import functools
 import glob
 import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from f110_sb3 import reporter
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.scenario.load import Request, load_request, load_scenario
-from f110_sb3.engine.scenario.stored import OtherSettings
+from f110_sb3.engine.scenario.stored import OtherSettings, fingerprint_of
 from f110_sb3.errors import UserError
 from f110_sb3.models.params import check_params
 from f110_sb3.store.files import slug
+from f110_sb3.store.folders import OutputFolder
 from f110_sb3.training import run_folder
-from f110_sb3.training.result import TrainedRun
 from f110_sb3.training.run import shared_learner
+from f110_sb3.training.run_folder import TrainedRun
 from f110_sb3.training.train import train_or_continue
 
 ONE_THREAD = {"training.threads": 1, "training.workers": 0}
@@ -44,6 +47,21 @@ def plan(
         request = _like_older_seeds(request, sorted(other_seeds)) or request
         runs[folder] = _scenario_in(folder, request)
     return runs
+
+
+def set_stale_runs_aside(runs: Mapping[Path, Scenario], out: Path) -> bool:
+    """Move the runs whose controller or plug-ins were edited to ``out/earlier``. True if any."""
+    moved = False
+    for folder, scenario in runs.items():
+        if run_folder.is_begun(folder):
+            stored = run_folder.stored_scenario(folder)
+            with OutputFolder(folder, "run"), OutputFolder(out, folder.name, wait=True) as grid:
+                earlier = functools.partial(stored.fingerprint, {})
+                notice = grid.resume(fingerprint_of(scenario, {}), [folder], unrecorded=earlier)
+            if notice:
+                reporter.say(f"{folder.name} is trained again: {notice}")
+                moved = True
+    return moved
 
 
 def _like_older_seeds(request: Request, other_seeds: list[Path]) -> Request | None:
@@ -78,6 +96,7 @@ def _scenario_in(folder: Path, request: Request) -> Scenario:
 def train_one(scenario: Scenario, folder: Path) -> TrainedRun | UserError:
     """A job for the launcher. A run that fails does not stop the others."""
     try:
-        return train_or_continue(scenario, folder)
+        with reporter.reporting(quiet=True):
+            return train_or_continue(scenario, folder)
     except UserError as error:
         return UserError(f"{folder.name}: {error}")

@@ -1,8 +1,10 @@
 """Training attackers and defenders in turn, each against a pool of the other's frozen versions."""
 
+import functools
+import itertools
 import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +17,18 @@ from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.solo import alone_figures
 from f110_sb3.evaluation.tables import Share
-from f110_sb3.models.zips import ModelZip
 from f110_sb3.search import DEFAULT_BUDGET
 from f110_sb3.search.breakage import breakage
 from f110_sb3.store.files import atomic, write_json
 from f110_sb3.store.versions import HARDENING
 from f110_sb3.training import run_folder
 from f110_sb3.training.run import shared_learner
-from f110_sb3.training.train import train_or_continue
+from f110_sb3.training.turns import Member, Turns, pool_overrides
 
 ALONE_SHARE = 0.25
 """A defender trains with no attacker in this share of episodes, so that it keeps its pace."""
 SEARCHED_STARTS = 20
 _DRIVER_KEYS = {"algorithm", "params", "randomize", "controller", "lidar"}
-
-Entry = dict[str, Any]
-"""One member of a pool, as a scenario writes it."""
 
 
 def _cars(scenario: Scenario, role: str) -> list[str]:
@@ -81,37 +79,20 @@ def claim(folder: Path, request: Request, attacker: Path | None) -> Scenario:
     return scenario
 
 
-def _seated(cars: list[str], members: list[Entry]) -> dict[str, Any]:
-    return {
-        f"agents.{name}": {"algorithm": "pool", "params": {"members": members}} for name in cars
-    }
-
-
 class Hardening:
     def __init__(self, scenario: Scenario, folder: Path, allow_plugins: bool) -> None:
         self.scenario = scenario
-        self.folder = folder
-        self.allow_plugins = allow_plugins
+        self.turns = Turns(folder, allow_plugins)
         self.attackers = _cars(scenario, "attacker")
         (self.defender,) = _cars(scenario, "defender")
         scripted = scenario.agents[self.defender]
-        self.scripted: Entry = scripted.model_dump(include=_DRIVER_KEYS)
+        self.scripted: Member = scripted.model_dump(include=_DRIVER_KEYS)
         self.scripted["decision_rate"] = scripted.action.decision_rate
 
-    def _best(self, side: str, number: int) -> Path:
-        return (self.folder / f"{side}_{number}" / "best_model.zip").absolute()
-
-    def _frozen(self, side: str, rounds: int) -> dict[str, Entry]:
+    def _frozen(self, side: str, rounds: int) -> dict[str, Member]:
         """One side's drivers from the first ``rounds`` rounds."""
-        members = {}
-        if side == "defender":
-            members[Path(self.scripted["algorithm"]).name] = self.scripted
-        for number in range(1, rounds + 1):
-            members[f"{side}_{number}"] = {
-                "algorithm": str(self._best(side, number)),
-                "params": {"allow_plugins": self.allow_plugins},
-            }
-        return members
+        scripted = {Path(self.scripted["algorithm"]).name: self.scripted}
+        return (scripted if side == "defender" else {}) | self.turns.frozen(side, rounds)
 
     def _task(self, side: str, number: int) -> Scenario:
         seed = (self.scenario.experiment.seed + number - 1) % 2**32
@@ -119,10 +100,12 @@ class Hardening:
         if side == "attacker":
             if number > 1:
                 defenders = self._frozen("defender", number - 1)
-                overrides |= _seated([self.defender], list(defenders.values()))
+                overrides |= pool_overrides([self.defender], list(defenders.values()))
             return load_scenario(self.scenario, overrides)
         alone = {"algorithm": "absent", "weight": number * ALONE_SHARE / (1 - ALONE_SHARE)}
-        overrides |= _seated(self.attackers, [*self._frozen("attacker", number).values(), alone])
+        overrides |= pool_overrides(
+            self.attackers, [*self._frozen("attacker", number).values(), alone]
+        )
         algorithm, params = shared_learner(self.scenario)
         overrides[f"agents.{self.defender}"] = {"algorithm": algorithm, "params": params}
         task = variant(self.scenario, overrides)
@@ -130,34 +113,19 @@ class Hardening:
         learner = task.agents[self.defender].model_copy(update={"params": params})
         return task.model_copy(update={"agents": task.agents | {self.defender: learner}})
 
-    def _train_one(self, side: str, number: int, say: Callable[[str], None]) -> None:
-        folder = self._best(side, number).parent
-        begun = run_folder.is_begun(folder)
-        if not begun and self._best(side, number).is_file():
-            return  # the user's own attacker
-        say(f"Training {folder.name}")
-        if run_folder.ended_run(folder) is not None:
-            return
-        if begun:
-            task = load_scenario(run_folder.stored_scenario(folder).document())
-        else:
-            task = self._task(side, number)
-        start = None
-        if number > 1:
-            start = ModelZip(self._best(side, number - 1), self.allow_plugins)
-        train_or_continue(task, folder, start)
-
-    def train(self, rounds: int, say: Callable[[str], None]) -> None:
-        for number in range(1, rounds + 1):
-            self._train_one("attacker", number, say)
-            self._train_one("defender", number, say)
+    def train(self, rounds: int) -> None:
+        for number, side in itertools.product(range(1, rounds + 1), ("attacker", "defender")):
+            best = self.turns.best_model(side, number)
+            is_the_users_own = best.is_file() and not run_folder.is_begun(best.parent)
+            if not is_the_users_own:
+                self.turns.train(side, number, functools.partial(self._task, side, number))
 
     def table(self, rounds: int, seeds: Sequence[int], budget: int | None) -> list[dict[str, Any]]:
         """A row for each defender: alone, against each attacker, and against a fresh search."""
         rows = []
         cars = learners(self.scenario)
         for defender, member in self._frozen("defender", rounds).items():
-            seated = {} if member is self.scripted else _seated([self.defender], [member])
+            seated = {} if member is self.scripted else pool_overrides([self.defender], [member])
             defended = variant(self.scenario, seated)
             alone = alone_figures(defended, seeds)
             row = {
@@ -166,7 +134,7 @@ class Hardening:
                 "crash_rate_alone": Share(alone["crash_rate"]),
             }
             for attacker, other in self._frozen("attacker", rounds).items():
-                match = variant(defended, _seated(self.attackers, [other]))
+                match = variant(defended, pool_overrides(self.attackers, [other]))
                 report = score(Matchup(attacker, match, cars), seeds)
                 row[f"{attacker}_success"] = Share(report.success_rate)
             found = breakage(defended, seeds[:SEARCHED_STARTS], budget or DEFAULT_BUDGET)

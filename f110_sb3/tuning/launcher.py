@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from concurrent.futures.process import BrokenProcessPool
@@ -14,28 +13,38 @@ from typing import Any
 from f110_sb3.config import trust
 from f110_sb3.errors import UserError, import_extra, print_notices, warn
 from f110_sb3.host import usable_cores
-from f110_sb3.models.eager import defer_compiler
+from f110_sb3.models.torch_setup import defer_compiler
 
 ATTEMPTS = 3
 _DEFAULT_WORKERS = 2
-_SECONDS_TO_SAVE = 20
+_SECONDS_TO_SAVE = 2
 
 Job = tuple[Any, ...]
 
 
-def _start_worker() -> None:
-    def follow_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)  # a run in progress saves a checkpoint
-        time.sleep(_SECONDS_TO_SAVE)
-        os._exit(1)
+_job_in_progress = threading.Lock()
 
+
+def _do_job(function: Callable[..., Any], *job: Any) -> Any:
+    with _job_in_progress:
+        return function(*job)
+
+
+def _exit_with_parent() -> None:
+    """End this worker once the command that started it is gone, however that ended."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)  # a run in progress catches this, and saves a checkpoint
+    _job_in_progress.acquire(timeout=_SECONDS_TO_SAVE)
+    os._exit(1)
+
+
+def _start_worker() -> None:
     print_notices()
     defer_compiler()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides, and sends SIGTERM
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
 def _process() -> futures.ProcessPoolExecutor:
@@ -44,6 +53,8 @@ def _process() -> futures.ProcessPoolExecutor:
 
 
 class Launcher:
+    """Runs jobs in ``workers`` local processes, or else on the Dask cluster at ``scheduler``."""
+
     def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:
         self._client: Any = None
         self._idle: list[futures.ProcessPoolExecutor] = []
@@ -77,7 +88,7 @@ class Launcher:
                     process = self._idle.pop() if self._idle else _process()
                     index, attempt = waiting[0]
                     try:
-                        future = process.submit(function, *jobs[index])
+                        future = process.submit(_do_job, function, *jobs[index])
                     except BrokenProcessPool:
                         warn("an idle worker died, and is replaced")
                         continue

@@ -1,17 +1,26 @@
 """What a study maximises: a learner's wins or its speed to them, or a defender's survival."""
 
 import math
+import os
+import shutil
+import socket
 import statistics
-from collections.abc import Callable, Sequence
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 import optuna
+import psutil
+from optuna.trial import FrozenTrial, TrialState
 
-from f110_sb3.callbacks.evaluation import EvaluationCallback, History, best_rate
-from f110_sb3.callbacks.pruning import STEPS_PER_SEED, BehindPruner, HopelessPruner, TrialCallback
+from f110_sb3 import reporter
+from f110_sb3.callbacks import PruningCallback
+from f110_sb3.callbacks.base import Callback
 from f110_sb3.config.schema import Scenario
 from f110_sb3.engine.scenario.load import learners, load_scenario
 from f110_sb3.evaluation.episodes import Player
@@ -21,15 +30,18 @@ from f110_sb3.evaluation.rows import Row
 from f110_sb3.evaluation.solo import alone_figures
 from f110_sb3.models.params import check_params
 from f110_sb3.seeds import CONFIRMATION, SELECTION
+from f110_sb3.store.files import slug
 from f110_sb3.task.roles import roles_of
-from f110_sb3.training.train import train_or_continue
+from f110_sb3.training.run_folder import Evaluations
+from f110_sb3.training.train import Session, train
 from f110_sb3.tuning.grid import ONE_THREAD
-from f110_sb3.tuning.scratch import trial_folder
 
 FRESH_SEEDS = range(CONFIRMATION, CONFIRMATION + 500)
 PACE_FLOOR = 0.9
 TARGET = 0.95
 """The rate that a time objective waits for, unless ``training.stop_at_success`` gives another."""
+STEPS_PER_SEED = 1000
+"""A trial reports evaluation n of its seed k as step ``k * STEPS_PER_SEED + n``."""
 _FINAL_SEEDS = 2
 _STARTUP_TRIALS = 4
 _WARMUP_EVALUATIONS = 4
@@ -37,8 +49,6 @@ _LEAST_RATE = 0.05
 _QUIET = {"rendering": {"enabled": False, "record_video": False}, "wandb.enabled": False}
 
 Overrides = dict[str, Any]
-Progress = Callable[[History, float], None]
-"""Called during training, with the evaluations and the CPU seconds so far."""
 
 
 class Measure(StrEnum):
@@ -62,7 +72,7 @@ class Score:
 
     @property
     def value(self) -> float:
-        """Greater is better. Speed nudges a rate by less than any difference between two rates."""
+        """What the study maximises. ``speed`` only breaks ties between equal rates."""
         if self.cpu_seconds is not None:
             return -self.cpu_seconds
         return self.success_rate * (1 - 1e-7 * (1 - self.speed))
@@ -78,14 +88,60 @@ def mean_score(scores: Sequence[Score]) -> Score:
 
 
 def charged_seconds(used: float, rate: float, target: float) -> float:
-    """A run that misses the target is charged twice its time, over the rate that it reached."""
+    """A run's time to the target. For one that missed it, ``2 * used / rate``, as an estimate."""
     if rate >= target:
         return used
     return 2 * used / max(rate, _LEAST_RATE)
 
 
+def _finished(study: optuna.Study) -> list[FrozenTrial]:
+    return study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+
+
+def _value_by(trial: FrozenTrial, step: int) -> float:
+    """A trial's last report up to ``step``. A trial that is perfect early stops reporting."""
+    earlier = [reported for reported in trial.intermediate_values if reported <= step]
+    return trial.intermediate_values[max(earlier)] if earlier else -math.inf
+
+
+class BehindPruner(optuna.pruners.BasePruner):
+    """Prunes a trial whose latest report is below the median of the finished trials at that step.
+
+    Optuna's MedianPruner goes by a trial's best report, so one good seed would excuse the rest.
+    """
+
+    def __init__(self, startup_trials: int, warmup_evaluations: int) -> None:
+        self._startup_trials = startup_trials
+        self._warmup_evaluations = warmup_evaluations
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        step = trial.last_step
+        finished = _finished(study)
+        if step is None or len(finished) < self._startup_trials:
+            return False
+        if step % STEPS_PER_SEED < self._warmup_evaluations:
+            return False
+        median = statistics.median(_value_by(other, step) for other in finished)
+        return trial.intermediate_values[step] < median
+
+
+class HopelessPruner(optuna.pruners.BasePruner):
+    """For reports that bound the score from above: prunes what must end below the median."""
+
+    def __init__(self, startup_trials: int) -> None:
+        self._startup_trials = startup_trials
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        scores = [other.value for other in _finished(study) if other.value is not None]
+        if trial.last_step is None or len(scores) < self._startup_trials:
+            return False
+        return trial.intermediate_values[trial.last_step] < statistics.median(scores)
+
+
 @dataclass(frozen=True)
 class LearnerObjective:
+    """Trains with a trial's settings on ``seeds`` seeds, and scores them by ``measure``."""
+
     scenario: Scenario
     seeds: int
     measure: Measure = Measure.WINS
@@ -105,7 +161,7 @@ class LearnerObjective:
 
     @property
     def target(self) -> float:
-        """Where a trial stops. Nothing after a perfect evaluation could change its wins."""
+        """The rate at which a trial stops. For wins it is 1, as no evaluation could beat that."""
         usual = TARGET if self.measure is Measure.TIME else 1.0
         return self.scenario.training.stop_at_success or usual
 
@@ -122,33 +178,25 @@ class LearnerObjective:
     def apply(self, overrides: Overrides) -> Scenario:
         return load_scenario(self.scenario, overrides, check_params=check_params)
 
-    def _rates(self, evaluation: EvaluationCallback) -> History:
-        return evaluation.history if self.measure is Measure.SUCCESS else evaluation.scores
-
     def _train(
-        self, overrides: Overrides, seed: int, folder: Path, progress: Progress | None = None
+        self, overrides: Overrides, seed: int, folder: Path, trial: "_TrialOfSeeds | None" = None
     ) -> Score:
         settings = {
             "training.stop_at_success": self.target,
+            "training.steady_success": None,
             "experiment.seed": (self.scenario.experiment.seed + seed) % 2**32,
         }
-        watchers: list[tuple[EvaluationCallback, TrialCallback]] = []
-
-        def watch(evaluation: EvaluationCallback) -> TrialCallback:
-            def evaluated(seconds: float) -> None:
-                if progress is not None:
-                    progress(self._rates(evaluation), seconds)
-
-            watchers.append((evaluation, TrialCallback(evaluation, evaluated)))
-            return watchers[0][1]
-
+        strict = self.measure is not Measure.SUCCESS
+        clock = trial.clock if trial else _CpuClock()
+        callbacks = [clock, PruningCallback(trial, strict)] if trial else [clock]
         scenario = self.apply(overrides | ONE_THREAD | _QUIET | settings)
-        train_or_continue(scenario, folder, extra=watch)
-        evaluation, clock = watchers[0]
-        return self._judge(self._rates(evaluation), clock.cpu_seconds)
+        with reporter.reporting(quiet=True):
+            run = train(scenario, folder, Session(callbacks=callbacks))
+        rates = (strict and run.strict_evaluations) or run.evaluations
+        return self._judge(rates, clock.seconds)
 
-    def _judge(self, rates: History, seconds: float) -> Score:
-        best = best_rate(rates)
+    def _judge(self, rates: Evaluations, seconds: float) -> Score:
+        best = max(rate for _, rate in rates)
         steps = next(timesteps for timesteps, rate in rates if rate == best)
         scale = self.scenario.experiment.timesteps or 1_000_000
         speed = scale / (scale + steps)
@@ -157,11 +205,11 @@ class LearnerObjective:
         return Score(best, speed)
 
     def score(self, overrides: Overrides, trial: optuna.Trial) -> Score:
-        outlook = _Outlook(self, trial)
+        of_seeds = _TrialOfSeeds(self, trial)
         for seed in range(self.seeds):
             with trial_folder() as folder:
-                outlook.end_seed(self._train(overrides, seed, folder, outlook.report_or_prune))
-        return mean_score(outlook.done)
+                of_seeds.end_seed(self._train(overrides, seed, folder, of_seeds))
+        return mean_score(of_seeds.done)
 
     def confirm(self, overrides: Overrides, seed: int) -> Score:
         """Train on a fresh seed, and score the result on fresh episodes."""
@@ -175,33 +223,49 @@ class LearnerObjective:
         return Score(rate, trained.speed, trained.cpu_seconds)
 
 
-class _Outlook:
-    """Tells a trial, evaluation by evaluation, what its value over all seeds looks like being."""
+class _CpuClock(Callback):
+    """The CPU seconds since training began. Imports and building the env are not counted."""
+
+    def _on_training_start(self) -> None:
+        self._began = time.process_time()
+
+    @property
+    def seconds(self) -> float:
+        return time.process_time() - self._began
+
+
+class _TrialOfSeeds:
+    """Stands for an Optuna trial in ``PruningCallback``, when a trial trains several seeds.
+
+    It turns each evaluation of one seed into an estimate of the score over all of them.
+    """
 
     def __init__(self, objective: LearnerObjective, trial: optuna.Trial) -> None:
         self.done: list[Score] = []
+        self.clock = _CpuClock()
         self._objective = objective
         self._trial = trial
-        self._reports = 0
+        self._rates: list[float] = []
 
-    def _report(self, rate: float, seconds: float) -> None:
-        if self._objective.measure is Measure.TIME:
-            value = (sum(one.value for one in self.done) - seconds) / self._objective.seeds
-        else:
-            value = statistics.fmean([*(one.success_rate for one in self.done), rate])
-        self._reports += 1
-        if self._reports < STEPS_PER_SEED:
-            self._trial.report(value, len(self.done) * STEPS_PER_SEED + self._reports)
+    def report(self, value: float, step: int) -> None:
+        self._report(value, self.clock.seconds)
 
-    def report_or_prune(self, rates: History, seconds: float) -> None:
-        self._report(best_rate(rates), seconds)
-        if self._trial.should_prune():
-            raise optuna.TrialPruned
+    def should_prune(self) -> bool:
+        return self._trial.should_prune()
 
     def end_seed(self, result: Score) -> None:
         self._report(result.success_rate, result.cpu_seconds or 0.0)
         self.done.append(result)
-        self._reports = 0
+        self._rates = []
+
+    def _report(self, rate: float, seconds: float) -> None:
+        self._rates.append(rate)
+        if self._objective.measure is Measure.TIME:
+            value = (sum(one.value for one in self.done) - seconds) / self._objective.seeds
+        else:
+            value = statistics.fmean([*(one.success_rate for one in self.done), max(self._rates)])
+        if len(self._rates) < STEPS_PER_SEED:
+            self._trial.report(value, len(self.done) * STEPS_PER_SEED + len(self._rates))
 
 
 @dataclass(frozen=True)
@@ -261,3 +325,24 @@ def _survived(row: Row) -> bool:
 
 
 Objective = LearnerObjective | DefenderObjective
+
+
+def _prefix() -> str:
+    """Machines may share a temporary folder, and each knows only its own processes."""
+    return f"f110-trial-{slug(socket.gethostname())}-"
+
+
+def _remove_orphans() -> None:
+    """A worker that is killed cannot remove its own folder, so the next one does."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_prefix()}*"):
+        owner = folder.name.removeprefix(_prefix()).partition("-")[0]
+        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(folder, ignore_errors=True)  # it may be another user's
+
+
+@contextmanager
+def trial_folder() -> Iterator[Path]:
+    """A temporary folder for a trial to train in."""
+    _remove_orphans()
+    with tempfile.TemporaryDirectory(prefix=f"{_prefix()}{os.getpid()}-") as folder:
+        yield Path(folder)

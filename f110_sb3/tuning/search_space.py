@@ -7,8 +7,11 @@ import optuna
 from pydantic import Field, model_validator
 
 from f110_sb3.config import paths
+from f110_sb3.config.algorithms import PARAM_ALIASES
 from f110_sb3.config.fields import Count, Number, Section
 from f110_sb3.config.problems import Problems
+from f110_sb3.config.schema import Scenario
+from f110_sb3.config.trees import dig
 from f110_sb3.config.yaml_io import read_document
 
 TUNED = "tuned."
@@ -16,6 +19,8 @@ TUNED = "tuned."
 
 
 class Dimension(Section):
+    """The values that one key may take: some choices, or a range."""
+
     choices: Annotated[list[Any], Field(min_length=1)] | None = None
     low: Number | None = None
     high: Number | None = None
@@ -69,6 +74,19 @@ class SearchSpace(Section):
             for full in own if key.startswith(TUNED) else [key]:
                 overrides[full] = self.parameters[key].value(value)
         return overrides
+
+    def values_in(self, scenario: Scenario, car: int) -> dict[str, Any]:
+        """The value that ``scenario`` has for each key, as a trial's parameters would show it."""
+        data = scenario.resolved()
+        values = {}
+        for key, dimension in self.parameters.items():
+            *section, name = key.replace(TUNED, f"agents.car_{car}.", 1).split(".")
+            spelled = PARAM_ALIASES.get(name, (name,)) if section[-1:] == ["params"] else (name,)
+            value = dig(data, (*section, *spelled))
+            if dimension.falling and str(value).startswith("lin_"):
+                value = float(value.removeprefix("lin_"))
+            values[key] = json.dumps(value) if isinstance(value, list | dict) else value
+        return values
 
 
 def load_space(name: str) -> SearchSpace:

@@ -3,19 +3,21 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from f110_sb3 import reporter
 from f110_sb3.config import trust
 from f110_sb3.config.layers import Layer
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.engine.scenario.load import Request, load_request, load_scenario, start_draft
-from f110_sb3.engine.scenario.stored import OtherSettings, StoredScenario, store
+from f110_sb3.engine.scenario.stored import OtherSettings, StoredScenario, fingerprint_of, store
 from f110_sb3.errors import UserError
 from f110_sb3.evaluation.evaluate import is_attack
 from f110_sb3.evaluation.matchup import find_zip, open_matchup
 from f110_sb3.models.params import check_params
 from f110_sb3.store.files import slug, write_text
-from f110_sb3.training.run import shared_learner, try_out
-from f110_sb3.tuning import database
+from f110_sb3.store.fingerprint import Fingerprint, file_digest
+from f110_sb3.store.folders import OutputFolder
+from f110_sb3.training.run import dry_run, shared_learner
 from f110_sb3.tuning.objectives import (
     DefenderObjective,
     LearnerObjective,
@@ -24,14 +26,19 @@ from f110_sb3.tuning.objectives import (
     Overrides,
 )
 from f110_sb3.tuning.search_space import SearchSpace, load_space
-from f110_sb3.tuning.study import HOW_TO_GO_ON, Study
+from f110_sb3.tuning.study import HOW_TO_GO_ON, Study, url_in
 
 _EVALUATIONS = 8
-"""In a trial."""
+"""The number of evaluations in a trial."""
+_RESULTS = (
+    *("study.db", "best.yaml", "trials.csv", "trials.md"),
+    *("search.csv", "history.png", "importance.png"),
+)
+_ANOTHER_NAME = "The trials in --storage are out of date: choose another experiment.name and --out."
 
 
 @dataclass(frozen=True)
-class Asked:
+class StudyOptions:
     """The flags that every kind of study takes."""
 
     scenario: str | None
@@ -43,22 +50,22 @@ class Asked:
 
 
 class StudyFolder:
-    """It keeps the scenario and the space, so that a study outlasts the shipped settings."""
+    """A study's folder. It stores the scenario and space, in case the shipped ones change."""
 
-    def __init__(self, asked: Asked, scenario: Scenario, tuned: str) -> None:
+    def __init__(self, options: StudyOptions, scenario: Scenario, tuned: str) -> None:
         """``tuned`` is the learning algorithm, or the defender's driver."""
-        self._asked = asked
+        self._options = options
         self._tuned = tuned.rpartition(":")[2]
         self.name = f"{slug(scenario.experiment.name)}_{slug(self._tuned)}"
-        self.path = asked.out or Path("studies") / self.name
+        self.path = options.out or Path("studies") / self.name
         self._stored: StoredScenario | None = None
         if (self.path / "space.yaml").is_file():
             self._stored = StoredScenario.read(self.path / "scenario.yaml")
 
     def space(self) -> SearchSpace:
-        if self._asked.space is None and self._stored is not None:
+        if self._options.space is None and self._stored is not None:
             return load_space(str(self.path / "space.yaml"))
-        space = load_space(self._asked.space or self._tuned)
+        space = load_space(self._options.space or self._tuned)
         trust.allow(space.model_dump())
         return space
 
@@ -73,26 +80,49 @@ class StudyFolder:
         except OtherSettings as other:
             raise UserError(f"study '{self.name}': {other}. {HOW_TO_GO_ON}") from other
         stored.warn_of_changes()
-        if self._asked.storage is None:
+        if self._options.storage is None:
             return scenario
         # Workers on other machines have the user's maps, and not this folder's copies.
         return load_scenario(stored.with_original_maps(scenario.resolved()))
 
     def study(self, objective: Objective, space: SearchSpace) -> Study:
-        url = self._asked.storage or database.url_in(self.path)
+        url = self._options.storage or url_in(self.path)
         return Study(url, self.name, objective, space)
 
     def begin(self, study: Study) -> Study:
         """Create or join the study, and store what it asks. Returns the study to go on with."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        own_database = self._asked.storage is None
+        own_database = self._options.storage is None
         stored = self._stored
-        study = study.create(stored.stored_paths if stored and own_database else None)
-        scenario = store(study.objective.scenario, self.path, stored)
-        write_text(self.path / "scenario.yaml", dump_yaml(scenario))
-        space = study.space.model_dump(exclude_defaults=True)
-        write_text(self.path / "space.yaml", dump_yaml(space))
+        # Held only for this step: several commands may add trials to one study at once.
+        with OutputFolder(self.path, "study", wait=True) as folder:
+            joined = study.create(stored.stored_paths if stored and own_database else None)
+            was_stale = self._set_stale_trials_aside(folder, study.objective)
+            study = study.create() if was_stale else joined
+            scenario = store(study.objective.scenario, self.path, stored)
+            write_text(self.path / "scenario.yaml", dump_yaml(scenario))
+            space = study.space.model_dump(exclude_defaults=True)
+            write_text(self.path / "space.yaml", dump_yaml(space))
         return study
+
+    def _set_stale_trials_aside(self, folder: OutputFolder, objective: Objective) -> bool:
+        """Move the trials away if a controller, plug-in or zip was edited. Returns whether so."""
+        stored = self._stored
+        attacker = objective.question["attacker"]
+        options = {"--against": attacker}
+        fingerprint = fingerprint_of(objective.scenario, options)
+        if attacker is not None:
+            fingerprint.files[attacker] = file_digest(attacker)
+        if stored is not None and self._options.storage is not None:
+            for name in fingerprint.changed_files(stored.fingerprint(options)):
+                raise UserError(f"study '{self.name}': {name} has changed. {_ANOTHER_NAME}")
+
+        def unrecorded() -> Fingerprint:
+            return stored.fingerprint(options) if stored else fingerprint
+
+        results = [self.path / name for name in _RESULTS]
+        if notice := folder.resume(fingerprint, results, unrecorded=unrecorded):
+            reporter.say(notice)
+        return notice is not None
 
 
 def _budget(overrides: Overrides, timesteps: int | None, space: SearchSpace) -> Overrides:
@@ -105,29 +135,33 @@ def _budget(overrides: Overrides, timesteps: int | None, space: SearchSpace) -> 
 
 
 def learner_study(
-    asked: Asked, timesteps: int | None, seeds: int, measure: Measure
+    options: StudyOptions, timesteps: int | None, seeds: int, measure: Measure
 ) -> tuple[Study, StudyFolder]:
-    source = asked.scenario or "gaplock"
-    scenario = load_scenario(source, asked.overrides, asked.algo, check_params)
-    folder = StudyFolder(asked, scenario, shared_learner(scenario)[0])
+    source = options.scenario or "gaplock"
+    scenario = load_scenario(source, options.overrides, options.algo, check_params)
+    folder = StudyFolder(options, scenario, shared_learner(scenario)[0])
     space = folder.space()
-    overrides = asked.overrides | _budget(asked.overrides, timesteps, space)
-    scenario = folder.scenario(load_request(source, overrides, asked.algo, check_params))
-    try_out(scenario)  # what would fail every trial fails here, once
+    overrides = options.overrides | _budget(options.overrides, timesteps, space)
+    scenario = folder.scenario(load_request(source, overrides, options.algo, check_params))
+    dry_run(scenario)  # what would fail every trial fails here, once
     return folder.study(LearnerObjective(scenario, seeds, measure), space), folder
 
 
-def defender_study(asked: Asked, against: str, allow_plugins: bool) -> tuple[Study, StudyFolder]:
+def defender_study(
+    options: StudyOptions, against: str, allow_plugins: bool
+) -> tuple[Study, StudyFolder]:
     """With no scenario, the defender and the map are those that the attacker was trained on."""
-    matchup = open_matchup(against, asked.scenario, asked.overrides, asked.algo, allow_plugins)
+    matchup = open_matchup(
+        against, options.scenario, options.overrides, options.algo, allow_plugins
+    )
     if not is_attack(matchup):
         raise UserError("--against takes a gaplock attacker")
     attacker = str(find_zip(against)) if matchup.policy else against
     objective = DefenderObjective(matchup.scenario, attacker, allow_plugins)
     driver = matchup.scenario.agents[f"car_{objective.cars[0]}"].algorithm
-    folder = StudyFolder(asked, matchup.scenario, driver)
-    written = start_draft(asked.scenario or "gaplock")
-    written.add_overrides(asked.overrides)
+    folder = StudyFolder(options, matchup.scenario, driver)
+    written = start_draft(options.scenario or "gaplock")
+    written.add_overrides(options.overrides)
     unwritten = Layer(against, matchup.scenario.resolved(), shipped=True)
     request = Request(matchup.scenario, [unwritten, *written.layers])
     scenario = folder.scenario(request, may_change=("experiment.timesteps",))  # nothing trains

@@ -1,4 +1,4 @@
-"""Around a study: checking its space, confirming its best trials, and writing its folder."""
+"""Before and after a study's trials: checking the space, confirming the best, writing results."""
 
 import warnings
 from pathlib import Path
@@ -92,7 +92,7 @@ def _is_timed(fresh: dict[int, Score]) -> bool:
     return any(score.cpu_seconds is not None for score in fresh.values())
 
 
-def _row(trial: FrozenTrial, fresh: dict[int, Score]) -> dict[str, Any]:
+def _row(study: Study, trial: FrozenTrial, fresh: dict[int, Score]) -> dict[str, Any]:
     again = fresh.get(trial.number)
     times = {}
     if _is_timed(fresh):
@@ -105,7 +105,7 @@ def _row(trial: FrozenTrial, fresh: dict[int, Score]) -> dict[str, Any]:
         "fresh_success_rate": again and tables.share(again.success_rate),
         **times,
         "seconds": round(trial.duration.total_seconds()) if trial.duration else None,
-        **trial.params,
+        **study.values_of(trial),
         "note": trial.user_attrs.get("note"),
     }
 
@@ -130,13 +130,15 @@ def _plot_history(trials: list[FrozenTrial], timed: bool, path: Path) -> None:
     figures.save(figure, path)
 
 
-def _plot_importance(study: optuna.Study, path: Path) -> None:
+def _plot_importance(study: optuna.Study, keys: list[str], path: Path) -> None:
     figure, (axes,) = figures.panels(1, 1, 8, 4)
-    values = {trial.value for trial in study.get_trials(False, [TrialState.COMPLETE])}
+    values = {t.value for t in study.get_trials(False, [TrialState.COMPLETE]) if t.params}
     if len(values) > 1:
         with warnings.catch_warnings(action="ignore"):  # Optuna's notes on small studies
             evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-            shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
+            shares = optuna.importance.get_param_importances(
+                study, evaluator=evaluator, params=keys
+            )
         axes.barh([figures.plain(key) for key in shares][::-1], list(shares.values())[::-1])
         axes.set_xlabel("importance (PED-ANOVA)")
     else:
@@ -150,12 +152,17 @@ def write_results(study: Study, fresh: dict[int, Score], folder: Path) -> list[d
     opened = study.open()
     trials = opened.trials
     ranked = sorted(fresh, key=lambda number: -fresh[number].value)
+    if not fresh[ranked[0]].success_rate:
+        warn(
+            f"the best trial, {ranked[0]}, scores 0% on fresh seeds, so best.yaml is not known to "
+            "be good. Give each trial more --timesteps, add --trials, or change the --space."
+        )
     best = study.objective.apply(study.overrides(trials[ranked[0]].params))
     heading = f"# Trial {ranked[0]} of study {study.name}.\n"
     write_text(folder / "best.yaml", heading + dump_yaml(best.resolved()))
-    rows = [_row(trial, fresh) for trial in trials]
+    rows = [_row(study, trial, fresh) for trial in trials]
     write_text(folder / "trials.csv", tables.as_csv(rows))
     write_text(folder / "trials.md", tables.markdown(rows))
     _plot_history(trials, _is_timed(fresh), folder / "history.png")
-    _plot_importance(opened, folder / "importance.png")
+    _plot_importance(opened, list(study.space.parameters), folder / "importance.png")
     return [rows[number] for number in ranked]

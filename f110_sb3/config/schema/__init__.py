@@ -11,7 +11,14 @@ from f110_sb3.config.fields import Section
 from f110_sb3.config.schema.agent import Agent
 from f110_sb3.config.schema.controller import GYM_ROS_LIDAR_OFFSET
 from f110_sb3.config.schema.environment import FOREIGN_KEYS, Environment, Lidar
-from f110_sb3.config.schema.run import CurriculumStage, Experiment, Rendering, Training, Wandb
+from f110_sb3.config.schema.run import (
+    AgentGroup,
+    CurriculumStage,
+    Experiment,
+    Rendering,
+    Training,
+    Wandb,
+)
 from f110_sb3.config.schema.vehicle import Vehicle
 
 
@@ -22,6 +29,8 @@ class Scenario(Section):
     environment: Environment = Environment()
     agents: dict[str, Agent]
     """`car_0`, `car_1`, ... Each takes `preset`, such as `td3_gaplock`."""
+    agent_groups: dict[Annotated[str, Field(pattern=r"^\w[\w-]{0,39}$")], AgentGroup] = {}
+    """Groups of learning cars, by name. Each has its own policy, and they train in turn."""
     training: Training = Training()
     curriculum: Annotated[list[CurriculumStage], Field(max_length=100)] = []
     """Stages to train through before the scenario itself."""

@@ -1,5 +1,6 @@
 """The keys that say how a run is trained and logged."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -13,6 +14,16 @@ from f110_sb3.config.fields import (
     Share,
     Whole,
 )
+
+Entries = list[str | dict[str, dict[str, Any]]]
+
+
+def named_entries(entries: Entries) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name and the arguments of each wrapper or callback. A plug-in's name is its `type`."""
+    for entry in entries:
+        for name, section in ({entry: {}} if isinstance(entry, str) else entry).items():
+            arguments = dict(section)
+            yield arguments.pop("type", name), arguments
 
 
 class Experiment(Section):
@@ -57,8 +68,21 @@ class Training(Section):
     """The critic sees `state()` too, as in MAPPO. For `ppo` and `a2c`."""
     vec_env: Literal["native", "supersuit"] | None = None
     """`supersuit` trains through PettingZoo and SuperSuit; the default when there are wrappers."""
-    wrappers: list[str | dict[str, dict[str, Any]]] = []
-    """SuperSuit wrappers, innermost first: a name, or `{name: {argument: value}}`."""
+    wrappers: Entries = []
+    """Gymnasium's, then SuperSuit's, innermost first: a name, or `{name: {argument: value}}`."""
+    callbacks: Entries = []
+    """Your own SB3 callbacks: `file.py:Name`, or `{file.py:Name: {argument: value}}`."""
+    rounds: Annotated[Count, Field(le=1000)] | None = None
+    """The turns that each of the `agent_groups` spends its budget in; 2 by default."""
+
+
+class AgentGroup(Section):
+    agents: Annotated[list[str], Field(min_length=1)]
+    """The cars that share the group's policy. A group may be written as this list alone."""
+    n_envs: Annotated[Count, Field(le=limits.ENVS)] | None = None
+    """Worlds in its batch. By default `training.n_envs` if you set that, else the algorithm's."""
+    stand_in: str = "ftg"
+    """The driver of its cars until its first turn."""
 
 
 class CurriculumStage(Section):

@@ -220,6 +220,15 @@ def _strict_training(data: dict[str, Any], name: str) -> dict[str, Any]:
     return {"curriculum": [stage]}
 
 
+def _group_of(data: dict[str, Any], car: str) -> str | None:
+    groups = data.get("agent_groups")
+    for name in groups if isinstance(groups, dict) else ():
+        cars = dig(groups, (name, "agents"))
+        if isinstance(cars, list) and car in cars:
+            return name
+    return None
+
+
 def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Layer:
     """The shipped settings of a car's algorithm. They were tuned for our simulator only."""
     algorithm, defaults = data["agents"][name]["algorithm"], {}
@@ -231,7 +240,12 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
             if dig(data, ("agents", name, "params", *given)) is not None:
                 dig(params, shipped[:-1], {}).pop(shipped[-1], None)
         defaults = {"training": entry.training, "agents": {name: {"params": params}}}
-        if entry.trains_for_strict_wins and with_params:
+        if group := _group_of(data, name):
+            if dig(data, ("training", "n_envs")) is None and "n_envs" in entry.training:
+                # This layer lies below the user's, so it must list the groups in their order.
+                defaults["agent_groups"] = {other: {} for other in data["agent_groups"]}
+                defaults["agent_groups"][group] = {"n_envs": entry.training["n_envs"]}
+        elif entry.trains_for_strict_wins and with_params:
             defaults |= _strict_training(data, name)
         timesteps = entry.timesteps
         if dig(data, ("training", "stop_at_success")) is None:

@@ -14,6 +14,8 @@ from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import open_matchup
 from f110_sb3.evaluation.summary import Evaluation
+from f110_sb3.store.files import read_json
+from f110_sb3.store.folders import EARLIER
 
 _INCIDENTAL = (
     *("experiment.seed", "wandb.", "rendering."),
@@ -29,16 +31,27 @@ class Curve(NamedTuple):
 
     timesteps: NDArray
     seconds: NDArray
+    episodes: NDArray
     success_rate: NDArray
+    win_rate: NDArray
+    """Of strict wins for an attacker, and else the success rate."""
+
+    def first_reaching(self, threshold: float, unit: str) -> float:
+        """The timesteps or seconds until the rate of wins reached ``threshold``, or infinity."""
+        reached = getattr(self, unit)[self.win_rate >= threshold]
+        return float(reached[0]) if len(reached) else np.inf
 
 
 @dataclass
-class Result:
+class ScoredRun:
+    """A run, with its best model's figures on unseen episodes."""
+
     settings: dict[str, Any]
     """The scenario, flattened."""
     algorithm: str
     curve: Curve
     report: Evaluation
+    stopped_early: bool = False
 
     @property
     def seed(self) -> int:
@@ -49,20 +62,22 @@ class Result:
         return {k: v for k, v in self.settings.items() if not k.startswith(_INCIDENTAL)}
 
 
-Groups = dict[str, list[Result]]
+Groups = dict[str, list[ScoredRun]]
 
 
 def find_runs(folders: Sequence[Path]) -> list[Path]:
+    """The run folders in and under ``folders``, apart from those set aside as out of date."""
     runs = []
     for folder in folders:
-        found = [path.parent for path in sorted(folder.rglob("metrics.jsonl"))]
+        logs = sorted(folder.rglob("metrics.jsonl"))
+        found = [log.parent for log in logs if EARLIER not in log.relative_to(folder).parts[:-2]]
         if not found:
             raise UserError(f"{folder} is not a run folder and holds none")
         runs += found
     return list({run.resolve(): run for run in runs}.values())
 
 
-def _read_curve(folder: Path) -> Curve:
+def _read_curve(folder: Path, usual_episodes: int) -> Curve:
     path = folder / "metrics.jsonl"
     points = []
     # What follows the last newline is a row that a running or killed process has not finished.
@@ -71,21 +86,26 @@ def _read_curve(folder: Path) -> Curve:
             row = json.loads(line)
         except ValueError as error:
             raise UserError(f"{path}:{number}: not a row of metrics") from error
-        if "eval/success_rate" in row:
-            points.append((row["timesteps"], row["time/seconds"], row["eval/success_rate"]))
-    return Curve(*np.array(points).reshape(-1, 3).T)
+        if "eval/best_success_rate" in row:  # a user's callback may log eval/success_rate too
+            success = row["eval/success_rate"]
+            wins = row.get("eval/strict_success_rate", success)
+            episodes = row.get("eval/episodes", usual_episodes)
+            points.append((row["timesteps"], row["time/seconds"], episodes, success, wins))
+    return Curve(*np.array(points).reshape(-1, len(Curve._fields)).T)
 
 
-def measure(folder: Path, seeds: Sequence[int], allow_plugins: bool) -> Result | None:
-    curve = _read_curve(folder)
+def measure(folder: Path, seeds: Sequence[int], allow_plugins: bool) -> ScoredRun | None:
+    settings = StoredScenario.read(folder / "scenario.yaml").settings()
+    curve = _read_curve(folder, settings["training.eval_episodes"])
     if not len(curve.timesteps):
         warn(f"{folder} has no evaluation yet, and is left out")
         return None
     # By its whole path, so that a folder named like a baseline is not taken for it.
     matchup = open_matchup(str(folder.absolute()), allow_plugins=allow_plugins)
     algorithm = matchup.scenario.agents[f"car_{matchup.cars[0]}"].algorithm.rpartition(":")[2]
-    settings = StoredScenario.read(folder / "scenario.yaml").settings()
-    return Result(settings, algorithm, curve, score(matchup, seeds))
+    record = folder / "run.json"
+    stopped_early = record.is_file() and read_json(record).get("status") == "stopped_early"
+    return ScoredRun(settings, algorithm, curve, score(matchup, seeds), stopped_early)
 
 
 def _what_differs(identities: list[dict[str, Any]]) -> list[str]:
@@ -101,12 +121,12 @@ def _what_differs(identities: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def group(results: list[Result]) -> Groups:
+def group(results: list[ScoredRun]) -> Groups:
     """Runs that differ only in seed, under labels that tell the groups apart."""
     by_identity: Groups = {}
     for result in results:
         by_identity.setdefault(json.dumps(result.identity, sort_keys=True), []).append(result)
-    by_name: dict[str, list[list[Result]]] = {}
+    by_name: dict[str, list[list[ScoredRun]]] = {}
     for runs in by_identity.values():
         name = f"{runs[0].settings['experiment.name']} {runs[0].algorithm}"
         by_name.setdefault(name, []).append(runs)
@@ -121,9 +141,9 @@ def group(results: list[Result]) -> Groups:
     return groups
 
 
-def _one_of_each_seed(label: str, runs: list[Result]) -> list[Result]:
-    """A copy of a run is no further evidence."""
-    kept: list[Result] = []
+def _one_of_each_seed(label: str, runs: list[ScoredRun]) -> list[ScoredRun]:
+    """The runs by seed, without copies, which are no further evidence."""
+    kept: list[ScoredRun] = []
     for run in sorted(runs, key=lambda run: run.seed):
         if any(run.seed == other.seed and run.report.rows == other.report.rows for other in kept):
             warn(f"{label}: two runs of seed {run.seed} are the same, and count as one")

@@ -1,21 +1,97 @@
-"""The batch as a Gymnasium ``VectorEnv``, which is what ``gymnasium.make_vec`` returns."""
+"""The Gymnasium environments: what ``gymnasium.make`` and ``gymnasium.make_vec`` return."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.envs.copying import Rebuildable
-from f110_sb3.envs.driven import DrivenBatch, Options, first_seed, world_seeds
-from f110_sb3.envs.opponents import only_learner
-from f110_sb3.envs.view import View, render_metadata
+from f110_sb3.engine.scenario.load import policy_cars
+from f110_sb3.envs.driven import (
+    BatchEnv,
+    DrivenBatch,
+    Opponents,
+    Options,
+    first_seed,
+    rebuild,
+    render_metadata,
+    world_seeds,
+)
+from f110_sb3.envs.parallel import LearnersParallelEnv
 from f110_sb3.errors import UserError, suggest
 
 Infos = dict[str, Any]
+
+
+def only_learner(scenario: Scenario) -> int:
+    cars = policy_cars(scenario)
+    if len(cars) != 1:
+        raise UserError(
+            "a Gymnasium environment has one learning car, and this scenario has several. "
+            "Use f110_sb3.parallel_env or f110_sb3.make_vec_env."
+        )
+    return cars[0]
+
+
+class ArenaEnv(gymnasium.Env[NDArray, Any]):
+    """One learning car, with every other car driven for it. A step is one of its decisions.
+
+    Args:
+        parallel: The world, whose only agent is that car.
+        opponents: What ``parallel`` was given in place of the scenario's drivers.
+    """
+
+    def __init__(self, parallel: LearnersParallelEnv, opponents: Opponents | None = None) -> None:
+        self._car = only_learner(parallel.task)
+        self.agent = f"car_{self._car}"
+        self.parallel = parallel
+        self.scenario = parallel.scenario
+        self.task = parallel.task
+        self.opponents = opponents or {}
+        self.observation_space = parallel.observation_space(self.agent)
+        self.action_space = parallel.action_space(self.agent)
+        self.render_mode = parallel.render_mode
+        self.metadata = render_metadata(self.task)
+
+    def switch_to(self, task: Scenario) -> None:
+        """Play a stage of a curriculum."""
+        parallel = LearnersParallelEnv(task, self.render_mode, opponents=self.opponents)
+        rebuild(self, ArenaEnv(parallel, self.opponents))
+
+    @property
+    def car_states(self) -> NDArray:
+        return self.parallel.car_states
+
+    @property
+    def scans(self) -> NDArray | list[NDArray]:
+        return self.parallel.scans
+
+    def reset(self, *, seed: int | None = None, options: Options = None) -> tuple[NDArray, Infos]:
+        super().reset(seed=seed)
+        observations, infos = self.parallel.reset(seed, options)
+        return observations[self.agent], infos[self.agent]
+
+    def step(self, action: Any) -> tuple[NDArray, float, bool, bool, Infos]:
+        # The batch is read directly, as the ParallelEnv's dictionaries would slow every step.
+        driven = self.parallel.driven
+        driven.give(self._car, action, ())
+        ended = self.parallel.play()
+        observation = driven.observations[self._car][0].copy()
+        reward = float(driven.rewards[self._car][0])
+        if not ended:
+            return observation, reward, False, False, {}
+        truncated = driven.arena.is_truncated(0)
+        return observation, reward, not truncated, truncated, driven.last_info(0, self._car)
+
+    def render(self) -> Any:
+        return self.parallel.render()
+
+    def close(self) -> None:
+        self.parallel.close()
 
 
 def _autoreset_mode(mode: str | AutoresetMode) -> AutoresetMode:
@@ -43,7 +119,9 @@ def _columns(rows: list[Infos], ids: NDArray, worlds: int) -> Infos:
     return infos
 
 
-class ArenaVectorEnv(Rebuildable, VectorEnv[NDArray, NDArray, NDArray]):
+class ArenaVectorEnv(BatchEnv, VectorEnv[NDArray, NDArray, NDArray]):
+    """Many worlds with one learning car each, stepped in one compiled call."""
+
     _copied = ("_started",)
 
     def __init__(
@@ -53,14 +131,10 @@ class ArenaVectorEnv(Rebuildable, VectorEnv[NDArray, NDArray, NDArray]):
         render_mode: str | None = None,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
     ) -> None:
-        self._arguments = (scenario, worlds, render_mode, autoreset_mode)
+        self._arguments = (worlds, render_mode, autoreset_mode)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self._car = only_learner(scenario)
-        self.driven = DrivenBatch(scenario, worlds, [self._car], self._car)
-        self.arena = self.driven.arena
-        self.batch = self.driven.batch
-        self.view = View(self.batch, render_mode)
-        self.render_mode = render_mode
+        self._own(DrivenBatch(scenario, worlds, [self._car], self._car), render_mode)
         self.metadata = render_metadata(scenario) | {"autoreset_mode": self.autoreset_mode}
         self.num_envs = worlds
         self.single_observation_space = self.arena.observers[self._car].space
@@ -128,5 +202,4 @@ class ArenaVectorEnv(Rebuildable, VectorEnv[NDArray, NDArray, NDArray]):
         return None if frame is None else (frame,)
 
     def close_extras(self, **kwargs: object) -> None:
-        self.view.close()
-        self.batch.close()
+        self._release()
