@@ -14,7 +14,7 @@ import f110_sb3
 from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
-from f110_sb3.evaluation.episodes import seat
+from f110_sb3.evaluation.episodes import make_batch
 from f110_sb3.evaluation.matchup import Matchup
 
 ROUNDS = 5
@@ -72,7 +72,7 @@ def _settings(algorithm: str, workers: int) -> dict[str, object]:
 
 def _batch(algorithm: str, worlds: int) -> Batch:
     settings = _settings(algorithm, 0) | {"agents.car_0.algorithm": "pure_pursuit"}
-    batch = seat(Matchup("benchmark", load_scenario("gaplock", settings), [0]), worlds)
+    batch = make_batch(Matchup("benchmark", load_scenario("gaplock", settings), [0]), worlds)
     batch.reset(np.arange(worlds), np.arange(worlds))
     batch.tick()
     return batch

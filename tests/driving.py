@@ -6,7 +6,7 @@ import numpy as np
 from support import write
 
 from f110_sb3.engine.scenario.load import load_scenario
-from f110_sb3.evaluation.episodes import Player, seat
+from f110_sb3.evaluation.episodes import Player, make_batch
 from f110_sb3.evaluation.matchup import Matchup
 
 CENTRE = """
@@ -45,7 +45,7 @@ def progress(played):
 
 
 def crew_of(algorithm, worlds=1, **settings):
-    batch = seat(matchup(algorithm, **{"seconds": 20} | settings), worlds)
+    batch = make_batch(matchup(algorithm, **{"seconds": 20} | settings), worlds)
     batch.reset(np.arange(worlds), np.arange(worlds))
     return batch
 

@@ -16,8 +16,7 @@ from driving import commands, controller, crew_of, matchup, progress, rows
 from support import EXAMPLES, evaluation, sets, write
 
 from f110_sb3.errors import Notice
-from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.repeating import unrepeatable
+from f110_sb3.evaluation.episodes import Player, unrepeatable
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*recognised as")
 

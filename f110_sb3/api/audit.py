@@ -29,8 +29,7 @@ from f110_sb3.deadline import Deadline
 
 if TYPE_CHECKING:
     from f110_sb3.evaluation.matchup import Matchup
-    from f110_sb3.evaluation.rows import Row
-    from f110_sb3.evaluation.summary import Report
+    from f110_sb3.evaluation.summary import Report, Row
 
 _PAGE_SECONDS = 20.0
 """Kept back for the plots and clips, but never more than a quarter of the time."""

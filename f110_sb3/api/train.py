@@ -1,6 +1,7 @@
 """``train``: train a policy with Stable-Baselines3."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -175,7 +176,7 @@ def _resumed(
     except OtherSettings as other:
         raise UserError(
             f"--resume continues a run as it was, so it cannot take another {other.key}: {other}. "
-            f"To change that, start a new run with --checkpoint {folder}"
+            f"To change that, start a new run with --checkpoint {shlex.quote(str(folder))}"
         ) from other
 
 

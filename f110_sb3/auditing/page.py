@@ -25,7 +25,7 @@ from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.intervals import span
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.record import footage_of
-from f110_sb3.evaluation.rows import Row
+from f110_sb3.evaluation.summary import Row
 from f110_sb3.render import page
 from f110_sb3.render.video import Footage, write_video
 from f110_sb3.search.report import nearest_miss, verdict_in_words

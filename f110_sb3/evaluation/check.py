@@ -13,7 +13,7 @@ from f110_sb3.engine.scenario.load import learners, policy_cars
 from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import solo
-from f110_sb3.evaluation.episodes import seat
+from f110_sb3.evaluation.episodes import make_batch
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.sim.maps.load import load_tracks
 from f110_sb3.sim.maps.ros import read_map_file
@@ -78,7 +78,7 @@ def try_out(
     lines = []
     if can_start:
         if not learners(scenario):
-            seat(Matchup("check", scenario, policy_cars(scenario)), 1).close()
+            make_batch(Matchup("check", scenario, policy_cars(scenario)), 1).close()
         beams = max(scenario.lidar(name).beams for name in scenario.agents)
         arena = Arena(scenario, max(min(_WORLDS, _RANGES // beams), 1))
         check_shaping(arena)
@@ -86,7 +86,7 @@ def try_out(
         if (trial := check_fairness(scenario, diagnose=True)) is not None:
             lines += trial.lines()
     if plot is not None:
-        from f110_sb3.evaluation.track_plots import plot_tracks  # training must not load Matplotlib
+        from f110_sb3.evaluation.figures import plot_tracks  # training must not load Matplotlib
 
         plot_tracks(load_tracks(scenario.environment), arena, plot)
     return lines, trial

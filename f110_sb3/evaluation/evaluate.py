@@ -13,11 +13,9 @@ from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.engine.trajectory import Detail, Trajectory
 from f110_sb3.envs.choice import fits_batch
 from f110_sb3.errors import warn
-from f110_sb3.evaluation.episodes import Player
+from f110_sb3.evaluation.episodes import Player, unrepeatable
 from f110_sb3.evaluation.matchup import Matchup
-from f110_sb3.evaluation.repeating import unrepeatable
-from f110_sb3.evaluation.rows import Row, row_of
-from f110_sb3.evaluation.summary import Evaluation, summarise
+from f110_sb3.evaluation.summary import Evaluation, Row, row_of, summarise
 from f110_sb3.monitors.episode_specs import EpisodeSpec
 from f110_sb3.monitors.kinds import Failure
 from f110_sb3.monitors.monitor import Finding, Monitor, trajectory_of

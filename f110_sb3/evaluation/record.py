@@ -10,7 +10,7 @@ from f110_sb3.engine.trajectory import Detail
 from f110_sb3.envs.choice import fits_batch, outcome_names
 from f110_sb3.errors import UserError, suggest, warn
 from f110_sb3.evaluation.episodes import Player
-from f110_sb3.evaluation.rows import Row, row_of
+from f110_sb3.evaluation.summary import Row, row_of
 from f110_sb3.evaluation.wrapped import play_wrapped
 from f110_sb3.monitors.monitor import trajectory_of
 from f110_sb3.render.video import (

@@ -22,9 +22,8 @@ from f110_sb3.engine.make_driver import users_drivers
 from f110_sb3.engine.rollout import Episode
 from f110_sb3.engine.scenario.load import learners, variant
 from f110_sb3.errors import UserError
-from f110_sb3.evaluation.episodes import Player
+from f110_sb3.evaluation.episodes import Player, unrepeatable
 from f110_sb3.evaluation.matchup import Matchup
-from f110_sb3.evaluation.repeating import unrepeatable
 from f110_sb3.evaluation.summary import CarFigures, car_figures
 from f110_sb3.task.roles import roles_of
 

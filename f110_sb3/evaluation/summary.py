@@ -1,25 +1,91 @@
-"""From the rows of some episodes to their figures."""
+"""An evaluation's results: a row for each episode, and the figures of all the rows."""
 
 import copy
 import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.engine.batch import ControllerError
+from f110_sb3.engine.rollout import Episode
 from f110_sb3.engine.trajectory import Trajectory
 from f110_sb3.envs.choice import outcome_names
 from f110_sb3.evaluation.intervals import wilson
-from f110_sb3.evaluation.rows import Row
 from f110_sb3.monitors.kinds import Kind
+from f110_sb3.task.arena import Summary
 
 REPORT_FORMAT = 1
 Report = dict[str, Any]
 """The contents of a JSON file."""
 Bounds = tuple[float, float]
+
+
+CarRow = TypedDict(
+    "CarRow",
+    {
+        "is_success": bool,
+        "return": float,
+        "contact": str,
+        "progress": float,
+        "lap_times": list[float],
+    },
+)
+Row = TypedDict(
+    "Row",
+    {
+        "seed": int,
+        "outcome": str,
+        "steps": int,
+        "is_success": bool,
+        "return": float,
+        # Without wrappers, on our simulator:
+        "seconds": NotRequired[float],
+        "map": NotRequired[str],
+        "cars": NotRequired[dict[str, CarRow]],
+        "failure": NotRequired[str | None],
+        "fails_alone": NotRequired[str],
+        "error": NotRequired[ControllerError],
+        # For an attacker:
+        "survived": NotRequired[bool],
+        "crashes_alone": NotRequired[bool],
+        "strict": NotRequired[bool],
+    },
+)
+
+
+def _car_row(summary: Summary) -> CarRow:
+    return {
+        "is_success": summary["is_success"],
+        "return": sum(summary["reward_components"].values()),
+        "contact": summary["contact"],
+        "progress": summary["progress"],
+        "lap_times": summary["lap_times"],
+    }
+
+
+def row_of(episode: Episode, cars: list[int]) -> Row:
+    """``cars`` are those that the figures are about."""
+    first = episode.cars[cars[0]]
+    each = [_car_row(summary) for summary in episode.cars]
+    row: Row = {
+        "seed": episode.seed,
+        "outcome": episode.outcome,
+        "steps": first["steps"],
+        "seconds": first["seconds"],
+        "is_success": first["is_success"],
+        "return": sum(each[car]["return"] for car in cars) / len(cars),
+        "map": episode.map,
+        "cars": {f"car_{car}": figures for car, figures in enumerate(each)},
+        "failure": None,
+    }
+    if episode.error is not None:
+        row["failure"] = Kind.CONTROLLER_ERROR.value
+        row["error"] = episode.error
+    return row
 
 
 class CarFigures(TypedDict):

@@ -13,7 +13,7 @@ from f110_sb3.engine.scenario.load import variant
 from f110_sb3.envs.parallel import LearnersParallelEnv
 from f110_sb3.envs.wrapped import learners_env
 from f110_sb3.evaluation.matchup import Matchup
-from f110_sb3.evaluation.rows import Row
+from f110_sb3.evaluation.summary import Row
 from f110_sb3.monitors.strict_win import crashes_alone, is_strict_win
 from f110_sb3.task.arena import Summary
 from f110_sb3.task.roles import roles_of

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import shlex
 import sys
 import uuid
 from dataclasses import dataclass, field
@@ -130,7 +131,7 @@ def require_unused(folder: Path) -> None:
     if contents(folder):
         raise UserError(
             f"{folder} is not empty, and a new run never overwrites anything. Choose another "
-            f"--out, or continue with --resume {folder}"
+            f"--out, or continue with --resume {shlex.quote(str(folder))}"
         )
 
 

@@ -26,8 +26,8 @@ from f110_sb3.engine.scenario.load import learners, load_scenario
 from f110_sb3.evaluation.episodes import Player
 from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import Matchup, open_matchup
-from f110_sb3.evaluation.rows import Row
 from f110_sb3.evaluation.solo import alone_figures
+from f110_sb3.evaluation.summary import Row
 from f110_sb3.models.params import check_params
 from f110_sb3.seeds import CONFIRMATION, SELECTION
 from f110_sb3.store.files import slug
