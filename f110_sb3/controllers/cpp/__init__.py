@@ -12,6 +12,7 @@ import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from f110_sb3.controllers import dependencies
 from f110_sb3.controllers.channel import in_main_process
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def executable(source: Path, name: str, project: Project) -> Executable:
     if (source, name) not in known:
         packages = workspace.packages_around(source / "package.xml" if source.is_dir() else source)
         known[source, name] = Executable(*_build(source, name, packages), packages)
+    dependencies.record(known[source, name].sources)
     return known[source, name]
 
 
@@ -53,5 +55,6 @@ def executable(source: Path, name: str, project: Project) -> Executable:
 def _build(source: Path, name: str, packages: dict[str, Path]) -> tuple[str, str, list[str]]:
     from f110_sb3.controllers.cpp.build import build
 
-    program = build(source, name, packages)
+    with dependencies.recording(None):  # only the sources that the program uses count
+        program = build(source, name, packages)
     return program.name, program.file, list(program.sources)

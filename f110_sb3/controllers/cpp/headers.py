@@ -45,6 +45,7 @@ _OTHER_NAMES = {
 }
 """The headers of ROS that each of ours stands in for. Braces list choices, as in a shell."""
 
+_LOG_LEVELS = ("DEBUG", "INFO", "WARN", "ERROR", "FATAL")
 _LOG_FILTERS = {
     "": ("", "true"),
     "_ONCE": ("", "stand_in_filter.is_first()"),
@@ -110,12 +111,18 @@ def forwarding_headers() -> Iterator[Header]:
 
 def logging_macros() -> Header:
     lines = [
-        f"#define RCLCPP_{level.upper()}{style}{ending}(logger, {parameters}...) "
-        f"STAND_IN_LOG({level}, logger, {condition}, {to_text}(__VA_ARGS__))\n"
-        for level in ("Debug", "Info", "Warn", "Error", "Fatal")
+        f"#define RCLCPP_{level}{style}{ending}(logger, {parameters}...) "
+        f"STAND_IN_LOG({level.title()}, logger, {condition}, {to_text}(__VA_ARGS__))\n"
+        for level in _LOG_LEVELS
         for style, to_text in _LOG_STYLES.items()
         for ending, (parameters, condition) in _LOG_FILTERS.items()
     ]
+    for level in _LOG_LEVELS:
+        own, named = f"RCUTILS_LOG_{level}", f"RCUTILS_LOG_{level}_NAMED"
+        lines += [
+            f'#define {own}(...) {named}("", __VA_ARGS__)\n',
+            f"#define {named}(name, ...) RCLCPP_{level}(::rclcpp::get_logger(name), __VA_ARGS__)\n",
+        ]
     return "stand_in/logging_macros.hpp", "".join(lines)
 
 

@@ -8,6 +8,7 @@ import signal
 from pathlib import Path
 from typing import Any, Mapping, NoReturn
 
+from f110_sb3.controllers import dependencies
 from f110_sb3.controllers.cpp import codec
 from f110_sb3.controllers.cpp.process import Packet, ProgramProcess, source_line
 from f110_sb3.controllers.faults import ControllerFailure, Unsupported
@@ -328,20 +329,24 @@ class GraphProxy(Replayed):
     def share_directory(self, package: str) -> str:
         return modules.get_package_share_directory(package)
 
-    def locate_file(self, path: str, is_read: bool) -> str:
-        """The file that the program is to open in place of ``path``."""
+    def locate_file(self, path: str, use: str) -> str:
+        """The file to use in place of ``path``. The program is to read, write or only find it."""
         assert CURRENT.namespace is not None
         project = CURRENT.namespace.project
         for old, new in project.controller.replace_paths.items():
             prefix = old.rstrip("/")
             if f"{path}/".startswith(f"{prefix}/"):
                 path = str(project.root / new) + path[len(prefix) :]
-        if not is_read or not path:
+        in_own_folder = os.path.normpath(os.path.join(self._process.folder, path))
+        if use == "write":
+            project.file_log.written.add(in_own_folder)
+        if use != "read" or path.startswith(("/dev/", "/proc/", "/sys/")):
             return path
         # C++ does not throw for a missing file, so each likely working directory is tried here.
-        folders = [self._process.folder, project.root, *list(project.root.parents)[:2]]
-        tried = [os.path.join(folder, path) for folder in folders]
+        folders = [project.root, *list(project.root.parents)[:2]]
+        tried = [in_own_folder, *(os.path.join(folder, path) for folder in folders)]
         found = next(filter(os.path.exists, tried), None)
+        dependencies.record([found or in_own_folder])
         if found is None:
             Graph.running().warn(
                 f"{self._executable.__name__} tries to read {path}, which does not exist. "

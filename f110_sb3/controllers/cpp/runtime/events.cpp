@@ -195,7 +195,7 @@ std::vector<Id> ready_in(const Groups& groups) {
   std::vector<Id> ready;
   for (const Event& event : process().events) {
     const auto receiver = find_receiver(event.receiver);
-    if (!receiver || receiver->group->is_busy) continue;
+    if (!receiver || receiver->is_running || receiver->group->is_busy) continue;
     const bool is_in_groups = std::count(groups.begin(), groups.end(), receiver->group);
     const bool is_listed = std::count(ready.begin(), ready.end(), event.receiver);
     if (is_in_groups && !is_listed) ready.push_back(event.receiver);
@@ -215,12 +215,13 @@ void execute_next(Id id, const Groups& meanwhile) {
     std::shared_ptr<Receiver> receiver;
     const Groups* outer;
     ~Running() {
-      receiver->group->is_busy = false;
+      receiver->is_running = receiver->group->is_busy = false;
       process().meanwhile = outer;
     }
   } running{find_receiver(id), std::exchange(process().meanwhile, &meanwhile)};
   rclcpp::CallbackGroup& group = *running.receiver->group;
   group.is_busy = group.type() == rclcpp::CallbackGroupType::MutuallyExclusive;
+  running.receiver->is_running = true;
   running.receiver->execute(content);
 }
 

@@ -165,7 +165,8 @@ Logger::Level Logger::get_effective_level() const {
   const auto own = logger_levels().find(name_);
   if (own != logger_levels().end() && own->second != Level::Unset) return own->second;
   const size_t dot = name_.rfind('.');
-  return dot == std::string::npos ? Level::Info : Logger(name_.substr(0, dot)).get_effective_level();
+  return dot == std::string::npos ? Level::Info
+                                  : Logger(name_.substr(0, dot)).get_effective_level();
 }
 
 }  // namespace rclcpp

@@ -19,7 +19,7 @@ struct Node::StandInState : stand_in::Receiver {
   std::string logger_name;
   NodeOptions options;
   Clock::SharedPtr clock = std::make_shared<Clock>(RCL_ROS_TIME);
-  stand_in::Groups groups;  // the default one first
+  stand_in::Groups groups;                                             // the default one first
   std::list<OnSetParametersCallbackHandle::WeakPtr> on_set_callbacks;  // the newest first
   std::map<std::string, ParameterValue> declared;  // what declare_parameter returns references to
   std::map<std::string, Parameter> cache;  // spares a request to nodes that read in every callback

@@ -24,8 +24,9 @@ std::string text_of(const std::vector<Item>& items) {
 }  // namespace
 
 std::string to_string(ParameterType type) {
-  const char* names[] = {"not set",    "bool",       "integer",       "double",       "string",
-                         "byte_array", "bool_array", "integer_array", "double_array", "string_array"};
+  const char* names[] = {"not set",      "bool",        "integer",    "double",
+                         "string",       "byte_array",  "bool_array", "integer_array",
+                         "double_array", "string_array"};
   return names[type];
 }
 
@@ -52,7 +53,8 @@ std::ostream& operator<<(std::ostream& out, const Parameter& parameter) {
 
 void ParameterValue::expect(ParameterType type) const {
   if (get_type() == type) return;
-  throw ParameterTypeException("expected [" + to_string(type) + "] got [" + to_string(get_type()) + "]");
+  throw ParameterTypeException("expected [" + to_string(type) + "] got [" + to_string(get_type()) +
+                               "]");
 }
 
 Parameter Parameter::from_parameter_msg(const msg::Parameter& message) {
@@ -160,7 +162,8 @@ Node::Descriptor Node::describe_parameter(const std::string& name) const {
   return ask<Descriptor>("call", stand_in_id(), "describe_parameter", name);
 }
 
-std::vector<Node::Descriptor> Node::describe_parameters(const std::vector<std::string>& names) const {
+std::vector<Node::Descriptor> Node::describe_parameters(
+    const std::vector<std::string>& names) const {
   return ask<std::vector<Descriptor>>("call", stand_in_id(), "describe_parameters", names);
 }
 
@@ -172,7 +175,8 @@ std::vector<uint8_t> Node::get_parameter_types(const std::vector<std::string>& n
 
 msg::ListParametersResult Node::list_parameters(const std::vector<std::string>& prefixes,
                                                 uint64_t depth) const {
-  const auto request = rcl_interfaces::srv::ListParameters::Request().set__prefixes(prefixes).set__depth(depth);
+  const auto request =
+      rcl_interfaces::srv::ListParameters::Request().set__prefixes(prefixes).set__depth(depth);
   return ask<msg::ListParametersResult>("list_parameters", stand_in_id(), request);
 }
 

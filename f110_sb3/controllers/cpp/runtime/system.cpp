@@ -33,11 +33,12 @@ uint32_t random_bits() {
   return generator();
 }
 
-// The simulator may redirect a path, and notes that results depend on a file that is read.
-std::string path_for(const char* path, bool is_read) {
-  if (!path) return "";
+// The simulator may redirect a path, and notes which files the results depend on. `use` is "read",
+// "write" or "find".
+std::string path_for(const char* path, const char* use) {
+  if (!path || !*path) return "";
   if (!strcmp(path, "/dev/urandom") || !strcmp(path, "/dev/random")) stand_in::refuse(path);
-  return stand_in::ask<std::string>("locate_file", path, is_read);
+  return stand_in::ask<std::string>("locate_file", path, use);
 }
 
 // Waits on a std::future, whose state is the word at `address`.
@@ -109,7 +110,7 @@ pid_t getpid() noexcept { return 1000 + random_bits() % 30000; }  // a common pa
 // Files.
 
 FILE* fopen(const char* path, const char* mode) {
-  return REAL(fopen)(path_for(path, mode[0] == 'r').c_str(), mode);
+  return REAL(fopen)(path_for(path, mode[0] == 'r' ? "read" : "write").c_str(), mode);
 }
 
 FILE* fopen64(const char* path, const char* mode) { return fopen(path, mode); }
@@ -119,16 +120,17 @@ int open(const char* path, int flags, ...) {
   va_start(rest, flags);
   const mode_t permissions = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
   va_end(rest);
-  return REAL(open)(path_for(path, (flags & O_ACCMODE) == O_RDONLY).c_str(), flags, permissions);
+  const char* use = (flags & O_ACCMODE) == O_RDONLY ? "read" : "write";
+  return REAL(open)(path_for(path, use).c_str(), flags, permissions);
 }
 
 int access(const char* path, int mode) noexcept {
-  return faccessat(AT_FDCWD, path_for(path, false).c_str(), mode, 0);
+  return faccessat(AT_FDCWD, path_for(path, "find").c_str(), mode, 0);
 }
 
 #if __GLIBC_PREREQ(2, 33)  // before, stat was not a function of the shared library
 int stat(const char* path, struct stat* status) noexcept {
-  return fstatat(AT_FDCWD, path_for(path, false).c_str(), status, 0);
+  return fstatat(AT_FDCWD, path_for(path, "find").c_str(), status, 0);
 }
 #endif
 
@@ -144,6 +146,14 @@ int pthread_cond_timedwait(pthread_cond_t*, pthread_mutex_t*, const timespec*) {
 
 int pthread_cond_clockwait(pthread_cond_t*, pthread_mutex_t*, clockid_t, const timespec*) {
   stand_in::refuse("a wait on a condition variable");
+}
+
+// With one thread, nobody could ever release a mutex that is already locked.
+int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
+  const int result = pthread_mutex_trylock(mutex);
+  if (result != EBUSY) return result;
+  if (stand_in::is_blocking_everything()) stand_in::fail("is deadlocked: it locks a mutex twice");
+  stand_in::refuse("a wait for a mutex");
 }
 
 int socket(int, int, int) noexcept { stand_in::refuse("a socket"); }

@@ -14,8 +14,12 @@ inline double normalize_angle_positive(double angle) {
 }
 
 // From -pi to pi.
-inline double normalize_angle(double angle) { return M_PI - normalize_angle_positive(M_PI - angle); }
+inline double normalize_angle(double angle) {
+  return M_PI - normalize_angle_positive(M_PI - angle);
+}
 
-inline double shortest_angular_distance(double from, double to) { return normalize_angle(to - from); }
+inline double shortest_angular_distance(double from, double to) {
+  return normalize_angle(to - from);
+}
 
 }  // namespace angles

@@ -64,7 +64,8 @@ class Subscriber : public Signal<Message> {
 template <class... Messages>
 class Matcher : public Signal<Messages...> {
  public:
-  Matcher(size_t queue_size, int64_t most_apart) : queue_size_(queue_size), most_apart_(most_apart) {}
+  Matcher(size_t queue_size, int64_t most_apart)
+      : queue_size_(queue_size), most_apart_(most_apart) {}
 
   void setMaxIntervalDuration(rclcpp::Duration interval) { most_apart_ = interval.nanoseconds(); }
   void setAgePenalty(double) {}
@@ -74,7 +75,8 @@ class Matcher : public Signal<Messages...> {
   }
 
  private:
-  template <class Message> using Queue = std::deque<std::shared_ptr<Message>>;
+  template <class Message>
+  using Queue = std::deque<std::shared_ptr<Message>>;
 
   template <class Message>
   void connect(Signal<Message>& input, Queue<Message>& queue) {

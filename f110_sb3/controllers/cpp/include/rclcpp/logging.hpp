@@ -57,11 +57,11 @@ class LogFilter {
     }                                                                                      \
   } while (false)
 
-#define STAND_IN_STREAMED(...)          \
-  ({                                    \
-    std::stringstream stand_in_stream;  \
-    stand_in_stream << __VA_ARGS__;     \
-    stand_in_stream.str();              \
+#define STAND_IN_STREAMED(...)         \
+  ({                                   \
+    std::stringstream stand_in_stream; \
+    stand_in_stream << __VA_ARGS__;    \
+    stand_in_stream.str();             \
   })
 
 // RCLCPP_INFO, RCLCPP_WARN_STREAM_THROTTLE and the other 68 combinations of a level, a style and a

@@ -175,7 +175,8 @@ class Node : public std::enable_shared_from_this<Node> {
 
   template <class T>
   auto declare_parameter(const std::string& name, const T& value,
-                         const Descriptor& descriptor = Descriptor(), bool ignore_override = false) {
+                         const Descriptor& descriptor = Descriptor(),
+                         bool ignore_override = false) {
     const ParameterValue initial(value);
     return declare_parameter(name, initial, descriptor, ignore_override).template get<T>();
   }
@@ -236,7 +237,8 @@ class Node : public std::enable_shared_from_this<Node> {
     const std::string start = prefix.empty() ? "" : prefix + ".";
     bool is_found = false;
     for (const std::string& name : list_parameters({}, 0).names) {
-      if (name.rfind(start, 0) == 0) is_found |= get_parameter(name, values[name.substr(start.size())]);
+      if (name.rfind(start, 0) != 0) continue;
+      is_found |= get_parameter(name, values[name.substr(start.size())]);
     }
     return is_found;
   }

@@ -15,7 +15,8 @@ class AsyncParameters {
   RCLCPP_SMART_PTR_DEFINITIONS(AsyncParameters)
   using Parameters = std::vector<rclcpp::Parameter>;
   using Results = typename Set::Response::_results_type;
-  template <class T> using Callback = std::function<void(std::shared_future<T>)>;
+  template <class T>
+  using Callback = std::function<void(std::shared_future<T>)>;
 
   template <class NodeLike>
   explicit AsyncParameters(NodeLike&& node, const std::string& remote = "")
@@ -26,7 +27,9 @@ class AsyncParameters {
 
   bool service_is_ready() const { return get_->service_is_ready(); }
   template <class... Timeout>
-  bool wait_for_service(Timeout... timeout) { return get_->wait_for_service(timeout...); }
+  bool wait_for_service(Timeout... timeout) {
+    return get_->wait_for_service(timeout...);
+  }
 
   auto get_parameters(const std::vector<std::string>& names, Callback<Parameters> done = nullptr) {
     auto request = std::make_shared<typename Get::Request>();

@@ -46,8 +46,8 @@ constexpr rmw_qos_profile_t rmw_qos_profile_default;
 constexpr rmw_qos_profile_t rmw_qos_profile_system_default;
 constexpr rmw_qos_profile_t rmw_qos_profile_services_default;
 constexpr rmw_qos_profile_t rmw_qos_profile_parameters{RMW_QOS_POLICY_HISTORY_KEEP_LAST, 1000};
-constexpr rmw_qos_profile_t rmw_qos_profile_sensor_data{
-    RMW_QOS_POLICY_HISTORY_KEEP_LAST, 5, RMW_QOS_POLICY_RELIABILITY_BEST_EFFORT};
+constexpr rmw_qos_profile_t rmw_qos_profile_sensor_data{RMW_QOS_POLICY_HISTORY_KEEP_LAST, 5,
+                                                        RMW_QOS_POLICY_RELIABILITY_BEST_EFFORT};
 
 namespace rclcpp {
 
@@ -93,12 +93,26 @@ class QoS {
   DurabilityPolicy durability() const { return DurabilityPolicy(profile_.durability); }
 
   // Each takes either spelling of its policy.
-  template <class Policy> QoS& history(Policy policy) { return set(profile_.history, policy); }
-  template <class Policy> QoS& reliability(Policy to) { return set(profile_.reliability, to); }
-  template <class Policy> QoS& durability(Policy to) { return set(profile_.durability, to); }
-  template <class Policy> QoS& liveliness(Policy to) { return set(profile_.liveliness, to); }
+  template <class Policy>
+  QoS& history(Policy policy) {
+    return set(profile_.history, policy);
+  }
+  template <class Policy>
+  QoS& reliability(Policy to) {
+    return set(profile_.reliability, to);
+  }
+  template <class Policy>
+  QoS& durability(Policy to) {
+    return set(profile_.durability, to);
+  }
+  template <class Policy>
+  QoS& liveliness(Policy to) {
+    return set(profile_.liveliness, to);
+  }
 
-  QoS& keep_last(size_t depth) { return history(HistoryPolicy::KeepLast).set(profile_.depth, depth); }
+  QoS& keep_last(size_t depth) {
+    return history(HistoryPolicy::KeepLast).set(profile_.depth, depth);
+  }
   QoS& keep_all() { return history(HistoryPolicy::KeepAll); }
   QoS& reliable() { return reliability(ReliabilityPolicy::Reliable); }
   QoS& best_effort() { return reliability(ReliabilityPolicy::BestEffort); }
@@ -123,10 +137,10 @@ class QoS {
 
 }  // namespace rclcpp
 
-#define STAND_IN_QOS_PRESET(Name, profile)                                                  \
-  struct Name : QoS {                                                                       \
+#define STAND_IN_QOS_PRESET(Name, profile)                                                 \
+  struct Name : QoS {                                                                      \
     explicit Name(const QoSInitialization& initial = QoSInitialization::from_rmw(profile)) \
-        : QoS(initial, profile) {}                                                          \
+        : QoS(initial, profile) {}                                                         \
   }
 
 namespace rclcpp {

@@ -12,9 +12,9 @@ enum rcl_clock_type_t { RCL_CLOCK_UNINITIALIZED, RCL_ROS_TIME, RCL_SYSTEM_TIME, 
 using rcl_time_point_value_t = int64_t;
 using rcl_duration_value_t = int64_t;
 
-#define RCL_S_TO_NS(seconds) ((seconds) * 1000000000LL)
-#define RCL_MS_TO_NS(milliseconds) ((milliseconds) * 1000000LL)
-#define RCL_US_TO_NS(microseconds) ((microseconds) * 1000LL)
+#define RCL_S_TO_NS(seconds) ((seconds)*1000000000LL)
+#define RCL_MS_TO_NS(milliseconds) ((milliseconds)*1000000LL)
+#define RCL_US_TO_NS(microseconds) ((microseconds)*1000LL)
 #define RCL_NS_TO_S(nanoseconds) ((nanoseconds) / 1000000000LL)
 #define RCL_NS_TO_MS(nanoseconds) ((nanoseconds) / 1000000LL)
 #define RCL_NS_TO_US(nanoseconds) ((nanoseconds) / 1000LL)

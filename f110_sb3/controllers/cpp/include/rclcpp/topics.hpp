@@ -23,8 +23,10 @@ struct PublisherOptions {
   QosOverridingOptions qos_overriding_options;
 };
 struct SubscriptionOptions : PublisherOptions {};
-template <class Allocator> using PublisherOptionsWithAllocator = PublisherOptions;
-template <class Allocator> using SubscriptionOptionsWithAllocator = SubscriptionOptions;
+template <class Allocator>
+using PublisherOptionsWithAllocator = PublisherOptions;
+template <class Allocator>
+using SubscriptionOptionsWithAllocator = SubscriptionOptions;
 
 struct MessageInfo {};
 
@@ -135,7 +137,9 @@ class TimerBase : public stand_in::Receiver {
 };
 
 using VoidCallbackType = std::function<void()>;
-template <class Callback> using GenericTimer = TimerBase;
-template <class Callback> using WallTimer = TimerBase;
+template <class Callback>
+using GenericTimer = TimerBase;
+template <class Callback>
+using WallTimer = TimerBase;
 
 }  // namespace rclcpp

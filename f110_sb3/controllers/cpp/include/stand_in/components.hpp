@@ -27,5 +27,6 @@ struct ComponentRegistration {
 
 #define STAND_IN_JOIN_(first, second) first##second
 #define STAND_IN_JOIN(first, second) STAND_IN_JOIN_(first, second)
-#define RCLCPP_COMPONENTS_REGISTER_NODE(Component) \
-  static ::stand_in::ComponentRegistration<Component> STAND_IN_JOIN(component_, __LINE__)(#Component);
+#define RCLCPP_COMPONENTS_REGISTER_NODE(Component)                              \
+  static ::stand_in::ComponentRegistration<Component> STAND_IN_JOIN(component_, \
+                                                                    __LINE__)(#Component);

@@ -18,14 +18,14 @@
   using WeakPtr = std::weak_ptr<__VA_ARGS__>;                \
   using ConstWeakPtr = std::weak_ptr<const __VA_ARGS__>;     \
   using UniquePtr = std::unique_ptr<__VA_ARGS__>;
-#define RCLCPP_SMART_PTR_DEFINITIONS(...)                                       \
-  RCLCPP_SMART_PTR_ALIASES_ONLY(__VA_ARGS__)                                    \
-  template <class... Arguments>                                                 \
-  static SharedPtr make_shared(Arguments&&... arguments) {                      \
+#define RCLCPP_SMART_PTR_DEFINITIONS(...)                                        \
+  RCLCPP_SMART_PTR_ALIASES_ONLY(__VA_ARGS__)                                     \
+  template <class... Arguments>                                                  \
+  static SharedPtr make_shared(Arguments&&... arguments) {                       \
     return std::make_shared<__VA_ARGS__>(std::forward<Arguments>(arguments)...); \
-  }                                                                             \
-  template <class... Arguments>                                                 \
-  static UniquePtr make_unique(Arguments&&... arguments) {                      \
+  }                                                                              \
+  template <class... Arguments>                                                  \
+  static UniquePtr make_unique(Arguments&&... arguments) {                       \
     return std::make_unique<__VA_ARGS__>(std::forward<Arguments>(arguments)...); \
   }
 #define RCLCPP_SMART_PTR_DEFINITIONS_NOT_COPYABLE RCLCPP_SMART_PTR_DEFINITIONS
@@ -103,6 +103,7 @@ class Receiver : public Entity {
   virtual void execute(Reader&) {}
 
   rclcpp::CallbackGroup::SharedPtr group;
+  bool is_running = false;
   size_t depth = 1;  // with more events than this in the queue, the oldest is dropped
 };
 

@@ -1,7 +1,8 @@
 // How a node's process talks to the simulator, which holds the graph of topics and parameters.
 //
-// The process sends requests, each the name of a method of `GraphProxy` (proxy.py) and its arguments.
-// It gets answers and events. Only one side runs at a time, so every run repeats exactly.
+// The process sends requests, each the name of a method of `GraphProxy` (proxy.py) and its
+// arguments. It gets answers and events. Only one side runs at a time, so every run repeats
+// exactly.
 #pragma once
 
 #include <array>
@@ -17,11 +18,16 @@ namespace stand_in {
 using Bytes = std::string;
 using Id = int64_t;  // names a node, publisher, timer or the like, on both sides
 
-template <class T> constexpr bool is_vector = false;
-template <class T> constexpr bool is_vector<std::vector<T>> = true;
-template <class T> constexpr bool is_array = false;
-template <class T, size_t N> constexpr bool is_array<std::array<T, N>> = true;
-template <class T> constexpr bool is_number = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
+template <class T>
+constexpr bool is_vector = false;
+template <class T>
+constexpr bool is_vector<std::vector<T>> = true;
+template <class T>
+constexpr bool is_array = false;
+template <class T, size_t N>
+constexpr bool is_array<std::array<T, N>> = true;
+template <class T>
+constexpr bool is_number = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
 
 // Appends a value. Numbers are as they lie in memory, a string or a vector follows its length, and
 // a message is its fields in order. codec.py reads and writes the same form.
@@ -84,7 +90,9 @@ class Reader {
 // A message that Python decodes only if it has a use for it.
 struct Encoded {
   template <class Message>
-  explicit Encoded(const Message& message) { encode(bytes, message); }
+  explicit Encoded(const Message& message) {
+    encode(bytes, message);
+  }
 
   Bytes bytes;
 };

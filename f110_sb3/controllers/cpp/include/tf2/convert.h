@@ -24,11 +24,26 @@ Message xyz_message(double x, double y, double z) {
 }
 
 // A stamped message without its header.
-template <class Message> auto unstamped(Message& m) -> decltype((m.point)) { return m.point; }
-template <class Message> auto unstamped(Message& m) -> decltype((m.pose)) { return m.pose; }
-template <class Message> auto unstamped(Message& m) -> decltype((m.vector)) { return m.vector; }
-template <class Message> auto unstamped(Message& m) -> decltype((m.transform)) { return m.transform; }
-template <class Message> auto unstamped(Message& m) -> decltype((m.quaternion)) { return m.quaternion; }
+template <class Message>
+auto unstamped(Message& m) -> decltype((m.point)) {
+  return m.point;
+}
+template <class Message>
+auto unstamped(Message& m) -> decltype((m.pose)) {
+  return m.pose;
+}
+template <class Message>
+auto unstamped(Message& m) -> decltype((m.vector)) {
+  return m.vector;
+}
+template <class Message>
+auto unstamped(Message& m) -> decltype((m.transform)) {
+  return m.transform;
+}
+template <class Message>
+auto unstamped(Message& m) -> decltype((m.quaternion)) {
+  return m.quaternion;
+}
 
 }  // namespace stand_in
 
@@ -85,7 +100,8 @@ Xyz& toMsg(const Vector3& in, Xyz& out) {
   return out = stand_in::xyz_message<Xyz>(in.x(), in.y(), in.z());
 }
 inline stand_in::geometry::Quaternion toMsg(const Quaternion& in) {
-  return stand_in::xyz_message<stand_in::geometry::Quaternion>(in.x(), in.y(), in.z()).set__w(in.w());
+  return stand_in::xyz_message<stand_in::geometry::Quaternion>(in.x(), in.y(), in.z())
+      .set__w(in.w());
 }
 inline stand_in::geometry::Quaternion& toMsg(const Quaternion& in,
                                              stand_in::geometry::Quaternion& out) {
@@ -95,7 +111,8 @@ inline stand_in::geometry::Pose& toMsg(const Transform& in, stand_in::geometry::
   toMsg(in.getOrigin(), out.position);
   return out.set__orientation(toMsg(in.getRotation()));
 }
-inline stand_in::geometry::Transform& toMsg(const Transform& in, stand_in::geometry::Transform& out) {
+inline stand_in::geometry::Transform& toMsg(const Transform& in,
+                                            stand_in::geometry::Transform& out) {
   return out.set__translation(toMsg(in.getOrigin())).set__rotation(toMsg(in.getRotation()));
 }
 inline stand_in::geometry::Transform toMsg(const Transform& in) {
@@ -118,8 +135,10 @@ inline stand_in::geometry::TransformStamped toMsg(const Stamped<Transform>& in) 
 
 namespace stand_in {
 
-template <class T, class = void> constexpr bool is_message = false;
-template <class T> constexpr bool is_message<T, std::void_t<decltype(T::stand_in_type)>> = true;
+template <class T, class = void>
+constexpr bool is_message = false;
+template <class T>
+constexpr bool is_message<T, std::void_t<decltype(T::stand_in_type)>> = true;
 
 // Applies a transform to a message in place.
 template <class Point, class = decltype(Point::z)>
@@ -153,14 +172,22 @@ inline void apply(const tf2::Transform& transform, geometry::PoseWithCovariance&
   }
 }
 
-template <class T, class = void> constexpr bool is_stamped = false;
-template <class T> constexpr bool is_stamped<T, std::void_t<decltype(T::header)>> = true;
+template <class T, class = void>
+constexpr bool is_stamped = false;
+template <class T>
+constexpr bool is_stamped<T, std::void_t<decltype(T::header)>> = true;
 
 // How a type of another library converts. tf2_eigen adds to this.
 template <class T, class = void>
 struct Conversion {
-  template <class Message> static void from(const Message& in, T& out) { tf2::fromMsg(in, out); }
-  template <class Message> static void to(const T& in, Message& out) { tf2::toMsg(in, out); }
+  template <class Message>
+  static void from(const Message& in, T& out) {
+    tf2::fromMsg(in, out);
+  }
+  template <class Message>
+  static void to(const T& in, Message& out) {
+    tf2::toMsg(in, out);
+  }
 };
 
 }  // namespace stand_in
@@ -205,7 +232,9 @@ double getYaw(const Rotation& rotation) {
 
 namespace impl {
 using tf2::getYaw;
-inline Quaternion toQuaternion(const stand_in::geometry::Quaternion& q) { return {q.x, q.y, q.z, q.w}; }
+inline Quaternion toQuaternion(const stand_in::geometry::Quaternion& q) {
+  return {q.x, q.y, q.z, q.w};
+}
 }  // namespace impl
 
 }  // namespace tf2

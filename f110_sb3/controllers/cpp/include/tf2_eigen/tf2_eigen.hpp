@@ -27,7 +27,8 @@ inline stand_in::geometry::Point toMsg(const Eigen::Vector3d& in) {
 inline stand_in::geometry::Vector3 toMsg2(const Eigen::Vector3d& in) {
   return stand_in::xyz_message<stand_in::geometry::Vector3>(in.x(), in.y(), in.z());
 }
-inline stand_in::geometry::Vector3& toMsg(const Eigen::Vector3d& in, stand_in::geometry::Vector3& out) {
+inline stand_in::geometry::Vector3& toMsg(const Eigen::Vector3d& in,
+                                          stand_in::geometry::Vector3& out) {
   return out = toMsg2(in);
 }
 inline stand_in::geometry::Quaternion toMsg(const Eigen::Quaterniond& in) {
@@ -62,7 +63,8 @@ inline void doTransform(const Eigen::Vector3d& in, Eigen::Vector3d& out,
   out = transformToEigen(by) * in;
 }
 template <int Mode>
-void doTransform(const Eigen::Transform<double, 3, Mode>& in, Eigen::Transform<double, 3, Mode>& out,
+void doTransform(const Eigen::Transform<double, 3, Mode>& in,
+                 Eigen::Transform<double, 3, Mode>& out,
                  const stand_in::geometry::TransformStamped& by) {
   out = transformToEigen(by) * in;
 }
@@ -71,6 +73,12 @@ void doTransform(const Eigen::Transform<double, 3, Mode>& in, Eigen::Transform<d
 
 template <class T>
 struct stand_in::Conversion<T, std::void_t<typename T::Scalar>> {
-  template <class Message> static void from(const Message& in, T& out) { tf2::fromMsg(in, out); }
-  template <class Message> static void to(const T& in, Message& out) { out = tf2::toMsg(in); }
+  template <class Message>
+  static void from(const Message& in, T& out) {
+    tf2::fromMsg(in, out);
+  }
+  template <class Message>
+  static void to(const T& in, Message& out) {
+    out = tf2::toMsg(in);
+  }
 };

@@ -50,7 +50,8 @@ class Buffer {
   // From the source at one time to the target at another, through a frame that stays still.
   TransformStamped lookupTransform(const std::string& target, AnyTime target_time,
                                    const std::string& source, AnyTime source_time,
-                                   const std::string& fixed, Duration timeout = Duration(0, 0)) const {
+                                   const std::string& fixed,
+                                   Duration timeout = Duration(0, 0)) const {
     TransformStamped result = lookupTransform(fixed, source, source_time, timeout);
     tf2::doTransform(result, result, lookupTransform(target, fixed, target_time, timeout));
     return result;
@@ -77,7 +78,8 @@ class Buffer {
   template <class Stamped>
   Stamped& transform(const Stamped& in, Stamped& out, const std::string& target,
                      Duration timeout = Duration(0, 0)) const {
-    tf2::doTransform(in, out, lookupTransform(target, in.header.frame_id, in.header.stamp, timeout));
+    tf2::doTransform(in, out,
+                     lookupTransform(target, in.header.frame_id, in.header.stamp, timeout));
     return out;
   }
 

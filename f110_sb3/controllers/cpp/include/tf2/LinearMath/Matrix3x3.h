@@ -15,7 +15,9 @@ class Matrix3x3 {
   static Matrix3x3 getIdentity() { return {1, 0, 0, 0, 1, 0, 0, 0, 1}; }
 
   template <class... Nine>
-  void setValue(Nine... values) { *this = Matrix3x3(values...); }
+  void setValue(Nine... values) {
+    *this = Matrix3x3(values...);
+  }
   void setIdentity() { *this = getIdentity(); }
   void setRotation(const Quaternion& q) {
     const Quaternion unit = q.normalized();

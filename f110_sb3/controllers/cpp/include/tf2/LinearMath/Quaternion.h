@@ -37,7 +37,9 @@ class Quaternion : public stand_in::Coordinates {
     const Vector3 part = q.vector() * w() + vector() * q.w() + vector().cross(q.vector());
     return {part.x(), part.y(), part.z(), w() * q.w() - vector().dot(q.vector())};
   }
-  Quaternion operator*(const Vector3& v) const { return *this * Quaternion(v.x(), v.y(), v.z(), 0); }
+  Quaternion operator*(const Vector3& v) const {
+    return *this * Quaternion(v.x(), v.y(), v.z(), 0);
+  }
   Quaternion& operator+=(const Quaternion& q) { return *this = *this + q; }
   Quaternion& operator-=(const Quaternion& q) { return *this = *this - q; }
   Quaternion& operator*=(const Quaternion& q) { return *this = *this * q; }

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.8)
+project(geometry)
+find_package(ament_cmake_auto REQUIRED)
+ament_auto_find_build_dependencies()
+ament_auto_add_library(turns SHARED DIRECTORY src)
+ament_auto_package()

@@ -1,0 +1,1 @@
+<package format="3"><name>geometry</name><depend>tf2</depend></package>

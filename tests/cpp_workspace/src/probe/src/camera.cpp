@@ -1,0 +1,1 @@
+#include <camera_driver/camera.hpp>

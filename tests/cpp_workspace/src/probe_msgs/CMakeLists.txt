@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.8)
+project(probe_msgs)
+find_package(rosidl_default_generators REQUIRED)
+rosidl_generate_interfaces(${PROJECT_NAME} msg/PIDPlan.msg srv/Double.srv)
+ament_package()
