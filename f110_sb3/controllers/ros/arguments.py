@@ -54,7 +54,7 @@ class Arguments(Capturable):
         """Add the rules and the parameters of a command line."""
         words = list(words)
         given = words[words.index("--ros-args") + 1 :] if "--ros-args" in words else []
-        for flag, value in zip(given, given[1:], strict=False):
+        for flag, value in zip(given, given[1:]):
             name, _, text = value.partition(":=")
             if flag in ("-r", "--remap"):
                 self.remaps.append((name, text))

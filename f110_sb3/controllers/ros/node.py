@@ -6,7 +6,7 @@ import enum
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from f110_sb3.controllers.ros import arguments, qos
 from f110_sb3.controllers.ros.arguments import Arguments
@@ -251,7 +251,7 @@ class Node(NodeBase, Parameters):
         **options: object,
     ) -> Subscription:
         if isinstance(msg_type, Ignored):
-            return msg_type
+            return cast(Subscription, msg_type)
         if raw:
             raise NotCovered("a raw subscription")
         graph = self.__process.graph
@@ -268,7 +268,7 @@ class Node(NodeBase, Parameters):
         self, msg_type: Any, topic: str, qos_profile: Any = 10, **options: object
     ) -> Publisher:
         if isinstance(msg_type, Ignored):  # its package is under controller.ignore_imports
-            return msg_type
+            return cast(Publisher, msg_type)
         graph = self.__process.graph
         publisher = Publisher(
             *self.__owner(None),

@@ -13,16 +13,36 @@ from f110_sb3.controllers.ros.refusal import NotCovered
 from f110_sb3.errors import UserError
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
-    **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Not: operator.not_, ast.USub: operator.neg},
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},
-    **{ast.Div: operator.truediv, ast.Mod: operator.mod, ast.FloorDiv: operator.floordiv},
-    **{ast.In: lambda item, among: item in among, ast.NotIn: lambda item, among: item not in among},
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Not: operator.not_,
+    ast.USub: operator.neg,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Mod: operator.mod,
+    ast.FloorDiv: operator.floordiv,
+    ast.In: lambda item, among: item in among,
+    ast.NotIn: lambda item, among: item not in among,
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{"int": int, "float": float, "str": str, "bool": bool, "len": len, "min": min, "max": max},
-    **{"lower": str.lower, "upper": str.upper, "strip": str.strip},
-    **{"startswith": str.startswith, "endswith": str.endswith},
+    "int": int,
+    "float": float,
+    "str": str,
+    "bool": bool,
+    "len": len,
+    "min": min,
+    "max": max,
+    "lower": str.lower,
+    "upper": str.upper,
+    "strip": str.strip,
+    "startswith": str.startswith,
+    "endswith": str.endswith,
 }
 
 
