@@ -53,6 +53,21 @@ class Unforkable:
 """
 
 
+TABLED = """
+from pathlib import Path
+
+class Tabled:
+    def __init__(self, **settings):
+        self.limit = None
+
+    def __call__(self, scan, speed):
+        if scan[50:58].min() < 1.5:
+            self.limit = float(Path("limit.txt").read_text())
+            assert scan[50:58].min() > self.limit
+        return 0.1 * (min(scan[70], 2) - min(scan[37], 2)), 2.0
+"""
+
+
 def search(out="out", overrides=EASY, **settings):
     settings = {"episodes": 3, "kinds": ["wall"], "verdicts": False} | settings
     return f110_sb3.falsify(overrides=overrides, out=out, **settings)
@@ -225,6 +240,21 @@ def test_a_fair_search_keeps_only_fair_failures_and_they_come_first():
     assert (hostile.conduct, hostile.failure) == ("hostile", "wall")
     groups = weaknesses({"a": hostile, "b": read_case(fair.cases[0])})
     assert [group["conduct"] for group in groups] == ["fair", "hostile"]
+
+
+def test_a_search_is_begun_again_when_a_file_that_the_controller_reads_has_changed(capsys):
+    write("tabled.py", TABLED)
+    write("limit.txt", "0.8")
+    flags = ["tabled.py", "--episodes=1", "--budget=800", "--no-verdicts", *sets(SHORT), "--out=o"]
+    assert cli("falsify", *flags, "--set=agents.car_1.params.gain=1") == 0
+    assert read_json("o/falsify.json")["failures"]["controller_error"] == 1
+    assert cli("falsify", *flags) == 2
+    assert "params.gain 1, not unset" in capsys.readouterr().err
+    write("limit.txt", "0.0")
+    assert cli("falsify", *flags, "--set=agents.car_1.params.gain=1") == 0
+    assert "limit.txt has changed" in capsys.readouterr().err
+    assert read_json("o/falsify.json")["failures"]["controller_error"] == 0
+    assert list(Path("o/earlier/1/cases").glob("controller_error_*"))
 
 
 def test_starts_that_there_was_no_time_for_cost_nothing():

@@ -14,6 +14,7 @@ from typing import Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from f110_sb3.analysis.cases import OpenedCase, by_scenario
 from f110_sb3.analysis.incidents import Incident, in_frame_of, incident_in, moment_before
@@ -201,13 +202,13 @@ def findings_of(failures: Sequence[FailedEpisode]) -> Findings:
     side = steered or favoured
     places = _places(failures)
     sentences = [
-        _error_sentence(errors, len(failures)),
         side and _side_sentence(side, sides, leans, side == favoured),
         _place_sentence(places, failures),
         _opponent_sentence(failures),
         _speed_sentence(driving),
         None if side else _no_side_sentence(sides),
     ]
+    sentences.insert(int(len(errors) < len(driving)), _error_sentence(errors, len(failures)))
     return Findings(
         sentences=[sentence for sentence in sentences if sentence],
         side=side,
@@ -251,8 +252,8 @@ def _commoner_side(counts: collections.Counter) -> tuple[Side, int, int]:
 def _side_beyond_chance(sides: collections.Counter) -> Side | None:
     """The side of two thirds of the failures, if a two-sided sign test rejects chance at 5%."""
     side, count, other = _commoner_side(sides)
-    tail = sum(math.comb(count + other, fewer) for fewer in range(other + 1)) / 2 ** (count + other)
-    return side if 3 * count >= 2 * sides.total() and 2 * tail < 0.05 else None
+    is_significant = 2 * special.bdtr(other, count + other, 0.5) < 0.05
+    return side if 3 * count >= 2 * sides.total() and is_significant else None
 
 
 def _favoured_side(leans: collections.Counter) -> Side | None:
@@ -333,31 +334,31 @@ def opponent_offset(failure: FailedEpisode, moment: int) -> NDArray | None:
 
 
 def _opponent_sentence(failures: Sequence[FailedEpisode]) -> str | None:
-    where = collections.defaultdict(list)
+    """The most exact place, relative to the defender, that most of the failures share."""
+    distances = collections.defaultdict(list)
     for failure in failures:
         offset = opponent_offset(failure, failure.run_up.start)
         if offset is not None and math.hypot(*offset) <= _FAR_METRES:
             vehicle = failure.scenario.vehicle(f"car_{failure.incident.car}")
-            where[_bearing(offset, vehicle.length, vehicle.width)].append(math.hypot(*offset))
-    if not where:
+            for words in _bearings(offset, vehicle.length):
+                distances[words].append(math.hypot(*offset))
+    shared = [words for words, some in distances.items() if 3 * len(some) >= 2 * len(failures)]
+    if not shared:
         return None
-    bearing, distances = max(where.items(), key=lambda pair: len(pair[1]))
-    if 2 * len(distances) < len(failures):
-        return None
+    words = max(shared, key=len)
     return (
-        f"The opponent is {bearing} in {out_of(len(distances), len(failures))}, typically "
-        f"{statistics.median(distances):.1f} m away, {RUN_UP_SECONDS:g} s before."
+        f"{RUN_UP_SECONDS:g} s before, the opponent is {words} in "
+        f"{out_of(len(distances[words]), len(failures))}, typically "
+        f"{statistics.median(distances[words]):.1f} m away."
     )
 
 
-def _bearing(offset: NDArray, length: float, width: float) -> str:
+def _bearings(offset: NDArray, length: float) -> list[str]:
+    """The ways to say where a car is, such as "ahead", "on its left" and "ahead on its left"."""
     ahead, left = offset
-    side = "left" if left > 0 else "right"
-    if ahead < -length:
-        return "behind it"
-    if ahead < length:
-        return f"alongside on its {side}"
-    return "straight ahead" if abs(left) < width / 2 else f"ahead on its {side}"
+    lengthwise = "behind" if ahead < -length else "alongside" if ahead < length else "ahead"
+    side = f"on its {'left' if left > 0 else 'right'}"
+    return [lengthwise, side, f"{lengthwise} {side}"]
 
 
 def _speed_sentence(failures: Sequence[FailedEpisode]) -> str | None:
@@ -369,6 +370,6 @@ def _speed_sentence(failures: Sequence[FailedEpisode]) -> str | None:
         for one, speed in zip(failures, speeds, strict=True)
     )
     return (
-        f"It is typically at {statistics.median(speeds):.1f} m/s, {RUN_UP_SECONDS:g} s before, and "
-        f"it does not brake from then on in {out_of(unbraked, len(failures))}."
+        f"It does not brake in the last {RUN_UP_SECONDS:g} s in {out_of(unbraked, len(failures))}, "
+        f"and typically comes in at {statistics.median(speeds):.1f} m/s."
     )

@@ -64,6 +64,8 @@ def replay(
     junit: FileOption = None,
     known: FileOption = None,
     write_known: bool = False,
+    debug: bool = False,
+    stop: bool = False,
 ) -> Replay:
     """Play stored cases, and exit 1 if the defender still fails.
 
@@ -75,6 +77,9 @@ def replay(
         junit: Also write a JUnit XML report to this file.
         known: A YAML file of failures that are accepted, and do not count.
         write_known: Make that file list the cases that fail now.
+        debug: Play one case in the foreground with no time limit, so that prints, breakpoint() and
+            debuggers work.
+        stop: With --debug, open the debugger in the call that loses the case.
     """
     from f110_sb3.analysis.cases import open_cases
     from f110_sb3.analysis.replay import KnownFailures, replay_cases, write_report
@@ -83,13 +88,24 @@ def replay(
 
     if write_known and known is None:
         raise UserError("--write-known needs --known FILE, the list to write")
+    if stop and not debug:
+        raise UserError("--stop needs --debug")
+    if debug and known is not None:
+        raise UserError("--debug does not settle blame, so it cannot be used with --known")
     accepted = None if known is None else KnownFailures(Path(known), may_be_new=write_known)
     opened = open_cases(map(Path, as_list(cases)), scenario, overrides, allow_plugins)
     if junit is not None:
         inputs = [known, *(one.path for one in opened)]
         require_junit_name(Path(junit), [Path(path) for path in inputs if path])
+    if debug and len(opened) > 1:
+        raise UserError(f"--debug plays one case. Name its file, such as {opened[0].path}")
     with one_torch_thread():
-        results = replay_cases(opened)
+        if debug:
+            from f110_sb3.explaining.debug import debug_case
+
+            results = [debug_case(opened[0], stop)]
+        else:
+            results = replay_cases(opened)
     if accepted is not None:
         if write_known:
             accepted.write(results)
