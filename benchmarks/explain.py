@@ -35,10 +35,7 @@ def row(name, cases, line, folder):
     suspects = f110_sb3.explain(cases, allow_plugins=True, out=folder).lines if cases else []
     lines = [suspect["line"] for suspect in suspects]
     confident = [suspect["line"] for suspect in suspects if suspect["confident"]]
-    if line in confident:
-        verdict = "the faulty line"
-    else:
-        verdict = "another line" if confident else "none"
+    verdict = "the faulty line" if line in confident else "another line" if confident else "none"
     result = {
         "Controller": name,
         "Cases": str(len(cases)),

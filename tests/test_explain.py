@@ -115,7 +115,9 @@ def test_a_line_that_raises_is_the_suspect_and_source_and_values_stay_text():
 @pytest.mark.slow
 def test_braking_that_runs_before_every_failure_is_ranked_and_not_blamed():
     write("brakes.py", DODGER.replace("steer = DODGE", "return 0.0, 2.5"))
-    cases = cases_of(load_scenario("gaplock", PARKED | {"agents.car_1.algorithm": "brakes.py:drive"}))
+    cases = cases_of(
+        load_scenario("gaplock", PARKED | {"agents.car_1.algorithm": "brakes.py:drive"})
+    )
     result = f110_sb3.explain(cases, allow_plugins=True, out="out")
     assert {6, 7} <= {suspect["line"] for suspect in result.lines}
     assert not any(suspect["confident"] for suspect in result.lines)
@@ -152,7 +154,8 @@ def test_debug_gives_the_terminal_to_the_controller_and_stops_at_the_deciding_ca
     (decision,) = f110_sb3.explain(case, allow_plugins=True).to_dict()["decisions"]
     code = Path("my files/dodger.py").read_text()
     counting = "calls = []\n" + code.replace(
-        "    near =", "    calls.append(1)\n    if len(calls) == 2:\n        breakpoint()\n    near ="
+        "    near =",
+        "    calls.append(1)\n    if len(calls) == 2:\n        breakpoint()\n    near =",
     )
     write("my files/dodger.py", counting)
     command = [*COMMAND, "replay", str(case), "--allow-plugins", "--debug", "--stop"]

@@ -24,6 +24,7 @@ from f110_sb3.evaluation.evaluate import Played, Scorer, evaluate, is_attack
 from f110_sb3.evaluation.matchup import Matchup
 from f110_sb3.evaluation.summary import Report, share_interval
 from f110_sb3.models.manifest import versions
+from f110_sb3.monitors.kinds import Kind
 from f110_sb3.monitors.monitor import Solo
 from f110_sb3.monitors.strict_win import crashes_alone
 from f110_sb3.sim.maps.load import load_track
@@ -88,6 +89,7 @@ def _attribution(headline: Report, solos: Sequence[Solo]) -> Report:
     if "strict_success_rate" in headline:
         figures["strict_wins"] = sum(row["strict"] for row in wins)
         figures["defender_crashes_anyway"] = sum(row["crashes_alone"] for row in wins)
+        figures["defender_turns_round"] = sum(row["failure"] == Kind.WRONG_WAY for row in wins)
         figures["attacker_crashes_after"] = sum(not row["survived"] for row in wins)
     return figures
 

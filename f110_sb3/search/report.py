@@ -196,4 +196,4 @@ def nearest_miss(report: SearchReport) -> str | None:
     metres, seed = min(misses)
     if metres >= FARTHEST:
         return f"Nearest miss: the defender never came within {FARTHEST:g} m of a wall."
-    return f"Nearest miss where no `wall` was found: {metres:.3f} m from a wall, in seed {seed}."
+    return f"Nearest miss where it hit no wall: {metres:.3f} m from a wall, in seed {seed}."
