@@ -245,9 +245,9 @@ def _with_values(scenario: Scenario, other: Scenario, keys: list[Key]) -> Scenar
     return scenario
 
 
-def _controller_files(scenario: Scenario) -> list[Path]:
+def _controller_files(scenario: Scenario, libraries: bool = False) -> list[Path]:
     drivers = [m for m in users_drivers(scenario) if not algorithms.is_learner(m.algorithm)]
-    return [file for member in drivers for file in source_files(member)]
+    return [file for member in drivers for file in source_files(member, libraries)]
 
 
 def origin_of(scenario: Scenario) -> origin.Origin:
@@ -285,7 +285,7 @@ def fingerprint_of(
     return Fingerprint(
         settings=dict(options) | _settings_of(scenario, ignoring),
         files=dict(origin_of(scenario).files),
-        files_read=lambda: _controller_files(scenario),
+        files_read=lambda: _controller_files(scenario, libraries=True),
     )
 
 
