@@ -31,6 +31,7 @@ PARKED = {
     "agents.car_0.spawn": {"ahead": [3, 4], "lateral": [-0.05, 0.05]},
     "agents.car_1.spawn.lateral": [-0.1, 0.1],
     "environment.max_steps": 300,
+    "environment.idle.speed_threshold": 0,
 }
 
 
@@ -104,7 +105,7 @@ def test_a_line_that_raises_is_the_suspect_and_source_and_values_stay_text():
     assert result.to_dict() == read_json("cases/explain.json")
     first = result.lines[0]
     assert (Path(first["file"]).name, first["line"], first["errors"]) == ("dodger.py", 7, 3)
-    assert "<script>" in first["values"]["label"]
+    assert first["values"]["label"] == repr("</pre><script>/tmp/x/y</script>")
     page = result.page.read_text()
     assert "<h1>dodger.drive<" in page
     assert "<script>" not in page

@@ -103,7 +103,9 @@ def _summary(value: Any) -> str:
         if value.size <= 6:
             return "[" + ", ".join(f"{number:.4g}" for number in value.ravel().tolist()) + "]"
         return f"{value.size} values from {float(value.min()):.4g} to {float(value.max()):.4g}"
-    return reprlib.repr(value)
+    shortener = reprlib.Repr()
+    shortener.maxstring = shortener.maxother = 80
+    return shortener.repr(value)
 
 
 @dataclass(frozen=True)
