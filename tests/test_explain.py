@@ -31,6 +31,7 @@ PARKED = {
     "agents.car_0.spawn": {"ahead": [3, 4], "lateral": [-0.05, 0.05]},
     "agents.car_1.spawn.lateral": [-0.1, 0.1],
     "environment.max_steps": 300,
+    "training.workers": 0,
     "environment.idle.speed_threshold": 0,
 }
 
@@ -74,7 +75,6 @@ def test_the_manuals_walk_finds_explains_fixes_and_proves(capsys):
     assert read_json("after/stress.json")["comparison"]["verdict"] == "better"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dodge", "sentence"),
     [
@@ -83,8 +83,16 @@ def test_the_manuals_walk_finds_explains_fixes_and_proves(capsys):
     ],
 )
 def test_a_side_that_is_in_the_code_is_named(dodge, sentence):
-    scenario = dodger(dodge, **{"training.workers": 0})
+    scenario = dodger(dodge)
     assert sentence in leading_findings_for_seeds(scenario, range(8))[0]
+
+
+def test_a_controller_that_steers_by_its_pose_is_not_said_to_favour_a_side():
+    starts = {"environment.spawn_points": [[9, 0, 0], [2, 0.6, 0.9]], "environment.max_steps": 100}
+    fast = {"agents.car_0.algorithm": "parked", "agents.car_1.spawn.speed": [4, 4]}
+    scenario = load_scenario("gaplock", starts | fast | {"agents.car_1.algorithm": "pure_pursuit"})
+    side = leading_findings_for_seeds(scenario, range(8), alone=True)[0]
+    assert side.endswith("Mirroring the scan tells nothing more in 8 of them.")
 
 
 def test_a_side_that_the_track_forces_is_not_blamed_on_the_controller():
@@ -100,7 +108,7 @@ def test_a_side_that_the_track_forces_is_not_blamed_on_the_controller():
 
 @pytest.mark.slow
 def test_a_line_that_raises_is_the_suspect_and_source_and_values_stay_text():
-    cases_of(dodger("int(label)"), count=3)
+    cases_of(dodger("int(label)", **{"training.workers": 1}), count=3)
     result = f110_sb3.explain("cases", allow_plugins=True)
     assert result.to_dict() == read_json("cases/explain.json")
     first = result.lines[0]

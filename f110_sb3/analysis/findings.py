@@ -232,13 +232,16 @@ def _lean(failure: FailedEpisode) -> str | None:
     """The side of the mean of its steering on the true scans and on the mirrored ones.
 
     For a controller that treats both sides alike, the two cancel. The answer is None if it failed
-    on the mirrored scans, or hardly noticed them, as one that follows waypoints would.
+    on the mirrored scans, or hardly noticed them before the run-up, as when following waypoints.
     """
     vehicle = failure.scenario.vehicle(f"car_{failure.incident.car}")
     asked = failure.trajectory.requested[: failure.run_up.stop, failure.incident.car, 0]
     true = asked.clip(vehicle.s_min, vehicle.s_max)
     mirrored = failure.mirrored_steering
-    if len(mirrored) < len(true) or abs(true - mirrored).sum() <= abs(true).sum() / 5:
+    if len(mirrored) < len(true):
+        return None
+    earlier = slice(failure.run_up.start or None)
+    if abs(true - mirrored)[earlier].sum() < abs(true)[earlier].sum() / 5:
         return None
     return _side((true + mirrored)[failure.run_up].mean() / 2, _LEAST_LEAN)
 
