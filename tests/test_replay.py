@@ -134,7 +134,7 @@ def test_known_failures_are_accepted_until_they_change_or_are_fixed(capsys):
     fixed = f110_sb3.replay("cases", known="lists/known.yaml", overrides=fix)
     assert [result.status for result in fixed.results] == ["fixed", "fixed"]
     f110_sb3.replay(first, known="lists/known.yaml", overrides=fix, write_known=True)
-    assert Path("lists/known.yaml").read_text().count("rear_end_") == 1
+    assert Path("lists/known.yaml").read_text().splitlines()[2:] == [f"  ../{second}: rear_end"]
 
 
 def test_a_file_that_is_no_list_of_known_failures_is_not_overwritten(capsys):

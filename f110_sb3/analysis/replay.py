@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 from f110_sb3.analysis.cases import Case, OpenedCase, by_scenario
 from f110_sb3.analysis.incidents import CONTACT, IncidentKind, incident_in
 from f110_sb3.analysis.staging import open_monitor
 from f110_sb3.analysis.verdicts import with_escape
-from f110_sb3.config.yaml_io import dump_yaml, read_yaml
+from f110_sb3.config.yaml_io import read_yaml
 from f110_sb3.engine.batch import describe_error
 from f110_sb3.engine.trajectory import Detail
 from f110_sb3.errors import UserError, warn
@@ -166,7 +167,9 @@ class KnownFailures:
         }
         kinds |= {self._name(result): result.failure for result in results}
         self._kinds = {name: str(kind) for name, kind in sorted(kinds.items()) if kind}
-        write_text(self.path, dump_yaml(KNOWN.stamped({"known": self._kinds})))
+        data = KNOWN.stamped({"known": self._kinds})
+        # One case to a line, so that a change reads well in a review.
+        write_text(self.path, yaml.safe_dump(data, default_flow_style=False, allow_unicode=True))
 
 
 def write_report(path: Path, results: Sequence[CaseResult]) -> None:

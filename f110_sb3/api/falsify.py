@@ -125,6 +125,7 @@ def _show(result: Falsification) -> None:
         print(
             f"Watch a case: {command_line('record', result.folder / result.groups[0]['example'])}"
         )
+        print(f"Find out why: {command_line('explain', result.folder)}")
         print(f"Test a fix:   {command_line('replay', result.folder)}")
     elif not result.fails_alone:
         print("No failure was found within this budget. That does not show that there is none.")

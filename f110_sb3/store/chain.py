@@ -29,6 +29,8 @@ class Format:
         """``stored`` in today's version. ``source`` names it in errors."""
         data = dict(stored)
         found = data.get(self.key)
+        if not isinstance(found, int | float):
+            raise UserError(f"{source}: `{self.key}` must be its format version, not {found!r}")
         if found not in range(1, self.version + 1):
             raise UserError(
                 f"{source} has format version {found!r}, and this release reads up to version "

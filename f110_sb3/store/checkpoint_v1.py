@@ -102,9 +102,9 @@ class _Batch:
 
 
 def _batch(tree: Any) -> Data:
-    crew = _state_of(tree, "batch", ("arena", "seats"))
+    saved = _state_of(tree, "batch", ("arena", "seats"))
     arena_state = ("simulator", "episodes", "relative", "observers", "rewards", "_judged")
-    arena = _state_of(crew["arena"], "arena", arena_state)
+    arena = _state_of(saved["arena"], "arena", arena_state)
     simulator = _state_of(arena["simulator"], "simulator", ("worlds", "commands"))
 
     batch = _Batch()
@@ -119,7 +119,7 @@ def _batch(tree: Any) -> Data:
         batch.add_observer(observer, car, owner, f"arena/{owner}")
     for car, reward in arena["rewards"]["dict"]:
         batch.add_reward(reward, f"car_{car}/reward")
-    for car, seat_tree in crew["seats"]["dict"]:
+    for car, seat_tree in saved["seats"]["dict"]:
         seat = _state_of(seat_tree, "seat", ("drivers", "chosen"))
         batch.arrays[f"car_{car}/seat/chosen"] = seat["chosen"]
         for index, driver in enumerate(seat["drivers"]["list"]):
