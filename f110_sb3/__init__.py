@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from f110_sb3.api.convert import convert
     from f110_sb3.api.environments import make_vec_env, parallel_env
     from f110_sb3.api.evaluate import evaluate
+    from f110_sb3.api.explain import explain
     from f110_sb3.api.export import export
     from f110_sb3.api.falsify import falsify
     from f110_sb3.api.grid import grid
@@ -43,6 +44,7 @@ __all__ = [
     "compare",
     "convert",
     "evaluate",
+    "explain",
     "export",
     "falsify",
     "grid",
@@ -60,7 +62,7 @@ __all__ = [
 
 # As `--help` lists them. Each is defined in api/VERB.py.
 VERBS = {
-    "Test a controller": ("check", "stress", "attack", "falsify", "replay"),
+    "Test a controller": ("check", "stress", "attack", "falsify", "explain", "replay"),
     "Train with Stable-Baselines3": ("train", "tune", "grid", "harden"),
     "Measure and show a policy": ("evaluate", "audit", "compare", "record", "export"),
     "Make inputs": ("tracks", "convert"),
