@@ -36,6 +36,8 @@ _LEAST_STEERING = 0.02
 """rad. A smaller mean angle is straight ahead."""
 _LEAST_LEAN = 0.04
 """rad. A smaller lean can come from rounding to the nearest beam."""
+_LEAST_FLIPPED = 0.1
+"""Of its commands, for a controller to count as steering by its scan."""
 _FAR_METRES = 3.0
 _LEADING = 3
 
@@ -232,16 +234,13 @@ def _lean(failure: FailedEpisode) -> str | None:
     """The side of the mean of its steering on the true scans and on the mirrored ones.
 
     For a controller that treats both sides alike, the two cancel. The answer is None if it failed
-    on the mirrored scans, or hardly noticed them before the run-up, as when following waypoints.
+    on the mirrored scans, or if they hardly ever reversed its steering, as on waypoints.
     """
     vehicle = failure.scenario.vehicle(f"car_{failure.incident.car}")
     asked = failure.trajectory.requested[: failure.run_up.stop, failure.incident.car, 0]
     true = asked.clip(vehicle.s_min, vehicle.s_max)
     mirrored = failure.mirrored_steering
-    if len(mirrored) < len(true):
-        return None
-    earlier = slice(failure.run_up.start or None)
-    if abs(true - mirrored)[earlier].sum() < abs(true)[earlier].sum() / 5:
+    if len(mirrored) < len(true) or (true * mirrored < 0).mean() < _LEAST_FLIPPED:
         return None
     return _side((true + mirrored)[failure.run_up].mean() / 2, _LEAST_LEAN)
 

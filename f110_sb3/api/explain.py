@@ -88,5 +88,12 @@ def explain(
     with OutputFolder(folder, "explanation") as output:
         output.write_json("explain.json", report)
         write_text(folder / "explain.html", explanation_page(explanation, debug))
-    parts = (report[key] for key in ("sentences", "side", "places", "lines"))
-    return Explained(folder / "explain.html", *parts, _report=report, _debug_command=debug)
+    return Explained(
+        page=folder / "explain.html",
+        sentences=report["sentences"],
+        side=report["side"],
+        places=report["places"],
+        lines=report["lines"],
+        _report=report,
+        _debug_command=debug,
+    )

@@ -89,7 +89,7 @@ def _source_around(suspect: Suspect) -> list[tuple[int, str]]:
 
 def _overview(failures: Sequence[FailedEpisode]) -> Figure:
     figure = Figure((_WIDTH, 7.4), layout="constrained")
-    above, below = figure.subfigures(2, 1, height_ratios=(3, 2))
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=(3, 2))[:, 0]
     places, opponents = above.subplots(1, 2, width_ratios=(_MAP_ASPECT, 1))
     _draw_places(places, failures)
 

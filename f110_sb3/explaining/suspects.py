@@ -92,8 +92,8 @@ def rank_lines(traced: Sequence[TracedWindow], error_lines: Sequence[str]) -> li
     shares: dict[Line, NDArray] = collections.defaultdict(lambda: np.zeros(len(traced)))
     for index, one in enumerate(traced):
         counts = collections.Counter(line for lines in one.calls.values() for line in lines)
-        for line, count in counts.items():
-            shares[line][index] = count / len(one.calls)
+        for place, count in counts.items():
+            shares[place][index] = count / len(one.calls)
     samples = np.array([one.window.sample for one in traced])
     ranked = []
     for (file, line), own in sorted(shares.items()):
