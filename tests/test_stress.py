@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from scipy import stats
-from support import ROOT, cli, read_json, room, write, write_map
+from support import ROOT, cli, read_csv, read_json, room, write, write_map
 
 import f110_sb3
 from f110_sb3.analysis.cases import read_case
@@ -22,6 +22,7 @@ from f110_sb3.grading.grade import Grader
 from f110_sb3.grading.margins import Level, margin_of
 from f110_sb3.grading.scorecard import GradedEpisode, read_scorecard
 from f110_sb3.grading.traffic import alone_scenario
+from f110_sb3.tuning.search_space import space_around
 
 FAULTS = ["latency", "friction", "dropout", "bad_returns", "pose_error", "small_opponent"]
 EPISODES = 160
@@ -232,3 +233,27 @@ def test_the_manuals_recipe_for_ci_passes_until_a_bug_arrives():
     write("mine.py", CENTRING.replace("SPEED", "2.5").replace("0.012", "-0.012"))
     assert [run(line) for line in check] == [1]
     assert "crashes more" in ElementTree.parse("report.xml").find(".//failure").get("message")
+
+
+@pytest.mark.slow
+def test_tuning_against_traffic_ends_with_a_comparison_on_unseen_seeds(capsys):
+    write("space.yaml", "parameters: {tuned.params.speed: {choices: [1.5, 3.0]}}")
+    flags = ["--space=space.yaml", "--trials=4", "--episodes=20", "--workers=1", "--out=study"]
+    assert cli("tune", "ftg_braking", "--against=traffic", *flags) == 0
+    rates = {row["tuned.params.speed"]: row for row in reversed(read_csv("study/trials.csv"))}
+    assert float(rates["1.5"]["success_rate"]) == 0 < float(rates["3.0"]["success_rate"])
+    proof = read_scorecard(Path("study/proof"))
+    assert (proof.comparison.verdict, proof.settings["--seed"]) == ("no_difference", 1_000_000)
+    assert "Tuning gained nothing" in capsys.readouterr().out
+
+
+def test_a_controller_with_no_search_space_is_tuned_around_its_numbers():
+    space = space_around({"gain": 0.4, "beams": 5, "bias": -1.0, "on": True, "side": "left"}, "it")
+    ranges = {key: (one.low, one.high, one.integer) for key, one in space.parameters.items()}
+    assert ranges == {
+        "tuned.params.gain": (0.2, 0.8, False),
+        "tuned.params.beams": (3, 10, True),
+        "tuned.params.bias": (-2, -0.5, False),
+    }
+    with pytest.raises(UserError, match="no numbers under `params`"):
+        space_around({"side": "left"}, "it")

@@ -28,6 +28,10 @@ from f110_sb3.evaluation.evaluate import score
 from f110_sb3.evaluation.matchup import Matchup, open_matchup
 from f110_sb3.evaluation.solo import alone_figures
 from f110_sb3.evaluation.summary import Row
+from f110_sb3.grading.comparison import PACE_TOLERANCE
+from f110_sb3.grading.episodes import EpisodeRunner
+from f110_sb3.grading.grade import Grader, pace_of
+from f110_sb3.grading.traffic import TRAFFIC_VERSION, alone_scenario
 from f110_sb3.models.params import check_params
 from f110_sb3.seeds import CONFIRMATION, SELECTION
 from f110_sb3.store.files import slug
@@ -42,6 +46,8 @@ TARGET = 0.95
 """The rate that a time objective waits for, unless ``training.stop_at_success`` gives another."""
 STEPS_PER_SEED = 1000
 """A trial reports evaluation n of its seed k as step ``k * STEPS_PER_SEED + n``."""
+_PACE_RESERVE = 0.01
+"""The proof measures the pace again, on other seeds."""
 _FINAL_SEEDS = 2
 _STARTUP_TRIALS = 4
 _WARMUP_EVALUATIONS = 4
@@ -324,7 +330,56 @@ def _survived(row: Row) -> bool:
     return not crashed and "error" not in row
 
 
-Objective = LearnerObjective | DefenderObjective
+@dataclass(frozen=True)
+class TrafficObjective:
+    """The share of episodes in traffic that a controller gets through with no crash.
+
+    It is 0 for settings that lose more pace than a comparison by `stress` allows.
+    """
+
+    scenario: Scenario
+    episodes: int
+    """For a finalist, and for the proof. A trial gets half as many."""
+    final_seeds = range(1)
+    failure = Score(0.0)
+
+    @property
+    def cars(self) -> list[int]:
+        return roles_of(self.scenario).defenders[:1]
+
+    @property
+    def question(self) -> dict[str, Any]:
+        """What must stay the same for trials to be comparable, beside the scenario."""
+        traffic = {"--episodes": self.episodes, "traffic version": TRAFFIC_VERSION}
+        return {"seeds": None, "attacker": None, "objective": "traffic"} | traffic
+
+    def pruner(self) -> optuna.pruners.BasePruner:
+        return optuna.pruners.NopPruner()
+
+    def apply(self, overrides: Overrides) -> Scenario:
+        return load_scenario(self.scenario, overrides)
+
+    def grader(self, overrides: Overrides, episodes: int, seed: int) -> Grader:
+        return Grader(alone_scenario(self.apply(overrides)), episodes, seed)
+
+    def _play(self, overrides: Overrides, episodes: int, seed: int) -> Score:
+        given, _ = pace_of(self.grader(ONE_THREAD, episodes, seed).drive_alone(EpisodeRunner()))
+        grader = self.grader(overrides | ONE_THREAD, episodes, seed)
+        pace, _ = pace_of(grader.drive_alone(EpisodeRunner()))
+        if pace < (1 - PACE_TOLERANCE + _PACE_RESERVE) * given:
+            return Score(0.0)
+        return Score(
+            statistics.fmean(not row.crashed for row in grader.race(EpisodeRunner(), pace))
+        )
+
+    def score(self, overrides: Overrides, trial: optuna.Trial) -> Score:
+        return self._play(overrides, math.ceil(self.episodes / 2), SELECTION)
+
+    def confirm(self, overrides: Overrides, seed: int) -> Score:
+        return self._play(overrides, self.episodes, CONFIRMATION)
+
+
+Objective = LearnerObjective | DefenderObjective | TrafficObjective
 
 
 def _prefix() -> str:

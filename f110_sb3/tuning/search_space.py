@@ -1,6 +1,8 @@
 """A search space: which scenario keys a study varies, and over what."""
 
 import json
+import math
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import optuna
@@ -13,6 +15,7 @@ from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.trees import dig
 from f110_sb3.config.yaml_io import read_document
+from f110_sb3.errors import UserError
 
 TUNED = "tuned."
 """A key with this prefix applies to each car being tuned, in place of ``agents.car_N.``."""
@@ -98,3 +101,21 @@ def load_space(name: str) -> SearchSpace:
     problems.raise_any()
     assert space is not None
     return space
+
+
+def space_around(params: Mapping[str, Any], owner: str) -> SearchSpace:
+    """From half to twice each of a controller's numbers, for when no space is given."""
+    parameters = {}
+    for name, value in params.items():
+        if isinstance(value, int | float) and not isinstance(value, bool) and value:
+            low, high = sorted((value / 2, value * 2))
+            whole = isinstance(value, int)
+            if whole:
+                low, high = math.ceil(low), math.floor(high)
+            dimension = Dimension(low=low, high=high, log=value > 0, integer=whole)
+            parameters[f"{TUNED}params.{name}"] = dimension
+    if not parameters:
+        raise UserError(
+            f"{owner} has no numbers under `params` to tune. List them there, or give --space."
+        )
+    return SearchSpace(trials=40, parameters=parameters)

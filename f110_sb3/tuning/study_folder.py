@@ -1,18 +1,22 @@
 """Setting a study up from what is asked, and from what its folder holds if it has begun."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from f110_sb3 import reporter
-from f110_sb3.config import trust
+from f110_sb3.config import paths, trust
 from f110_sb3.config.layers import Layer
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.yaml_io import dump_yaml
-from f110_sb3.engine.scenario.load import Request, load_request, load_scenario, start_draft
+from f110_sb3.engine.scenario.load import Request, load_request, load_scenario, resolve, start_draft
 from f110_sb3.engine.scenario.stored import OtherSettings, StoredScenario, fingerprint_of, store
 from f110_sb3.errors import UserError
+from f110_sb3.evaluation.controller_argument import controller_draft
 from f110_sb3.evaluation.evaluate import is_attack
 from f110_sb3.evaluation.matchup import find_zip, open_matchup
+from f110_sb3.grading.traffic import DEFAULT_SCENARIO, alone_scenario
 from f110_sb3.models.params import check_params
 from f110_sb3.store.files import slug, write_text
 from f110_sb3.store.fingerprint import Fingerprint, file_digest
@@ -24,15 +28,16 @@ from f110_sb3.tuning.objectives import (
     Measure,
     Objective,
     Overrides,
+    TrafficObjective,
 )
-from f110_sb3.tuning.search_space import SearchSpace, load_space
+from f110_sb3.tuning.search_space import SearchSpace, load_space, space_around
 from f110_sb3.tuning.study import HOW_TO_GO_ON, Study, url_in
 
 _EVALUATIONS = 8
 """The number of evaluations in a trial."""
 _RESULTS = (
     *("study.db", "best.yaml", "trials.csv", "trials.md"),
-    *("search.csv", "history.png", "importance.png"),
+    *("search.csv", "history.png", "importance.png", "proof"),
 )
 _ANOTHER_NAME = "The trials in --storage are out of date: choose another experiment.name and --out."
 
@@ -62,9 +67,13 @@ class StudyFolder:
         if (self.path / "space.yaml").is_file():
             self._stored = StoredScenario.read(self.path / "scenario.yaml")
 
-    def space(self) -> SearchSpace:
+    def space(self, params: Mapping[str, Any] | None = None) -> SearchSpace:
+        """With ``params``, a driver for which we ship no space gets one around those values."""
         if self._options.space is None and self._stored is not None:
             return load_space(str(self.path / "space.yaml"))
+        is_shipped = (paths.ZOO / "search_spaces" / f"{self._tuned}.yaml").is_file()
+        if self._options.space is None and params is not None and not is_shipped:
+            return space_around(params, self._tuned)
         space = load_space(self._options.space or self._tuned)
         trust.allow(space.model_dump())
         return space
@@ -166,3 +175,16 @@ def defender_study(
     request = Request(matchup.scenario, [unwritten, *written.layers])
     scenario = folder.scenario(request, may_change=("experiment.timesteps",))  # nothing trains
     return folder.study(replace(objective, scenario=scenario), folder.space()), folder
+
+
+def traffic_study(
+    options: StudyOptions, controller: str | None, episodes: int
+) -> tuple[Study, StudyFolder]:
+    """With no scenario, the controller is `ftg` and the track is that of `stress`."""
+    named = {"experiment": {"name": "traffic"}} | DEFAULT_SCENARIO
+    draft, own_layers = controller_draft(controller, options.scenario or named, options.overrides)
+    scenario = resolve(draft, own_layers)
+    defender = alone_scenario(scenario).agents["car_1"]
+    folder = StudyFolder(options, scenario, defender.algorithm)
+    scenario = folder.scenario(Request(scenario, draft.layers), ("experiment.timesteps",))
+    return folder.study(TrafficObjective(scenario, episodes), folder.space(defender.params)), folder

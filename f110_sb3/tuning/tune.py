@@ -11,12 +11,21 @@ from optuna.trial import FrozenTrial, TrialState
 from f110_sb3.config.yaml_io import dump_yaml
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation import figures, tables
+from f110_sb3.grading.scorecard import Scorecard
 from f110_sb3.search.breakage import Breakage, breakage
+from f110_sb3.seeds import UNSEEN
 from f110_sb3.store.files import write_text
 from f110_sb3.tuning.grid import ONE_THREAD
 from f110_sb3.tuning.harden import SEARCHED_STARTS
 from f110_sb3.tuning.launcher import Launcher
-from f110_sb3.tuning.objectives import FRESH_SEEDS, Objective, Overrides, Score, mean_score
+from f110_sb3.tuning.objectives import (
+    FRESH_SEEDS,
+    Objective,
+    Overrides,
+    Score,
+    TrafficObjective,
+    mean_score,
+)
 from f110_sb3.tuning.study import Study
 
 
@@ -86,6 +95,15 @@ def search_defenders(
     ]
     write_text(folder / "search.csv", tables.as_csv(rows))
     return rows
+
+
+def prove(study: Study, number: int, folder: Path) -> Scorecard:
+    """Compare a trial with the controller as given, as `stress` does, on unseen seeds."""
+    objective = study.objective
+    assert isinstance(objective, TrafficObjective)
+    tuned = study.overrides(study.open().trials[number].params)
+    new, old = (objective.grader(keys, objective.episodes, UNSEEN) for keys in (tuned, {}))
+    return new.grade_in(folder / "proof", old, restart=True)
 
 
 def _is_timed(fresh: dict[int, Score]) -> bool:
