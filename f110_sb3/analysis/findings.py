@@ -287,7 +287,8 @@ def _no_side_sentence(sides: collections.Counter) -> str | None:
     if not sides:
         return None
     counts = ", ".join(f"{name} in {count}" for name, count in sides.most_common())
-    return f"No side stands out: it steers {counts}."
+    verdict = "No side stands out" if sides.total() > 5 else "Too few failures to name a side"
+    return f"{verdict}: it steers {counts}."
 
 
 def _error_sentence(errors: Sequence[FailedEpisode], total: int) -> str | None:
@@ -371,7 +372,9 @@ def _speed_sentence(failures: Sequence[FailedEpisode]) -> str | None:
         one.commands[:, 1].min() >= 0.9 * speed > 0
         for one, speed in zip(failures, speeds, strict=True)
     )
+    verb = "does not brake" if 2 * unbraked >= len(failures) else "brakes"
+    count = max(unbraked, len(failures) - unbraked)
     return (
-        f"It does not brake in the last {RUN_UP_SECONDS:g} s in {out_of(unbraked, len(failures))}, "
-        f"and typically comes in at {statistics.median(speeds):.1f} m/s."
+        f"It {verb} in the last {RUN_UP_SECONDS:g} s in {out_of(count, len(failures))}, and "
+        f"typically comes in at {statistics.median(speeds):.1f} m/s."
     )

@@ -133,7 +133,7 @@ class Explanation:
         seconds = statistics.median(one.seconds_before for one in escapes)
         return (
             f"A simple manoeuvre would have saved {out_of(len(escapes), len(self.examples))}, "
-            f"typically until {seconds:.2f} s before. The last chance is to {manoeuvre} in {count}."
+            f"typically until {seconds:.2f} s before. In {count}, the last chance is to {manoeuvre}."
         )
 
     def _suspect_sentence(self) -> str:
@@ -268,6 +268,8 @@ def _evidence(
     decision_steps = monitor.batch.shortest_decision_steps(monitor.defenders[0])
     calls = statistics.mean(one.failure.spec.until or 1 for one in decisions) / decision_steps
     variants = int(np.clip(_VARIANT_CALLS / calls / all_cases, *_VARIANTS))
+    if all(one.failure.incident.kind is Kind.CONTROLLER_ERROR for one in decisions):
+        variants = 1  # an error names its own line, and each variant that hangs costs seconds
     return Evidence(monitor, windows, alone, variants)
 
 
