@@ -50,7 +50,21 @@ def test_a_new_version_of_a_controller_keeps_the_cases_settings(name):
     car = opened.scenario.agents["car_1"]
     assert (car.params["pace"], car.controller.steer_unit) == (3.0, "deg")
     assert car.controller.returns == ("speed", "steer")
-    assert "old" not in (car.controller.root or "")
+
+
+def test_a_version_in_another_checkout_imports_that_checkouts_helpers():
+    code = "from limits import STEER\ndef drive(scan, speed):\n    return STEER, 2.0\n"
+    for checkout, steer in (("old", 0.3), ("new", 0.0)):
+        write(f"{checkout}/src/driver.py", code)
+        write(f"{checkout}/lib/limits.py", f"STEER = {steer}")
+    folders = {
+        "root": str(Path("old").absolute()),
+        "import_path": [str(Path("old/lib").absolute())],
+    }
+    car = {"algorithm": "old/src/driver.py:drive", "controller": folders}
+    scenario = load_scenario("gaplock", SHORT | {"agents.car_1": car})
+    (case,) = write_cases(scenario, [5], Path("cases"), alone=True).values()
+    assert cli("replay", case, f"--set={DEFENDER}=new/src/driver.py:drive") == 0
 
 
 def test_a_copy_fails_as_the_original_did_and_another_controller_is_told_what_it_lost(capsys):

@@ -5,6 +5,7 @@ import copy
 import enum
 import json
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +20,10 @@ from f110_sb3.analysis.verdicts import NOISE_TRIALS, Escape, Verdict, ending_aft
 from f110_sb3.config import trust
 from f110_sb3.config.layers import Draft
 from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.origin import renamed
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.controller import FOREIGN_INTERFACES
-from f110_sb3.config.trees import dig
+from f110_sb3.config.trees import dig, leaves
 from f110_sb3.config.yaml_io import Document
 from f110_sb3.engine.scenario.load import Source, load_scenario
 from f110_sb3.engine.scenario.stored import StoredScenario, store
@@ -392,7 +394,7 @@ def _load_with_new_versions(document: Document, overrides: Mapping[str, object])
             return load_scenario(carried, overrides)
     scenario = load_scenario(document, overrides)
     for name, params in replaced.items():
-        lost = f"parameters ({', '.join(params)}) and its " * bool(params)
+        lost = f"parameters ({', '.join(params)}) and its " if params else ""
         warn(
             f"{name} now runs {scenario.agents[name].algorithm}, which does not take the case's "
             f"{lost}`controller` settings. Give it its own with --scenario."
@@ -401,10 +403,19 @@ def _load_with_new_versions(document: Document, overrides: Mapping[str, object])
 
 
 def _carry_settings(agent: dict[str, Any], algorithm: str) -> None:
+    """Put ``algorithm`` in a car, and keep what applies of its `controller` section."""
+    old_file, _, old_name = agent["algorithm"].rpartition(":")
+    new_file, _, new_name = algorithm.rpartition(":")
     controller = agent.get("controller") or {}
-    controller.pop("root", None)  # the new file's own project must be the one that is imported
-    is_renamed = agent["algorithm"].rpartition(":")[2] != algorithm.rpartition(":")[2]
-    if is_renamed and controller.get("interface") in FOREIGN_INTERFACES:
-        for key in _RECOGNISED_KEYS:
-            controller.pop(key, None)
-    agent["algorithm"] = algorithm
+    if old_name != new_name and controller.get("interface") in FOREIGN_INTERFACES:
+        controller = {key: one for key, one in controller.items() if key not in _RECOGNISED_KEYS}
+    # A version in another checkout must not run with the old checkout's helpers.
+    moved = {}
+    if not Path(new_file).is_relative_to(controller.get("root") or Path(old_file).parent):
+        for _, value in leaves(controller):
+            path = value.rpartition(":")[0] if is_plugin(value) else value
+            if isinstance(path, str) and os.path.isabs(path) and os.path.isabs(new_file):
+                relative = os.path.relpath(path, os.path.dirname(old_file) or ".")
+                moved[path] = os.path.normpath(Path(new_file).parent / relative)
+    moved = {old: new for old, new in moved.items() if os.path.exists(new)}
+    agent |= {"algorithm": algorithm, "controller": renamed(controller, moved)}

@@ -79,8 +79,9 @@ def _print_figures(result: Falsification) -> None:
     report = result.to_dict()
     threat = report["threat_model"]
     searched = result.episodes - result.fails_alone
+    starts = f"the other {searched}" if result.fails_alone else searched
     print(
-        f"{result.broken} of {'the other ' * bool(result.fails_alone)}{searched} starts broken by "
+        f"{result.broken} of {starts} starts broken by "
         f"{report['method']} search, with {report['moves']} moves and at most {result.budget:,} "
         f"calls each.\nThe attacker drives at {threat['min_speed']:g} to {threat['max_speed']:g} "
         f"m/s and decides at {threat['decision_rate']:g} Hz."
@@ -106,8 +107,9 @@ def _show(result: Falsification) -> None:
         _print_figures(result)
     for number, weakness in enumerate(result.groups, 1):
         conduct = f"[{weakness['conduct']}] " if weakness["conduct"] else ""
-        fair = f", {weakness['fair_starts']} of them fair" * bool(weakness["fair_starts"])
-        starts = f"{weakness['starts']} of the starts{fair}"
+        starts = f"{weakness['starts']} of the starts"
+        if 0 < weakness["fair_starts"] < weakness["starts"]:
+            starts += f", {weakness['fair_starts']} of them fair"
         print(f"{number}. {conduct}{weakness['description']}: {starts}")
         print(f"   {result.folder / weakness['example']}")
         if words := verdict_in_words(weakness):
@@ -122,9 +124,8 @@ def _show(result: Falsification) -> None:
         if all(weakness["conduct"] == "hostile" for weakness in result.groups):
             print("No attacker here drives as a race allows. To look for one, add --moves fair.")
     if result.groups:
-        print(
-            f"Watch a case: {command_line('record', result.folder / result.groups[0]['example'])}"
-        )
+        example = result.folder / result.groups[0]["example"]
+        print(f"Watch a case: {command_line('record', example)}")
         print(f"Find out why: {command_line('explain', result.folder)}")
         print(f"Test a fix:   {command_line('replay', result.folder)}")
     elif not result.fails_alone:

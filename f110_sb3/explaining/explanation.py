@@ -133,7 +133,7 @@ class Explanation:
         seconds = statistics.median(one.seconds_before for one in escapes)
         return (
             f"A simple manoeuvre would have saved {out_of(len(escapes), len(self.examples))}, "
-            f"typically until {seconds:.2f} s before. In {count}, the last chance is to {manoeuvre}."
+            f"typically until {seconds:.2f} s before. In {count}, it had to {manoeuvre}."
         )
 
     def _suspect_sentence(self) -> str:
