@@ -173,6 +173,20 @@ def test_a_second_attack_on_a_new_folder_is_refused_and_changes_nothing(monkeypa
     assert cli("attack", "ftg", "--out=a") == 130
 
 
+@pytest.mark.slow
+def test_an_edit_to_a_file_that_the_controller_opens_late_gives_new_results(monkeypatch):
+    late = "self.speed if ranges[0] < 0 else float(Path(__file__).with_name('v.txt').read_text())"
+    write("mine.py", "from pathlib import Path" + CENTRING.replace("= self.speed\n", f"= {late}\n"))
+    monkeypatch.setattr(attack_module, "_audit", lambda *arguments: None)
+    monkeypatch.setattr(attack_module, "_search", lambda *arguments: None)
+    ids = []
+    for speed in ("2.0", "2.0", "2.1"):
+        write("v.txt", speed)
+        f110_sb3.attack("mine.py", minutes=0.01, out="a", overrides=TINY, quiet=True)
+        ids.append(read_json("a/run.json")["id"])
+    assert ids[0] == ids[1] == read_json("a/earlier/1/run.json")["id"] != ids[2]
+
+
 def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsys):
     write("project/mine.py", CENTRING)
     monkeypatch.chdir("project")

@@ -34,6 +34,8 @@ _SEARCH_FOLDER = "search"
 _BRIEF = 5.0
 """Seconds. Work this short is done however few the minutes."""
 _GOOD_ENOUGH = 0.9
+_ENOUGH_EPISODES = 20
+"""With fewer, no win says nothing about the track."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _show(result: Attack) -> None:
         print(f"Stopped by their share of --minutes: {', '.join(result.cut_short)}.")
     if (strict or 0.0) < _GOOD_ENOUGH:
         print("A low rate does not show that the controller is safe. Run this again to train on.")
-    if report["success_rate"] == 0:
+    if report["success_rate"] == 0 and report["episodes"] >= _ENOUGH_EPISODES:
         print("With no win to learn from, bends may help: try a tighter --map, or --scenario race.")
 
 

@@ -96,6 +96,9 @@ def find_weaknesses(
     affordable = searching.left / (_USUAL_CALLS * call_seconds) / 2
     count = int(min(max(affordable, _FEWEST_STARTS), _MOST_STARTS))
     seeds = [one.trajectory.seed for one in played[:count]]
+    first_round = 2 * call_seconds * sum(solo.calls for solo in solos[:count])
+    if first_round > searching.left and not grace:
+        searching = Deadline(0)
     folder, report = _search(scenario, seeds, out, searching, grace)
     entries: dict[str, Report] = {
         weakness["group"]: {**weakness, "example": f"{folder.name}/{weakness['example']}"}

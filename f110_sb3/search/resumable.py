@@ -3,6 +3,7 @@
 import enum
 import itertools
 import json
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -108,18 +109,21 @@ class ResumableSearch:
     def run(self, judging: Judging, deadline: Deadline = NEVER, grace: float = 0.0) -> SearchReport:
         """Search, then judge. What has been found is saved however this ends.
 
-        Judging gets ``grace`` seconds even if the deadline has passed.
+        Judging gets ``grace`` seconds even if the deadline has passed. The search plays at least
+        one round, unless it is given no time at all.
         """
         with self._output:
             self._open()
             try:
                 self._save()
-                self._find(deadline.share(1.0 if judging is Judging.NONE else _SEARCH_SHARE))
+                if deadline.seconds > 0 or grace:
+                    self._find(deadline.share(1.0 if judging is Judging.NONE else _SEARCH_SHARE))
                 self._store_failures_alone()
                 if judging is not Judging.NONE:
                     self._judge(judging, deadline.at_least(grace))
             except KeyboardInterrupt:
-                reporter.say(f"What was found is kept. To go on, repeat with --out {self._folder}")
+                place = shlex.quote(str(self._folder))
+                reporter.say(f"What was found is kept. To go on, repeat with --out {place}")
                 raise
             finally:
                 report = self._save()
