@@ -407,8 +407,8 @@ def test_a_grid_feeds_compare_and_does_not_repeat_finished_runs(in_process, caps
     assert "other settings" in capsys.readouterr().err
 
 
-def test_hardening_alternates_against_growing_pools_and_resumes():
-    command = ["harden", "--timesteps=64", "--episodes=3", "--budget=50", "--out=h", *SHORT]
+def test_hardening_alternates_against_growing_pools_and_resumes(capsys):
+    command = ["harden", "--timesteps=64", "--episodes=3", "--budget=400", "--out=h", *SHORT]
     assert cli(*command) == 0
     first = read_json("h/defender_1/run.json")
     assert cli(*command, "--rounds=2") == 0
@@ -419,7 +419,10 @@ def test_hardening_alternates_against_growing_pools_and_resumes():
         return [Path(member["algorithm"]).parent.name or member["algorithm"] for member in members]
 
     assert pool("attacker_2", "car_1") == ["ftg", "defender_1"]
-    assert pool("defender_2", "car_0") == ["attacker_1", "attacker_2", "absent"]
+    assert pool("defender_1", "car_0") == ["attacker_1", "absent", "traffic", "repeater"]
+    assert pool("defender_2", "car_0")[:4] == ["attacker_1", "attacker_2", "absent", "traffic"]
+    assert read_json("h/stress.json")["comparison"]["verdict"] == "worse"
+    assert "Hardening gained nothing. Keep ftg" in capsys.readouterr().out
     rows = read_csv("h/table.csv")
     assert [row["defender"] for row in rows] == ["ftg", "defender_1", "defender_2"]
     assert list(rows[0])[1:] == [
@@ -431,5 +434,7 @@ def test_hardening_alternates_against_growing_pools_and_resumes():
         "starts_broken",
         "starts_failed_alone",
         "median_calls",
+        "crash_rate_in_traffic",
+        "verdict",
     ]
     assert float(rows[0]["pace_alone"]) > 2

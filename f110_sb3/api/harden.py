@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from f110_sb3 import reporter, seeds
+from f110_sb3 import reporter
 from f110_sb3.api.options import (
     CALLS,
     SCENARIO,
@@ -26,12 +26,15 @@ class Hardened:
     folder: Path
     rows: Sequence[Mapping[str, object]]
     """The rows of table.csv: one for each defender."""
+    conclusion: Sequence[str]
+    """What the last defender has gained, if anything."""
 
 
 def _show(result: Hardened) -> None:
     from f110_sb3.evaluation.tables import print_rows
 
     print_rows(result.rows)
+    print("\n".join(result.conclusion))
 
 
 @verb(_show, uses_torch=True)
@@ -51,6 +54,7 @@ def harden(
 ) -> Hardened:
     """Train attackers and defenders against each other in turn.
 
+    A defender also learns against fair traffic, and against the failures that a search finds.
     Running it again continues.
 
     Args:
@@ -60,7 +64,7 @@ def harden(
         attacker: Start from this attacker, in place of training one.
         timesteps: Decisions for each training.
         episodes: Episodes for each cell of the table.
-        budget: Calls of the defender for each start of the table's search.
+        budget: The most calls of the defender for each start of a search.
         allow_plugins: Run the code that the attacker's zip names.
         out: The folder to write or to continue.
         say: Receives each line of progress, in place of the terminal.
@@ -69,10 +73,12 @@ def harden(
     from f110_sb3.engine.scenario.load import load_request
     from f110_sb3.evaluation import tables
     from f110_sb3.evaluation.controller_argument import find_zip
+    from f110_sb3.grading.scorecard import REPORT_NAME
+    from f110_sb3.host import one_torch_thread
     from f110_sb3.models.params import check_params
     from f110_sb3.store.files import write_text
-    from f110_sb3.store.folders import holding
-    from f110_sb3.tuning.harden import Hardening, claim, require_hardenable
+    from f110_sb3.store.folders import OutputFolder
+    from f110_sb3.tuning.harden import Hardening, conclusion, require_hardenable
 
     changes = dict(overrides or {})
     if timesteps:
@@ -81,13 +87,17 @@ def harden(
     require_hardenable(request.scenario)
     folder = Path(out)
     first_attacker = find_zip(os.fspath(attacker)) if attacker else None
-    with holding(folder):
-        task = claim(folder, request, first_attacker)
+    with OutputFolder(folder, "hardening") as output:
+        hardening = Hardening(output, request, first_attacker, budget, allow_plugins)
         reporter.say(f"Hardening in {folder}. The same command continues it.")
-        hardening = Hardening(task, folder, allow_plugins)
         hardening.train(rounds)
-        reporter.say("Scoring each defender, and searching it for failures")
-        rows = hardening.table(rounds, range(seeds.UNSEEN, seeds.UNSEEN + episodes), budget)
+        with (
+            reporter.step("Grading each defender, and searching it for failures"),
+            one_torch_thread(),
+        ):
+            rows, card = hardening.measure(rounds, episodes)
         write_text(folder / "table.md", tables.markdown(rows))
         write_text(folder / "table.csv", tables.as_csv(rows))
-    return Hardened(folder, rows)
+        if card is not None:
+            output.write_json(REPORT_NAME, card.stored())
+    return Hardened(folder, rows, conclusion(rows, card, budget))

@@ -9,7 +9,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.monitors.kinds import GRAVEST_FIRST, Kind
 from f110_sb3.search import DEFAULT_BUDGET
 from f110_sb3.search.report import median_calls
-from f110_sb3.search.search import Method, Search, Settings
+from f110_sb3.search.search import Method, Search, Settings, Start
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,19 @@ class Breakage:
     budget: int
 
 
+def first_failures(
+    scenario: Scenario,
+    seeds: Sequence[int],
+    budget: int,
+    kinds: Sequence[Kind] = GRAVEST_FIRST,
+    method: Method = Method.TREE,
+) -> list[Start]:
+    """Search afresh from each seed, up to its first failure. Nothing is written or printed."""
+    settings = Settings(budget, tuple(kinds), method, any_will_do=True)
+    with Search(scenario, settings, len(seeds)) as search:
+        return [start for some in search.rounds(seeds) for start in some if start.finished]
+
+
 def breakage(
     scenario: Scenario,
     seeds: Sequence[int],
@@ -35,10 +48,8 @@ def breakage(
     kinds: Sequence[Kind] = GRAVEST_FIRST,
     method: Method = Method.TREE,
 ) -> Breakage:
-    """Search afresh from each seed, up to its first failure. Nothing is written or printed."""
-    settings = Settings(budget, tuple(kinds), method, any_will_do=True)
-    with Search(scenario, settings, len(seeds)) as search:
-        starts = [start for some in search.rounds(seeds) for start in some if start.finished]
+    """Sum up ``first_failures``."""
+    starts = first_failures(scenario, seeds, budget, kinds, method)
     searched = [start for start in starts if not start.fails_alone]
     needed = [start.calls for start in searched if start.found]
     return Breakage(

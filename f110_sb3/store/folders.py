@@ -158,8 +158,3 @@ class OutputFolder:
         for path in results:
             path.rename(place / path.name)
         return place
-
-
-def holding(folder: Path) -> OutputFolder:
-    """The lock alone."""
-    return OutputFolder(folder, "run")

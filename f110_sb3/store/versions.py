@@ -15,8 +15,8 @@ CHECKPOINT = Format("format", (checkpoint_v1.upgrade,))
 """``checkpoint/state.json`` in a checkpoint's zip."""
 RUN = Format("format_version")
 """A run folder's ``run.json``."""
-HARDENING = Format("format")
-"""A hardening folder's ``harden.json``."""
+HARDENING = Format("format", (lambda job: job | {"attackers_only": True},))
+"""A hardening folder's ``harden.json``. In version 1, defenders met no traffic and no cases."""
 CASE = Format("case_format")
 """A stored failure."""
 SEARCH = Format("format")

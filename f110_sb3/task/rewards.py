@@ -309,6 +309,59 @@ class Progress:
         return abs(self.per_metre) * self.max_speed * seconds
 
 
+@kernel
+def _caution(
+    i: int,
+    seen: tuple[NDArray, NDArray, NDArray],
+    beams: tuple[NDArray, NDArray],
+    car: tuple[float, float, float, float],
+    settings: tuple[float, float, float, float],
+    out: NDArray,
+) -> None:
+    scans, speed, steer = seen
+    cos, sin = beams
+    offset, half_length, half_width, wheelbase = car
+    speeding, nearness, deceleration, margin = settings
+    bend = math.tan(steer[i]) / (2 * wheelbase)
+    free = math.inf
+    nearest = margin
+    for k in range(len(cos)):
+        x = scans[i, k] * cos[k] + offset
+        y = scans[i, k] * sin[k]
+        if not scans[i, k] > 0.0:  # a bad return
+            continue
+        if x > 0.0 and abs(y - bend * x * x) < half_width + margin / 3:
+            free = min(free, x - half_length)
+        gap = math.hypot(max(abs(x) - half_length, 0.0), max(abs(y) - half_width, 0.0))
+        nearest = min(nearest, gap)
+    too_fast = max(speed[i] - math.sqrt(2 * deceleration * max(free - margin, 0.0)), 0.0)
+    out[i] = -speeding * too_fast - nearness * (1 - nearest / margin)
+
+
+@dataclass
+class Caution:
+    """Goes by the lidar. Charges `speeding` a second for each m/s above the speed from which
+    `deceleration` stops the car `margin` (m) short of what is in its path. Charges up to `nearness`
+    a second for anything within `margin` of its body."""
+
+    speeding: NonNegative = 2.0
+    nearness: NonNegative = 1.0
+    deceleration: Positive = 4.5
+    margin: Positive = 0.3
+
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        vehicle = state.vehicle
+        car = (state.lidar.offset, vehicle.length / 2, vehicle.width / 2, vehicle.lf + vehicle.lr)
+        settings = (self.speeding, self.nearness, self.deceleration, self.margin)
+        seen = (state.scan, state.speed, state.steer)
+        beams = (np.cos(state.angles), np.sin(state.angles))
+        numbers = (tuple(map(float, car)), tuple(map(float, settings)))
+        return Stage(_caution, where, (seen, beams, *numbers, out))
+
+    def best(self, seconds: float) -> float:
+        return 0.0
+
+
 @dataclass
 class Time:
     """Charges `cost` a second, so that sooner is better."""
@@ -324,7 +377,18 @@ class Time:
 
 REWARD_TERMS = {
     term.__name__.lower(): term
-    for term in (Terminal, Pressure, Distance, Heading, Speed, Forcing, Penalties, Progress, Time)
+    for term in (
+        Terminal,
+        Pressure,
+        Distance,
+        Heading,
+        Speed,
+        Forcing,
+        Penalties,
+        Progress,
+        Caution,
+        Time,
+    )
 }
 
 

@@ -2,8 +2,16 @@
 includes: [gaplock_ppo.yaml]
 experiment:
   name: harden
+  timesteps: 1_500_000
+environment:
+  map: [zoo:maps/hall.yaml, zoo:maps/circuit.yaml, zoo:maps/line_map.yaml]
+training:
+  steady_success: 0.8  # ends an attacker's turn early
 agents:
   car_1:
     # A learned defender sees by lidar alone, and is no faster than FTG.
-    observation: {preset: lidar_only}
+    observation:
+      preset: lidar_only
+      overrides:
+        lidar: {beams: 36, max_range: 4.0}
     action: {max_speed: 3.0}
