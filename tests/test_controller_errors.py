@@ -8,6 +8,7 @@ from driving import controller, crew_of, progress, rows
 from support import cli, sets
 
 from f110_sb3 import UserError
+from f110_sb3.errors import Notice
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*recognised as")
 
@@ -112,3 +113,32 @@ def test_a_dead_worker_costs_one_episode():
         assert said.startswith(message)
         assert source.startswith(name)
         assert progress(played) == survivors
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_closing_standard_output_and_a_lone_surrogate_do_no_harm(workers, capfd):
+    controller(r"""
+    import io, os, sys
+    sys.stdout = io.TextIOWrapper(sys.stdout.detach())
+    def drive(scan, speed, seed):
+        print("calm", seed, "\udc80".encode(errors="replace"))
+        if seed == 0 and speed > 1:
+            sys.stdout.close(), sys.stderr.close(), os.close(1)
+            raise OSError("bad name \udcff")
+        return centre(scan), 2.5
+    """)
+    car = {"params": {"seed": "$seed"}, "controller": {"log": "said.log"}}
+    with pytest.warns(Notice, match="said.log"):
+        failed, sound = rows("mine.py:drive", overrides={"training.workers": workers}, **car)
+    assert failed["error"]["message"] == r"raised OSError: bad name \udcff"
+    assert sound["failure"] is None
+    assert "[seed 1, 0.90 s] calm" in Path("said.log").read_text()
+    print("still here")
+    assert capfd.readouterr().out == "still here\n"
+
+
+def test_a_crash_in_machine_code_while_it_is_imported_is_an_error_with_its_line():
+    path = controller("import ctypes\nctypes.string_at(0)\ndef drive(scan, speed): ...")
+    line = len(path.read_text().splitlines()) - 1
+    with pytest.raises(UserError, match=f"importing .* was ended by SIGSEGV .*mine.py:{line}"):
+        crew_of("mine.py:drive")

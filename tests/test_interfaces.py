@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from driving import commands, controller, crew_of, matchup, progress, rows
 from support import EXAMPLES, room, write, write_map
@@ -323,3 +324,69 @@ def test_each_episode_has_its_own_program_and_a_failure_ends_only_that():
     batch.close()
     with pytest.raises(UserError, match="cannot start 'no-such-program'"):
         rows(**program("no-such-program"))
+
+
+CHAIN = """
+class Localiser:
+    def start(self, pose):
+        self.first = pose
+    def update(self, last, seen):
+        self.first[0] += last[1]
+        return [self.first[0], seen["pose"][1], 0.25]
+
+def plan(x, others, pace):
+    return {"x": x, "speed": pace + len(others)}
+
+class Tracker:
+    def plan(self, x, y, theta, v, route):
+        steer, speed = theta + (x - route["x"]) / 100, route["speed"]
+        return steer, speed
+"""
+LOCALISER = {
+    "algorithm": "mine.py:Localiser",
+    "calls": [{"start": "$pose"}],
+    "method": "update",
+    "arguments": {"last": "$command", "seen": "$obs"},
+    "gives": "pose",
+}
+PLANNER = {
+    "algorithm": "mine.py:plan",
+    "params": {"pace": 1.0},
+    "arguments": {"x": "$x", "others": "$opponent_poses"},
+    "gives": "route",
+    "every": 2,
+}
+
+
+def chained(*stages):
+    keys = {"stages": list(stages), "arguments": {"route": "$route"}}
+    return crew_of("mine.py:Tracker", 2, controller=keys, action={"decision_rate": 10})
+
+
+def test_a_localiser_a_planner_and_a_tracker_are_chained_without_glue():
+    controller(CHAIN)
+    batch = chained(LOCALISER, PLANNER)
+    # The estimate gains 2 m a call, and the route is one call old at every other call.
+    assert commands(batch, 3)[:, 0].ravel() == pytest.approx([0.25, 2, 0.27, 2, 0.25, 2])
+    batch.fork(0, np.array([1]))
+    assert commands(batch, 2)[:, 1, 0] == pytest.approx([0.27, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("stages", "message"),
+    [
+        ([LOCALISER], r"arguments.route: unknown placeholder"),
+        (
+            [PLANNER, PLANNER | {"gives": "spare"}],
+            r"no effect unless later `arguments` use \$spare",
+        ),
+        ([PLANNER, PLANNER | {"gives": "speed"}], r"\$speed already has a meaning"),
+        ([LOCALISER | {"method": "updat"}, PLANNER], "Did you mean 'update'"),
+        ([PLANNER | {"arguments": {"x": "$x"}}], "the arguments of plan: missing .* 'others'"),
+        ([PLANNER, PLANNER | {"gives": "pose"}], "not a pose of 3 numbers"),
+    ],
+)
+def test_a_chain_that_does_not_fit_is_refused(stages, message):
+    controller(CHAIN)
+    with pytest.raises(UserError, match=message):
+        commands(chained(*stages))

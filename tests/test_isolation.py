@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import torch
 from driving import commands, controller, crew_of, matchup, progress, rows
 from support import EXAMPLES, evaluation, sets, write
 
+from f110_sb3.controllers.debugging import foreground
 from f110_sb3.errors import Notice
 from f110_sb3.evaluation.episodes import Player, unrepeatable
 
@@ -294,3 +296,27 @@ time.sleep(60)
         process.send_signal(signal.SIGKILL)
         assert process.stdout.read() == b""  # which returns once the child has let go of the pipe
     assert not child.is_running() or child.status() != psutil.STATUS_SLEEPING
+
+
+def test_a_controllers_torch_settings_do_not_reach_the_learner():
+    controller("""
+    import torch
+    torch.set_grad_enabled(False)
+    torch.set_default_dtype(torch.float64)
+    def drive(scan, speed):
+        return 0.0, float(torch.ones(1).element_size() + torch.is_grad_enabled())
+    """)
+    with foreground():  # in this process, and with no second one that would import torch
+        assert commands(crew_of("mine.py:drive"), 2)[:, 0, 1].tolist() == [8, 8]
+    assert torch.is_grad_enabled()
+    assert torch.get_default_dtype() is torch.float32
+
+
+def test_randomness_that_only_a_near_opponent_brings_out_is_noticed():
+    controller("""
+    import secrets
+    def drive(scan, speed):
+        return centre(scan), 2.5 - (scan[30:78].min() < 0.5) * secrets.randbelow(1000) / 1000
+    """)
+    with Player(matchup("mine.py:drive")) as player, pytest.warns(Notice, match="does not repeat"):
+        assert "two fresh processes" in unrepeatable(player, [0, 1])

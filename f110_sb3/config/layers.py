@@ -278,7 +278,7 @@ def _plain(value: Any) -> Any:
 
 
 _CONTROLLER_FOLDERS = (("root",), ("import_path",))
-_CONTROLLER_FILES = (("params_file",), ("nodes", "params_file"))
+_CONTROLLER_FILES = (("params_file",), ("nodes", "params_file"), ("stages", "params_file"))
 
 
 def names_in(key: Key) -> tuple[str, ...]:
@@ -300,7 +300,10 @@ def _in_controller(inner: tuple[str, ...], value: str, beside: Path | None) -> s
         return next(filter(os.path.isdir, tried), value)
     if inner in _CONTROLLER_FILES:
         return str(paths.find(value, beside) or value)
-    if inner == ("nodes", "algorithm"):
+    if inner == ("python",):
+        tried = (_absolute(value, beside), _absolute(value, None))
+        return next(filter(os.path.exists, tried), value)
+    if inner in (("nodes", "algorithm"), ("stages", "algorithm")):
         return _plugin(value, beside)
     return value
 

@@ -21,17 +21,19 @@ import numpy as np
 from numpy.lib import format as npy
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_PROTOCOL = 4
+_PROTOCOL = 5
 _constant_arrays: weakref.WeakValueDictionary[object, np.ndarray] = weakref.WeakValueDictionary()
 
 
-def _array(data: bytes, kind: Any, shape: tuple[int, ...], order: Any, writeable: bool) -> Any:
+def _array(data: Any, kind: Any, shape: tuple[int, ...], order: Any, writeable: bool) -> Any:
     """Equal read-only arrays become one, so that a search's snapshots share their waypoints."""
-    dtype = npy.descr_to_dtype(kind)
-    if writeable:
-        return np.ndarray(shape, dtype, data, order=order).copy("K")
+    dtype = kind if isinstance(kind, str) else npy.descr_to_dtype(kind)
     array = np.ndarray(shape, dtype, data, order=order)
-    return _constant_arrays.setdefault((data, dtype, shape, order), array)
+    if writeable:
+        return array.copy("K")
+    if not isinstance(data, bytes):  # it is a ``Packed``'s, and is shared already
+        return array
+    return _constant_arrays.setdefault((data, array.dtype, shape, order), array)
 
 
 def _scalar(array: np.ndarray) -> Any:
@@ -50,11 +52,15 @@ class _Pickler(pickle.Pickler):
     """NumPy's and pathlib's own pickles name private modules, which differ between versions."""
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) in (type, types.FunctionType):
+            return NotImplemented
         if type(value) is np.ndarray and not value.dtype.hasobject:
             order = "F" if value.flags.fnc else "C"
-            kind = npy.dtype_to_descr(value.dtype)
+            kind = value.dtype.descr if value.dtype.names else value.dtype.str
             data = value.tobytes(cast(Any, order))
-            return _array, (data, kind, value.shape, order, value.flags.writeable)
+            if value.flags.writeable:
+                return _array, (data, kind, value.shape, order, True)
+            return _array, (pickle.PickleBuffer(data), kind, value.shape, order, False)
         if isinstance(value, np.generic):
             return _scalar, (np.array(value),)
         if isinstance(value, PurePath):
@@ -62,6 +68,27 @@ class _Pickler(pickle.Pickler):
         if hasattr(type(value), "model_fields"):  # a section of the scenario, which needs Pydantic
             return _section, (dict(value),)
         return NotImplemented
+
+
+class Packed:
+    """A snapshot's memory, as bytes. Most of a search's are never opened in the main process."""
+
+    def __init__(self, tree: Any) -> None:
+        buffer = io.BytesIO()
+        constants: list[pickle.PickleBuffer] = []
+        _Pickler(buffer, _PROTOCOL, buffer_callback=constants.append).dump(tree)
+        self._data = buffer.getvalue()
+        self._constants = [np.frombuffer(one.raw(), np.uint8) for one in constants]
+        """Its read-only arrays are kept apart, so that snapshots can share them."""
+
+    def open(self) -> Any:
+        return pickle.loads(self._data, buffers=self._constants)  # noqa: S301 - from our worker
+
+
+def unpacked(state: Any) -> Any:
+    """An ``EpisodeState`` as plain data. Anything else is left as it is."""
+    is_packed = isinstance(state, dict) and isinstance(state.get("memory"), Packed)
+    return {**state, "memory": state["memory"].open()} if is_packed else state
 
 
 class Channel:
@@ -74,6 +101,10 @@ class Channel:
         buffer = io.BytesIO()
         _Pickler(buffer, _PROTOCOL).dump(value)
         self._connection.send_bytes(buffer.getbuffer())
+
+    def send_builtins(self, value: tuple[Any, ...]) -> None:
+        """A quicker ``send``, for a tuple that holds only Python's own types."""
+        self._connection.send_bytes(pickle.dumps(value, _PROTOCOL))
 
     def receive(self) -> Any:
         """Raises ``EOFError`` once the other end has gone."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.controllers import faults, journal, verification
 from f110_sb3.controllers.debugging import CallNote, debug_options
+from f110_sb3.controllers.loading.building import placeholders_in
 from f110_sb3.controllers.ros import report
 from f110_sb3.controllers.sandbox.log import open_log
 from f110_sb3.controllers.spec import (
@@ -86,6 +87,7 @@ class ControllerDriver:
         self._log = open_log(spec.log)
         self._log_size: int | None = self._log.size()
         sees_others = spec.controller.interface in ("gym", "ros2")
+        sees_others |= "opponent_poses" in placeholders_in(spec.controller)
         cars = range(state.car_states.shape[1])
         self._cars = [state.car, *(car for car in cars if car != state.car and sees_others)]
         self._beams = [state.scenario.lidar(name).beams for name in state.scenario.agents]

@@ -90,7 +90,7 @@ def python_driver(member: PoolMember, state: State, inspection: Inspection) -> C
     spec = replace(
         spec, folder=cache[key], foreground=options.foreground, observer=options.observer
     )
-    modes = _modes(spec, state, inspection, min(_worker_count(state), state.n))
+    modes = _modes(spec, state, inspection, state.n)
     if len(modes) == 1:
         return ControllerDriver(member, state, spec, modes)
 
@@ -104,12 +104,8 @@ def python_driver(member: PoolMember, state: State, inspection: Inspection) -> C
     return ControllerDriver(member, state, spec, modes, verify)
 
 
-def _worker_count(state: State) -> int:
-    return state.scenario.training.workers or min(usable_cores(), _MOST_WORKERS)
-
-
-def _modes(spec: ControllerSpec, state: State, inspection: Inspection, count: int) -> list[RunMode]:
-    """The ways to run a controller with ``count`` workers, from the fastest to the surest."""
+def _modes(spec: ControllerSpec, state: State, inspection: Inspection, limit: int) -> list[RunMode]:
+    """The ways to run a controller in up to ``limit`` workers, from the fastest to the surest."""
     pool = inspection.pool
     wanted = state.scenario.training.workers
     takes_state = inspection.description.takes_state
@@ -119,7 +115,8 @@ def _modes(spec: ControllerSpec, state: State, inspection: Inspection, count: in
             "setup(state), or no file of its own, runs in the main process"
         )
     here = functools.partial(LocalRunner, pool.local_project, state=state if takes_state else None)
-    shared = functools.partial(WorkerRunner, pool, count=count)
+    most = min(wanted or min(usable_cores(), _MOST_WORKERS), limit)
+    shared = functools.partial(WorkerRunner, pool, count=most if wanted else 1, most=most)
     fresh = RunMode(functools.partial(FreshProcessRunner, pool), False, _IN_FRESH_PROCESSES)
     if takes_state:
         return [RunMode(here, copies=True)]

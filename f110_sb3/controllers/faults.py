@@ -53,8 +53,8 @@ def command_from(result: Any, speed_first: bool = False) -> Command:
     """Read two finite numbers from a sequence, an array or a mapping."""
     if type(result) is tuple and len(result) == 2:  # the usual case, quickly
         first, second = result
-        if type(first) is type(second) is float and math.isfinite(first + second):
-            return (second, first) if speed_first else result
+        if isinstance(first, float) and isinstance(second, float) and math.isfinite(first + second):
+            return (float(second), float(first)) if speed_first else (float(first), float(second))
     try:
         if isinstance(result, Mapping):
             steer = next(result[key] for key in _STEER_KEYS if key in result)

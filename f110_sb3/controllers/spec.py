@@ -91,8 +91,8 @@ class _EpisodeStart(TypedDict):
 class EpisodeState(_EpisodeStart, total=False):
     """Where an episode's controller continues from. It is a row of a snapshot."""
 
-    memory: dict[str, Tree]
-    """A copy of its objects. Without one, it is built afresh."""
+    memory: Tree
+    """A copy of its objects, which may be ``Packed``. Without one, it is built afresh."""
     inputs: list[dict[str, Tree]]
     """What it has been given since then, to be replayed: the fields of some ``Observations``."""
     released: Tree
@@ -152,6 +152,18 @@ class Observations:
         return Observations(
             self.worlds[rows], scans, self.cars[rows], self.times[rows], self.laps[rows]
         )
+
+    def as_builtins(self) -> list[tuple[bytes, str, tuple[int, ...]]]:
+        """The arrays in a form that is quick to send to another process."""
+        arrays = (self.worlds, self.cars, self.times, self.laps, *self.scans)
+        return [(array.tobytes(), array.dtype.char, array.shape) for array in arrays]
+
+    @classmethod
+    def from_builtins(cls, parts: list[tuple[bytes, str, tuple[int, ...]]]) -> Observations:
+        worlds, cars, times, laps, *scans = [
+            np.ndarray(shape, dtype, data) for data, dtype, shape in parts
+        ]
+        return cls(worlds, scans, cars, times, laps)
 
     @classmethod
     def joined(cls, parts: Sequence[Observations]) -> Observations:

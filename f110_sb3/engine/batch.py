@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema import Scenario
+from f110_sb3.controllers.channel import unpacked
 from f110_sb3.controllers.state import attributes
 from f110_sb3.engine.driver_pool import DriverPool
 from f110_sb3.errors import UserError
@@ -379,7 +380,10 @@ class Batch:
         """Every world, for a checkpoint. Unlike a snapshot, this includes undeclared plug-ins."""
         undeclared = {name: part for name, part in self._users_parts().items() if not part.declared}
         plugins = {name: attributes.capture(part.instance) for name, part in undeclared.items()}
-        return SavedBatch(self.snapshot(np.arange(self.n)), plugins)
+        arrays = self.snapshot(np.arange(self.n))
+        as_plain_data = np.frompyfunc(unpacked, 1, 1)
+        arrays |= {name: as_plain_data(rows) for name, rows in arrays.items() if rows.dtype == "O"}
+        return SavedBatch(arrays, plugins)
 
     def load(self, saved: SavedBatch) -> None:
         """Continue as the batch that was saved. State that is missing or unknown is an error."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from f110_sb3.config.fields import Positive, Section
+from f110_sb3.config.fields import Count, Positive, Section
 
 Interface = Literal["scan", "batched", "obs", "gym", "riders", "pose", "ros2", "process"]
 FOREIGN_INTERFACES = ("obs", "gym", "riders", "pose", "ros2", "process")
@@ -75,6 +75,27 @@ class StackedNode(Section):
     """Topics to rename for this node."""
 
 
+class Stage(Section):
+    algorithm: str
+    """The class or function, as `file.py:Name`."""
+    gives: Annotated[str, Field(pattern="^[a-z_]+$")]
+    """The name of its result: `pose` or `scan` to replace that input, or else a new placeholder."""
+    params: dict[str, Any] = {}
+    """Its constructor's arguments."""
+    params_file: str | None = None
+    """A YAML file of more of them."""
+    factory: str | None = None
+    """A class method, or a function beside the class, that builds it from `params`."""
+    calls: Annotated[list[Call], BeforeValidator(_listed)] = []
+    """Methods to call after construction. One that takes an input waits for the first decision."""
+    method: str | None = None
+    """The method to call for its result. By default it is called itself."""
+    arguments: dict[str, Any] = {}
+    """That method's arguments, by name, such as `{observation: $obs}`."""
+    every: Count = 1
+    """It is called at every so many decisions, and its last result stands in between."""
+
+
 class Controller(Section):
     interface: Interface | None = None
     """The convention that the controller follows. By default it is recognised, where certain."""
@@ -85,7 +106,9 @@ class Controller(Section):
     steer_unit: Literal["rad", "deg"] = "rad"
     """The unit of the steering angle that it returns."""
     arguments: dict[str, Any] = {}
-    """Constant arguments of each call, by name, such as a lookahead distance."""
+    """More arguments of each call, by name: constants, or inputs such as `$speed`."""
+    stages: list[Annotated[Stage, BeforeValidator(_node)]] = []
+    """Classes to call before it at each decision, in order, such as a localiser and a planner."""
     factory: str | None = None
     """A class method, or a function beside the class, that builds it from `params`."""
     calls: Annotated[list[Call], BeforeValidator(_listed)] = []

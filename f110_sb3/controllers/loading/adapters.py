@@ -1,4 +1,4 @@
-"""The two shapes of a controller in Python: something to call, and a graph of ROS nodes."""
+"""The shapes of a controller in Python: something to call, a chain of those, and ROS nodes."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.loading.calling import Caller, leading_count
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.loading.recognise import method_of
+from f110_sb3.controllers.loading.stages import Chain, StageBuilder, is_chain
 from f110_sb3.controllers.ros.stack import Stack
 from f110_sb3.controllers.sandbox.namespace import Namespace
 from f110_sb3.controllers.spec import Command, ControllerSpec, Reading
@@ -75,7 +76,31 @@ class MethodAdapter:
         """It starts no process."""
 
 
+class ChainAdapter(MethodAdapter):
+    """For such a controller when `stages` run before it, or its `arguments` name inputs."""
+
+    def __init__(self, spec: ControllerSpec, project: Project) -> None:
+        super().__init__(spec, project)
+        self._stages: list[StageBuilder] | None = None
+
+    def build(
+        self, namespace: Namespace, drawn: dict[str, float], values: Mapping[str, Any]
+    ) -> Built:
+        if self._stages is None:
+            self._stages = [StageBuilder(one, namespace) for one in self._spec.controller.stages]
+        chain = Chain([stage.build(namespace, values) for stage in self._stages])
+        return [*super().build(namespace, drawn, values), chain]
+
+    def decide(self, built: Built, reading: Reading, values: Mapping[str, Any]) -> Command:
+        instance, arguments, chain = built
+        reading = chain.run(self._spec.controller.stages, reading, values)
+        chain.command = super().decide(
+            [instance, chain.with_inputs(arguments, reading)], reading, values
+        )
+        return chain.command
+
+
 def adapter_for(spec: ControllerSpec, project: Project) -> Adapter:
     if spec.controller.interface == "ros2":
         return Stack(spec, project.root)
-    return MethodAdapter(spec, project)
+    return (ChainAdapter if is_chain(spec.controller) else MethodAdapter)(spec, project)

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator
 
 import numpy as np
 
+from f110_sb3.controllers import dependencies
+from f110_sb3.controllers.channel import in_main_process
 from f110_sb3.controllers.loading import layout
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.sandbox import rng
@@ -82,13 +84,14 @@ def filled(value: Any, values: Mapping[str, Any]) -> Any:
 
 
 def find_params(file: str, algorithm: str, root: Path) -> Path | None:
-    """Where a `params_file` is. Only the main process can call this or ``read_params``."""
+    """Where a `params_file` is. Only the main process can call this."""
     from f110_sb3.config import paths
 
     own = layout.file_of(algorithm)
     return paths.find(file, root) or (own and paths.find(file, own.parent))
 
 
+@in_main_process
 def read_params(file: str, algorithm: str, root: Path, key: str | None = None) -> dict[str, Any]:
     from f110_sb3.config.yaml_io import read_yaml
 
@@ -97,6 +100,7 @@ def read_params(file: str, algorithm: str, root: Path, key: str | None = None) -
         raise UserError(
             f"params_file '{file}' is not beside the scenario or the controller, nor in {root}"
         )
+    dependencies.record([path])
     section = read_yaml(path)
     for part in key.split(".") if key else ():
         if not isinstance(section.get(part), dict):

@@ -94,6 +94,21 @@ def _ego_odom(reading: Reading) -> dict[str, float]:
     }
 
 
+def _opponent_poses(reading: Reading) -> np.ndarray:
+    others = [Car(*car) for car in reading.cars[1:]]
+    return np.array([[car.x, car.y, car.yaw] for car in others]).reshape(-1, 3)
+
+
+INPUTS: dict[str, Input] = {
+    **{name: _field(name) for name in ("x", "y", "yaw", "speed")},
+    "scan": _scan,
+    "pose": _pose,
+    "obs": _obs,
+    "opponent_poses": _opponent_poses,
+}
+"""The placeholders that `arguments` may use for a call's inputs."""
+
+
 def _sample(low: np.ndarray, high: np.ndarray, *mask: object, **named: object) -> np.ndarray:
     return np.random.uniform(low, high)
 

@@ -41,7 +41,7 @@ class Loader:
 
 def references_of(algorithm: str, controller: Controller) -> list[str]:
     """All the code that a car's settings name, as ``file.py:Name`` or ``package.module:Name``."""
-    return [algorithm, *(node.algorithm for node in controller.nodes)]
+    return [algorithm, *(part.algorithm for part in controller.nodes + controller.stages)]
 
 
 @in_main_process

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Callable, Mapping, Sequence
 
 from f110_sb3.controllers import faults
+from f110_sb3.controllers.channel import unpacked
 from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.loading.adapters import adapter_for
 from f110_sb3.controllers.loading.project import Project
@@ -37,7 +38,7 @@ class LocalRunner:
         self._state = state
         self._adapter = adapter_for(spec, project)
         mode: Any = "foreground" if spec.foreground else "episodes"
-        self._patches = ProcessPatches(project, open_log(spec.log), mode)
+        self.patches = ProcessPatches(project, open_log(spec.log), mode)
         self._takes_seed = "seed" in building.placeholders_in([spec.params, spec.controller])
         self._episodes: dict[int, ControllerEpisode] = {}
         self._templates: dict[int, dict[str, Tree] | None] = {}
@@ -48,7 +49,7 @@ class LocalRunner:
     def act(self, states: Mapping[int, EpisodeState], observations: Observations) -> Replies:
         replies = Replies()
         waiting = dict(states)
-        with self._patches:
+        with self.patches:
             for world, reading in zip(observations.worlds.tolist(), observations.readings()):
                 if world in replies.faults:
                     continue
@@ -68,7 +69,7 @@ class LocalRunner:
         sandbox = episode.sandbox
         is_first = not (self._has_called and episode.has_driven)
         sandbox.clock.advance_to(reading.time)
-        self._patches.log.moment = (episode.start["seed"], reading.time)
+        self.patches.log.moment = (episode.start["seed"], reading.time)
         limit = self._spec.time_limit * (_FIRST_CALL_GRACE if is_first else 1)
         self._has_called = True
         command = sandbox.run(limit, self._decide, episode, reading, replies)
@@ -83,13 +84,13 @@ class LocalRunner:
         if self._spec.observer is None:
             return self._adapter.decide(episode.built, reading, episode.values)
         seed = episode.start["seed"]
-        with self._spec.observer(seed, reading.time, self._patches.project.sources.keys()) as note:
+        with self._spec.observer(seed, reading.time, self.patches.project.sources.keys()) as note:
             replies.notes.append((seed, reading.time, note))
             return self._adapter.decide(episode.built, reading, episode.values)
 
     def _fail(self, world: int, error: BaseException, replies: Replies) -> None:
         self._drop(world)
-        fault = faults.fault_from(error, self._patches.project.sources, self._spec.sensors.beams)
+        fault = faults.fault_from(error, self.patches.project.sources, self._spec.sensors.beams)
         if isinstance(error, CallTimeout):  # the limit that the user can set, not the first call's
             fault = faults.hang(self._spec.time_limit, fault.line)
         replies.commands.pop(world, None)
@@ -97,10 +98,10 @@ class LocalRunner:
 
     def _prepare(self, world: int, state: EpisodeState) -> list[str]:
         """Make a world's controller what ``state`` says. Returns what could not be restored."""
-        self._patches.log.moment = (state["seed"], 0.0)
+        self.patches.log.moment = (state["seed"], 0.0)
         track = state["map"]
         if "memory" in state:
-            return self._restore(world, state)
+            return self._restore(world, unpacked(state))
         if template := self._templates.get(track):
             self._restore(world, {**state, "memory": template})
         else:
@@ -113,7 +114,7 @@ class LocalRunner:
 
     def _import(self, world: int, state: EpisodeState) -> ControllerEpisode:
         self._drop(world)
-        self._episodes[world] = ControllerEpisode(self._spec, self._patches, state)
+        self._episodes[world] = ControllerEpisode(self._spec, self.patches, state)
         return self._episodes[world]
 
     def _build(self, world: int, state: EpisodeState) -> ControllerEpisode:
@@ -154,7 +155,7 @@ class LocalRunner:
 
     def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
         states = {}
-        with self._patches:
+        with self.patches:
             for world in worlds:
                 WATCHDOG.board[WORLD] = world
                 if world in self._episodes:
@@ -168,7 +169,7 @@ class LocalRunner:
         except CannotCopy as error:
             lost = [error.what] if error.what else []
         except (Exception, CallTimeout) as error:  # noqa: BLE001 - from its hooks; it is reported
-            fault = faults.fault_from(error, self._patches.project.sources)
+            fault = faults.fault_from(error, self.patches.project.sources)
             lost = [f"its memory, as saving {faults.describe(fault)},"]
         return {**episode.start, "lost": lost}
 

@@ -26,6 +26,7 @@ from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.runners.children import describe_exit
 from f110_sb3.controllers.runners.worker import Request, Response, WorkerSetup
 from f110_sb3.controllers.sandbox.watchdog import BOARD_BYTES, DEADLINE, WORLD
+from f110_sb3.controllers.spec import Observations, Replies
 from f110_sb3.errors import Fault, UserError, warn
 from f110_sb3.host import usable_cores
 
@@ -190,6 +191,12 @@ class Worker:
                 Request(function, arguments, _environment() if refresh else None, closed)
             )
 
+    def send_calls(self, runner: int, observations: Observations) -> None:
+        """Ask a runner that it has for ``act``, where no world needs a new state."""
+        self._is_busy = True
+        with contextlib.suppress(ConnectionError):
+            self._channel.send_builtins((runner, observations.as_builtins()))
+
     def receive(self, time_limit: float) -> Any:
         """The result. Raises ``UserError`` or ``WorkerDied``, which names ``time_limit``."""
         while isinstance(message := self._next_message(time_limit), MainProcessCall):
@@ -199,6 +206,9 @@ class Worker:
             except (UserError, OSError) as error:
                 self._channel.send(Response(error=str(error)))
         self._is_busy = False
+        if type(message) is tuple:
+            commands, seconds = message
+            return Replies(commands, seconds=seconds)
         if message.file_log is not None:
             self._pool.file_log.add(message.file_log)
             self._pool.stamp_files()

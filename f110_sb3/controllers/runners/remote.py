@@ -17,20 +17,28 @@ from f110_sb3.host import require_memory, usable_cores
 _MOST_UNEXPLAINED_DEATHS = 3
 _BYTES_FOR_A_PROCESS = 400_000_000
 """Enough for one that imports torch."""
+_SLOW_CALL = 100e-6
+_SLOW_BATCH = 2e-3
+"""s. Below these, sending the work to more workers costs much of what sharing it saves."""
+_PATIENCE = 0.5
+"""s of slow batches before more workers are used, each of which must import the controller."""
 _keys = itertools.count()
 
 
 class WorkerRunner:
-    """A ``Runner`` whose worlds are shared out among ``count`` of a pool's workers.
+    """A ``Runner`` whose worlds are shared out among a pool's workers.
 
     When a worker dies, the episode that it was driving has failed. Its other worlds are reported
     as interrupted, and the driver sends their states and inputs again.
     """
 
-    def __init__(self, pool: WorkerPool, spec: ControllerSpec, count: int) -> None:
+    def __init__(self, pool: WorkerPool, spec: ControllerSpec, count: int, most: int = 1) -> None:
+        """It uses ``count`` workers, and changes to ``most`` if the controller proves slow."""
         self._pool = pool
         self._spec = spec
         self._count = count
+        self._most = most
+        self._slow_seconds = 0.0
         self._key = next(_keys)
         self._holders: dict[int, Worker] = {}
         """The worker that has each world's episode."""
@@ -68,11 +76,24 @@ class WorkerRunner:
                 shares = self._by_holder(worlds)
                 replies.interrupted += set(worlds).difference(*shares.values())
                 for worker, share in shares.items():
-                    own = {world: states[world] for world in share if world in states}
-                    self._send(worker, "act", own, _rows_of(observations, share))
+                    rows = _rows_of(observations, share)
+                    if own := {world: states[world] for world in share if world in states}:
+                        self._send(worker, "act", own, rows)
+                    else:
+                        worker.send_calls(self._key, rows)
                 for worker, share in shares.items():
                     replies.add(self._receive_replies(worker, share))
+        if self._count < self._most:
+            self._spread_if_slow(replies.seconds, len(observations))
         return replies
+
+    def _spread_if_slow(self, seconds: float, calls: int) -> None:
+        """This decides only where episodes run. A world that moves catches up from its inputs."""
+        if calls > 1 and seconds > max(_SLOW_BATCH, _SLOW_CALL * calls):
+            self._slow_seconds += min(seconds, _PATIENCE / 3)  # one batch may have been compiling
+        if self._slow_seconds >= _PATIENCE:
+            self._count = self._most
+            self._holders = {w: one for w, one in self._holders.items() if w % self._count == 0}
 
     def _receive_replies(self, worker: Worker, worlds: list[int]) -> Replies:
         try:
@@ -119,10 +140,8 @@ class WorkerRunner:
 
 
 def _rows_of(observations: Observations, worlds: list[int]) -> Observations:
-    if len(worlds) == len(observations):
-        rows = observations.worlds.tolist()
-        if rows == worlds:
-            return observations
+    if observations.worlds.tolist() == worlds:
+        return observations
     wanted = set(worlds)
     return observations.rows(np.array([w in wanted for w in observations.worlds.tolist()]))
 

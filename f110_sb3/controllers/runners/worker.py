@@ -31,7 +31,7 @@ from f110_sb3.controllers.loading import dry_run  # noqa: F401 - imported once, 
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.runners.local import LocalRunner
 from f110_sb3.controllers.sandbox.watchdog import BOARD_BYTES, WATCHDOG
-from f110_sb3.controllers.spec import ControllerSpec
+from f110_sb3.controllers.spec import ControllerSpec, Observations
 from f110_sb3.errors import Notice, UserError
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
     from f110_sb3.config.schema.controller import Controller
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""Imports and snapshots make many objects, and few of them are garbage."""
 _EXIT_WAIT = 1.0
 """s. How long a worker has to end by itself, which lets its controllers' files be flushed."""
 
@@ -73,26 +75,52 @@ class Response:
     """Present when it has grown."""
 
 
-_runners: dict[int, LocalRunner] = {}
+class _Runners:
+    """This worker's runners, by their keys."""
+
+    def __init__(self) -> None:
+        self._runners: dict[int, LocalRunner] = {}
+        self._patched_for: int | None = None
+        self._patches = contextlib.ExitStack()
+
+    def use(self, project: Project, key: int, spec: ControllerSpec | None) -> LocalRunner:
+        """A runner, with its patches left in place for its next call. ``spec`` makes a new one."""
+        if key != self._patched_for:
+            self.unpatch()
+            if spec is not None:
+                self._runners[key] = LocalRunner(project, spec)
+            self._patches.enter_context(self._runners[key].patches)
+            self._patched_for = key
+        return self._runners[key]
+
+    def unpatch(self) -> None:
+        self._patches.close()
+        self._patched_for = None
+
+    def close(self, keys: list[int] | None = None) -> None:
+        """Close these runners, or all."""
+        self.unpatch()
+        for key in [key for key in self._runners if keys is None or key in keys]:
+            self._runners.pop(key).close()
+        gc.collect()  # modules are cycles, and may hold files that are not yet flushed
+
+
+_runners = _Runners()
 
 
 def call_runner(
     project: Project, key: int, spec: ControllerSpec | None, method: str, *arguments: Any
 ) -> Any:
     """Call a method of one of this worker's runners. ``spec`` comes with its first call."""
-    if spec is not None:
-        _runners[key] = LocalRunner(project, spec)
-    return getattr(_runners[key], method)(*arguments)
+    result = getattr(_runners.use(project, key, spec), method)(*arguments)
+    for state in result.values() if method == "capture" else ():
+        if "memory" in state:
+            state["memory"] = channel.Packed(state["memory"])
+    return result
 
 
 def do_nothing(project: Project) -> None:
     """The function of a request that only closes runners."""
-
-
-def _close_runners(keys: list[int]) -> None:
-    for key in _runners.keys() & keys:
-        _runners.pop(key).close()
-    gc.collect()  # modules are cycles, and may hold files that are not yet flushed
 
 
 def _ask_main_process(connection: channel.Channel, call: channel.MainProcessCall) -> Any:
@@ -121,7 +149,11 @@ def _collect_notices() -> list[str]:
 
 
 def _work(connection: channel.Channel) -> None:
-    """Answer requests until the main process closes the connection."""
+    """Answer requests until the main process closes the connection.
+
+    Most requests only call running episodes, and most replies only hold commands. Those travel as
+    bare tuples, which costs far less: ``(runner, observations)`` and ``(commands, seconds)``.
+    """
     channel.ask_main_process = functools.partial(_ask_main_process, connection)
     setup: WorkerSetup = connection.receive()
     os.chdir(setup.folder)
@@ -131,9 +163,15 @@ def _work(connection: channel.Channel) -> None:
     notices = _collect_notices()
     files_reported = 0
     while True:
-        request: Request = connection.receive()
+        request = connection.receive()
+        if is_bare := type(request) is tuple:
+            key, parts = request
+            arguments = (key, None, "act", {}, Observations.from_builtins(parts))
+            request = Request(call_runner, arguments, None, [])
         if request.closed_runners:
-            _close_runners(request.closed_runners)
+            _runners.close(request.closed_runners)
+        if request.function is not call_runner:
+            _runners.unpatch()
         if request.environment is not None:
             os.environ.clear()
             os.environ.update(request.environment)
@@ -146,7 +184,12 @@ def _work(connection: channel.Channel) -> None:
         if len(project.file_log) > files_reported:
             response.file_log = project.file_log
             files_reported = len(project.file_log)
-        connection.send(response)
+        replies = response.result
+        has_news = response.error or response.notices or response.file_log
+        if is_bare and not (has_news or replies.faults or replies.notes):
+            connection.send_builtins((replies.commands, replies.seconds))
+        else:
+            connection.send(response)
 
 
 def _become_worker(descriptors: list[int], foreground: bool) -> None:
@@ -164,7 +207,7 @@ def _become_worker(descriptors: list[int], foreground: bool) -> None:
     try:
         _work(channel.Channel(connection))
     except (EOFError, ConnectionError):
-        _close_runners(list(_runners))
+        _runners.close()
     except BaseException:  # noqa: BLE001 - the main process shows this when it finds us gone
         traceback.print_exc()
         os._exit(1)
@@ -197,6 +240,7 @@ def serve(descriptor: int, foreground: bool) -> None:
     transport = socket.socket(fileno=os.dup(descriptor))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()  # so that workers neither copy nor search these objects
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     workers: set[int] = set()
     with contextlib.suppress(EOFError, ConnectionError):
         connection.send("ready")

@@ -40,7 +40,8 @@ def _pass_breakpoint(*arguments: object, **keywords: object) -> None:
 class ProcessPatches:
     """The process-wide changes that all of a project's episodes need, as a context manager.
 
-    It is entered once for a whole batch of calls, and leaves the process as it found it.
+    It is entered once for a whole batch of calls, and leaves the process as it found it. Entering
+    it again costs nothing, so a worker stays inside it between batches.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class ProcessPatches:
         self.log = log
         self.is_foreground = mode == "foreground"
         self.host_path: list[str] = sys.path
+        self._depth = 0
         self._folder = ""
         self._stub_finder = StubFinder(project.ignores)
         self._module_count = 0
@@ -63,6 +65,23 @@ class ProcessPatches:
 
     def __enter__(self) -> ProcessPatches:
         _ONE_AT_A_TIME.acquire()
+        self._depth += 1
+        if self._depth == 1:
+            self._apply()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            self._depth -= 1
+            if _C_LIBRARY is not None:
+                _C_LIBRARY.fflush(None)
+            self.log.settle()
+        finally:
+            if self._depth == 0:
+                self._undo()
+            _ONE_AT_A_TIME.release()
+
+    def _apply(self) -> None:
         WATCHDOG.prepare()
         rng.divert()
         if len(sys.modules) != self._module_count:
@@ -78,27 +97,20 @@ class ProcessPatches:
         for descriptor in self._host_outputs:
             os.dup2(self.log.descriptor, descriptor)
         self._host_log = dependencies.activate(self.project.file_log)
-        return self
 
-    def __exit__(self, *error: object) -> None:
-        try:
-            dependencies.activate(self._host_log)
-            rng.leave()
-            CURRENT.clock = None
-            vars(sys).update(self._host_sys, path=self.host_path)
-            sys.meta_path.remove(Namespace)
-            sys.meta_path.remove(self._stub_finder)
-            self._stub_finder.withdraw()
-            sys.modules.update(self._hidden)
-            if _C_LIBRARY is not None:
-                _C_LIBRARY.fflush(None)
-            for descriptor, original in self._host_outputs.items():
-                os.dup2(original, descriptor)
-                os.close(original)
-            os.chdir(self._host_folder)
-            self.log.settle()
-        finally:
-            _ONE_AT_A_TIME.release()
+    def _undo(self) -> None:
+        dependencies.activate(self._host_log)
+        rng.leave()
+        CURRENT.clock = None
+        vars(sys).update(self._host_sys, path=self.host_path)
+        sys.meta_path.remove(Namespace)
+        sys.meta_path.remove(self._stub_finder)
+        self._stub_finder.withdraw()
+        sys.modules.update(self._hidden)
+        for descriptor, original in self._host_outputs.items():
+            os.dup2(original, descriptor)
+            os.close(original)
+        os.chdir(self._host_folder)
 
     def begin_run(self, folder: str) -> None:
         """Undo what the last episode may have done to the working directory and the streams."""

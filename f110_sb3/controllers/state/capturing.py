@@ -73,6 +73,14 @@ class CannotCopy(Exception):
         self.what = what
 
 
+_name_of_class = cached_by_identity(name_of)
+
+
+@cached_by_identity
+def _is_found_by_name(kind: type) -> bool:
+    return find_named(name_of(kind), {}) is kind
+
+
 def _spell(place: Place) -> str:
     if isinstance(place, str):
         return place
@@ -180,6 +188,8 @@ class Capturing:
 
     def _take_all(self, items: Iterable[Any], place: Place) -> Tree:
         listed = list(items)
+        if not listed:
+            return {"plain": listed}
         kinds = set(map(type, listed))
         if kinds <= _PLAIN or (kinds == {float} and math.isfinite(sum(listed))):
             return {"plain": listed}
@@ -187,8 +197,8 @@ class Capturing:
 
     def _class_name(self, value: object, place: Place) -> list[str]:
         kind = type(value)
-        name = name_of(kind)
-        if self._strict and find_named(name, self._modules) is not kind:
+        name = _name_of_class(kind)
+        if self._strict and not _is_found_by_name(kind):
             self.lose(value, place, ", whose class no module holds by that name")
         return name
 

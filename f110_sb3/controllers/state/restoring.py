@@ -67,6 +67,7 @@ class Restoring:
         """What was not saved and is not there either."""
         self._modules = modules or {}
         self._exact = exact
+        self._found: dict[tuple[str, str], Any] = {}
         self._made: list[Any] = []
         self._refilled: set[int] = set()
 
@@ -103,6 +104,11 @@ class Restoring:
 
     def _find(self, name: list[str]) -> Any:
         module, path = name
+        if (module, path) not in self._found:
+            self._found[module, path] = self._look_up(module, path)
+        return self._found[module, path]
+
+    def _look_up(self, module: str, path: str) -> Any:
         if module.startswith("f110_sb3.") and module not in sys.modules:
             module, path = _present_name(module, path)
         is_imported = not module or module in self._modules or module in sys.modules
@@ -236,7 +242,9 @@ class Restoring:
 
     def _as_container(self, live: Any, tree: Tree) -> Any:
         kind = self._class(live, tree) or (dict if "keys" in tree else list)
-        base: Any = next(base for base in CONTAINERS if issubclass(kind, base))
+        base: Any = kind
+        if kind not in CONTAINERS:
+            base = next(base for base in CONTAINERS if issubclass(kind, base))
         if issubclass(kind, collections.OrderedDict):
             base = collections.OrderedDict
         if type(live) is not kind or getattr(live, "maxlen", None) != tree.get("maxlen"):

@@ -13,7 +13,7 @@ from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema.controller import FOREIGN_INTERFACES, Controller
 from f110_sb3.config.yaml_io import Key
 from f110_sb3.controllers.inspection import Inspection, inspect_controller
-from f110_sb3.controllers.loading import building, dry_run
+from f110_sb3.controllers.loading import building, dry_run, stages
 from f110_sb3.drivers.table import DRIVERS, PROCESS, Pool, find_driver, is_zip
 from f110_sb3.engine.scenario.validation import recorded_params
 from f110_sb3.errors import UserError, suggest, warn
@@ -95,7 +95,7 @@ _OF_PYTHON = _OF_ANY_CONTROLLER | {
     "ignore_imports",
     "replace_paths",
 }
-_OF_A_METHOD = _OF_PYTHON | {"method", "returns", "steer_unit", "arguments", "factory"}
+_OF_A_METHOD = _OF_PYTHON | {"method", "returns", "steer_unit", "arguments", "factory", "stages"}
 _KEYS = {
     **dict.fromkeys(("scan", "obs", "gym", "riders", "pose"), _OF_A_METHOD),
     "ros2": _OF_PYTHON | {"nodes", "remap", "messages", "paths", "leave_out", "lidar_layout"},
@@ -122,9 +122,18 @@ def _check_placeholders(
     written = {"params": agent.get("params"), "controller": controller.model_dump()}
     for place, value in leaves(written):
         is_placeholder = isinstance(value, str) and re.fullmatch(r"\$[a-z_]+", value)
-        if is_placeholder and value[1:] not in building.PLACEHOLDERS:
-            advice = suggest(value, [f"${name}" for name in building.PLACEHOLDERS])
+        known = building.PLACEHOLDERS | stages.names_at(controller, place[1:])
+        if is_placeholder and value[1:] not in known:
+            advice = suggest(value, [f"${name}" for name in known])
             problems.add((*key, *place), f"unknown placeholder. {advice}")
+    for index, stage in enumerate(controller.stages):
+        place = (*key, "controller", "stages", index, "gives")
+        if stage.gives in stages.REPLACEABLE:
+            continue
+        if stage.gives in building.PLACEHOLDERS | stages.INPUT_NAMES:
+            problems.add(place, f"${stage.gives} already has a meaning. Choose another name.")
+        elif stage.gives not in building.placeholders_in(written):
+            problems.add(place, f"has no effect unless later `arguments` use ${stage.gives}")
     is_used = any(name.startswith("waypoints") for name in building.placeholders_in(written))
     is_used |= "waypoints" in controller.paths.values()
     if controller.waypoints != Controller().waypoints and not is_used:
