@@ -2,7 +2,6 @@
 
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -127,9 +126,8 @@ class CheckpointCallback(Callback):
 
     def __init__(self, seconds: float, save: Callable[[], None]) -> None:
         super().__init__()
-        self._seconds = seconds
         self._save = save
-        self._saved_at = time.monotonic()
+        self._next_save = Deadline(seconds)
         self._interrupted = False
 
     @contextmanager
@@ -154,9 +152,9 @@ class CheckpointCallback(Callback):
     def _on_rollout_start(self) -> None:
         if self._interrupted:
             raise Stop(Status.INTERRUPTED)
-        if self.model.num_timesteps and time.monotonic() - self._saved_at >= self._seconds:
+        if self.model.num_timesteps and self._next_save.passed:
             try:
                 self._save()
             except OSError as error:
                 warn(f"no checkpoint was saved ({error.strerror}). The previous one is whole.")
-            self._saved_at = time.monotonic()
+            self._next_save = Deadline(self._next_save.seconds)

@@ -13,8 +13,9 @@ from f110_sb3.api.options import (
     MapOption,
     OutOption,
     OverridesOption,
+    PathLike,
     Positive,
-    ScenarioOption,
+    Text,
     verb,
 )
 from f110_sb3.config import trust
@@ -40,6 +41,8 @@ _ENOUGH_EPISODES = 20
 
 @dataclass(frozen=True)
 class Attack:
+    """What each step of an attack gave."""
+
     folder: Path
     """A run folder, which also holds audit.html and audit.json."""
     solo: "SoloTrial"
@@ -91,7 +94,7 @@ def _drive_alone(scenario: "Scenario", budget: "TimeBudget") -> "SoloTrial":
 
     with reporter.step("Driving the controller alone"):
         episodes = SOLO_EPISODES if users_drivers(scenario) else EPISODES
-        solo = solo_trial(scenario, episodes, budget.solo)
+        solo = solo_trial(scenario, episodes, max(budget.solo, _BRIEF))
         if not solo.drives:
             found = "\n  ".join(solo.lines())
             raise UserError(
@@ -123,6 +126,9 @@ def _search(scenario: "Scenario", folder: Path, budget: "TimeBudget", episode: f
             out=folder,
             quiet=False,
         )
+        for row in found.rows:
+            if row["case"]:
+                reporter.say(f"{folder / row['case']} ({row['conduct']})")
         if found.cases:
             reporter.say(f"To watch one: {command_line('record', found.cases[0])}")
         else:
@@ -143,10 +149,14 @@ def _audit(folder: Path, budget: "TimeBudget", episode: float) -> Audit:
         matchup = open_matchup(str(folder), allow_plugins=True)
         options = {"allow_plugins": trust.has_used_code()}
         result = write_audit(matchup, unseen, folder, deadline, options, is_firm=True)
-    extras = result.to_dict()["budget"]
+    report = result.to_dict()
+    comparisons = report["budget"]
     if result.episodes < AUDIT_EPISODES:
         budget.cut_short.append("the audit")
-    elif extras["left_out"] or extras["episodes"] < AUDIT_EPISODES:
+        return result
+    if not report.get("search", {}).get("finished", True):
+        budget.cut_short.append("the audit's search")
+    if comparisons["left_out"] or comparisons["episodes"] < AUDIT_EPISODES:
         budget.cut_short.append("the audit's comparisons")
     return result
 
@@ -158,7 +168,7 @@ def attack(
     map: MapOption = None,
     minutes: Annotated[float, Positive()] = 10.0,
     out: OutOption = None,
-    scenario: ScenarioOption = None,
+    scenario: Annotated[PathLike | None, Text("NAME_OR_FILE")] = None,
     overrides: OverridesOption = None,
     say: reporter.Say | None = None,
     quiet: bool = False,

@@ -1,6 +1,5 @@
 """Gathering an audit's figures. Every one of them is measured on the same seeds."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -146,13 +145,13 @@ def measure(
     reporter.say(f"Wins and failures in {len(seeds)} episodes")
     with Scorer(matchup) as scorer:
         monitor = scorer.monitor(len(seeds))
-        began = time.monotonic()
-        limit = deadline.share(_MAIN_SHARE) if is_firm else NEVER
+        clock = Deadline()
+        limit = deadline.share(_MAIN_SHARE).at_least(_GRACE_SECONDS) if is_firm else NEVER
         evaluation, played = evaluate(scorer, seeds, trajectories=True, deadline=limit)
         seeds = seeds[: len(played)]
         report = evaluation.to_dict()
         solos = monitor.alone(seeds)
-        elapsed = time.monotonic() - began
+        elapsed = clock.spent
         tracks = monitor.batch.tracks
     top_speed = round(float(np.median([solo.top_speed for solo in solos])), 2)
     won = [trajectory for trajectory, _ in played if trajectory.outcome == "target_crash"]

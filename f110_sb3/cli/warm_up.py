@@ -2,15 +2,16 @@
 
 import functools
 import sys
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numba
 import numpy as np
 
+from f110_sb3 import reporter
 from f110_sb3.config.lookup import parameter_model
 from f110_sb3.config.schema.agent import Faults
+from f110_sb3.deadline import Deadline
 from f110_sb3.drivers.table import DRIVERS
 from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.scenario.load import load_scenario
@@ -54,7 +55,7 @@ def _play(overrides: Mapping[str, object]) -> None:
 
 
 def _search() -> None:
-    """It ends in a rear-end collision, so that the classifier's kernels run too."""
+    """It ends in a rear-end collision, so that the monitor's kernels run too."""
     overrides: dict[str, object]
     overrides = {"agents.car_1.algorithm": "pure_pursuit", "environment.max_steps": 200}
     overrides |= {"agents.car_0.action.max_speed": 0.5, "agents.car_0.spawn.lateral": [0, 0]}
@@ -71,17 +72,18 @@ def _compile_once() -> None:
     marker = _marker()
     if marker.exists():
         return
-    started = time.monotonic()
-    print("Compiling simulator kernels. This takes under a minute, once.", file=sys.stderr)
     steps: dict[str, Callable[[], None]] = {
         name: functools.partial(_play, overrides) for name, overrides in _STEPS.items()
     }
     steps["failures"] = _search
-    with jit.unannounced():
+    clock = Deadline()
+    title = "Compiling simulator kernels. This takes under a minute, once."
+    # On standard error, since a verb's standard output may be a file that it is writing.
+    with reporter.reporting(reporter.to_stderr), reporter.step(title), jit.unannounced():
         for number, (name, step) in enumerate(steps.items(), start=1):
-            print(f"  {number}/{len(steps)} {name}", file=sys.stderr, flush=True)
+            reporter.say(f"{number}/{len(steps)} {name}")
             step()
-    print(f"  done in {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
+        reporter.say(f"done in {clock.spent:.0f} s")
     try:
         marker.touch()
     except OSError as error:

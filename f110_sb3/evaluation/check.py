@@ -27,17 +27,16 @@ _RANGES = 4_000_000
 
 def kind_of_target(name: str) -> Literal["controller", "scenario", "map"]:
     """What the argument of `check` is. An unknown name is taken for a scenario's."""
+    if is_plugin(paths.with_entry_point(name)) or name.endswith((".py", ".zip")):
+        return "controller"
     path = paths.find(name, zoo_folder="scenarios")
     if path is None:
         if paths.find(name, zoo_folder="maps") is not None:
             return "map"
-        is_code = is_plugin(name) or name.endswith(".py") or Path(name).is_dir()
-        return "controller" if is_code or algorithms.canonical(name) in DRIVERS else "scenario"
-    suffix = path.suffix.lower()
-    if suffix in (".png", ".pgm"):
+        is_driver = algorithms.canonical(name) in DRIVERS or Path(name).is_dir()
+        return "controller" if is_driver else "scenario"
+    if path.suffix.lower() in (".png", ".pgm"):
         return "map"
-    if suffix in (".py", ".zip", ".cpp", ".xml"):
-        return "controller"
     keys = read_document(path).data.keys()
     if keys & {"image", "resolution", "origin"}:
         return "map"
@@ -96,7 +95,7 @@ def check_fairness(
     scenario: Scenario, episodes: int = solo.EPISODES, diagnose: bool = False
 ) -> solo.SoloTrial | None:
     """Drive the scripted defender alone, if there is one, and warn if it does badly."""
-    if solo.defender_of(scenario) is None:
+    if solo.car_to_try(scenario) is None:
         return None
     seconds = solo.SECONDS * episodes / solo.EPISODES
     trial = solo.solo_trial(scenario, episodes, seconds, diagnose, check_repeats=True)
@@ -116,6 +115,7 @@ def check_fairness(
 
 
 def check_shaping(arena: Arena) -> None:
+    """Warn if an attacker could earn more from its dense rewards than from a win."""
     for state in arena.states:
         if state.agent.role == "attacker":
             shaping, win, unbounded = arena.rewards[state.car].shaping_against_win("target_crash")

@@ -34,16 +34,19 @@ _REMEDY_EPISODES = 16
 _GYM_RATE = 100.0
 """Hz. f1tenth_gym's examples decide at every physics step."""
 _OFTEN = 0.3
-"""A share of the calls."""
+"""The share of calls far past the steering lock, above which the unit is in doubt."""
 _SELDOM = 0.25
-"""A share of the episodes. One that fails half the time rarely does this well by chance."""
+"""The share of episodes that may still fail with a remedy. Chance alone rarely gives so few."""
 _AS_FAR = 0.9
+"""With a remedy, the car must get at least this share of the distance that it got without."""
 _CRAWL = 0.15
 """m/s. A slower pace is no progress."""
 
 
 @dataclass(frozen=True)
 class SoloTrial:
+    """How a car drives with no attacker on the track."""
+
     car: str
     interface: str
     """In words, with the method and what it returns."""
@@ -106,8 +109,8 @@ class SoloTrial:
         return [*lines, *self.mistakes]
 
 
-def defender_of(scenario: Scenario) -> int | None:
-    """The scripted defender, or else a scripted car that is the user's own code."""
+def car_to_try(scenario: Scenario) -> int | None:
+    """The car to drive alone: the defender if it is scripted, or else one with the user's code."""
     own = users_drivers(scenario)
     agents = list(scenario.agents.values())
     scripted = [car for car in range(len(agents)) if car not in learners(scenario)]
@@ -184,13 +187,13 @@ def solo_trial(
     """Drive the defender with no attacker on the track.
 
     Args:
-        scenario: It must have a car that ``defender_of`` finds.
+        scenario: It must have a car that ``car_to_try`` finds.
         episodes: How many to play.
         seconds: A user's controller plays fewer episodes if they would take longer than this.
         diagnose: Also say where and how it crashes, and look for the mistake behind that.
         check_repeats: With ``diagnose``, also see if it drives one seed in two ways.
     """
-    car = defender_of(scenario)
+    car = car_to_try(scenario)
     if car is None:
         raise UserError("the scenario has no scripted defender to drive alone")
     wanted = range(seeds.SIZING, seeds.SIZING + episodes)
@@ -236,6 +239,8 @@ def _graph_of(player: Player, car: int) -> GraphDescription:
 
 
 class _Remedy(NamedTuple):
+    """A setting that mends one of the usual mistakes."""
+
     symptom: str
     key: str
     """Under the car."""
@@ -265,7 +270,7 @@ def _remedies(trial: SoloTrial, driver: ControllerDriver) -> list[_Remedy]:
     for rate in (USUAL_RATE, _GYM_RATE):
         if trial.rate < rate:
             remedies.append(_Remedy(symptom, "action.decision_rate", f"{rate:g}"))
-    if trial.drives:  # from lock to lock, perhaps
+    if trial.drives:  # degrees alone can go unnoticed, as a car that swings from lock to lock
         return [remedy for remedy in remedies if remedy is _DEGREES]
     return remedies
 

@@ -185,16 +185,13 @@ def _evaluation(row: dict[str, float]) -> str:
 
 
 class PlainLines(Sink):
-    """A line for each evaluation, and one at least every ten seconds."""
-
-    def __init__(self) -> None:
-        self._last = -math.inf
+    """A line for each evaluation, and occasional ones between them."""
 
     def metrics(self, row: dict[str, float]) -> None:
-        evaluated = EVALUATED in row
-        if evaluated or time.monotonic() - self._last > 10:
-            self._last = time.monotonic()
-            reporter.say(_status(row) + (f" | {_evaluation(row)}" if evaluated else ""))
+        if EVALUATED in row:
+            reporter.say(f"{_status(row)} | {_evaluation(row)}")
+        else:
+            reporter.say_occasionally(_status(row))
 
 
 class LiveDisplay(Sink):
