@@ -158,7 +158,8 @@ def _keys_for(car: str, given: Any) -> dict[str, Any]:
         return {"algorithm": f"{module.__file__}:{name}"}
     raise UserError(
         f"opponents: {car}: cannot tell how to call {given!r:.60}. Give a model, a function of "
-        "(observation) or of (scan, speed), or a controller in a file of its own as 'file.py:Name'."
+        "(observation) or of (scan, speed), or for any other controller, its class, from a file "
+        "other than your script."
     )
 
 
