@@ -90,7 +90,9 @@ class OutcomeCallback(_EpisodeCallback):
         self.state["counts"] = dict.fromkeys(names, 0) | self.counts
 
     def _on_step(self) -> bool:
-        rows = [self._count(infos) for infos in self.ended() if not self.is_at_limit]
+        # An episode that began just before a crash would flatter every figure.
+        ordinary = (infos for infos in self.ended() if "from_case" not in infos[0])
+        rows = [self._count(infos) for infos in ordinary if not self.is_at_limit]
         if rows:
             self.state["recent"] = (self.recent + rows)[-WINDOW:]
             if self._on_episodes is not None:

@@ -11,6 +11,8 @@ CONFIRMATION = 3_000_000_000
 """The first seed on which a study's best trials are scored again."""
 AUDIT_TRACKS = 4_000_000_000
 """Seeds an audit's generated tracks, far from the small seeds that scenarios train on."""
+CASE_STARTS = 5_000_000_000
+"""The first seed that is searched for cases to train on."""
 TRAINING = 2**40
 """Training episodes lie above this."""
 LAST = 2**53

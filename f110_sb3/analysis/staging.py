@@ -48,13 +48,13 @@ def world_limit(scenario: Scenario) -> int:
     return most_worlds(scenario) or _MOST_WORLDS
 
 
-def staged_batch(scenario: Scenario, worlds: int) -> Batch:
+def staged_batch(scenario: Scenario, worlds: int, held_out: bool = True) -> Batch:
     """A batch of a ``staged`` scenario, with at most this many worlds."""
-    return Batch(scenario, min(worlds, world_limit(scenario)))
+    return Batch(scenario, min(worlds, world_limit(scenario)), held_out=held_out)
 
 
 @contextlib.contextmanager
-def open_monitor(scenario: Scenario, worlds: int) -> Iterator[Monitor]:
+def open_monitor(scenario: Scenario, worlds: int, held_out: bool = True) -> Iterator[Monitor]:
     """A monitor on a new ``staged_batch``, which is closed afterwards."""
-    with contextlib.closing(staged_batch(scenario, worlds)) as batch:
+    with contextlib.closing(staged_batch(scenario, worlds, held_out)) as batch:
         yield Monitor(batch)

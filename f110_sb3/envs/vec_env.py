@@ -129,9 +129,13 @@ class ArenaVecEnv(BatchEnv, BatchVecEnv):
             for world in ids.tolist():
                 for row, car in enumerate(self.cars, world * count):
                     infos[row] = self._last_info(world, car, observations[row].copy())
-            self.driven.reset(ids, None)
+            self.restart(ids, infos)
             observations = self._observe()
         return observations, rewards, ended.repeat(count), infos
+
+    def restart(self, ids: NDArray, infos: list[dict[str, Any]]) -> None:
+        """Begin the next episodes of the worlds that have ended. Case starts replace this."""
+        self.driven.reset(ids, None)
 
     def _last_info(self, world: int, car: int, observation: NDArray) -> dict[str, Any]:
         info = self.driven.last_info(world, car)

@@ -116,9 +116,12 @@ class Search:
         scenario: The task, with the defender to break.
         settings: What to look for, and how.
         starts: How many starts will be searched, which only sizes the batch.
+        held_out: Whether to use the maps that are kept for evaluation.
     """
 
-    def __init__(self, scenario: Scenario, settings: Settings, starts: int) -> None:
+    def __init__(
+        self, scenario: Scenario, settings: Settings, starts: int, held_out: bool = True
+    ) -> None:
         self.settings = settings
         self._uses_archive = settings.method is Method.TREE
         if settings.moves is Moves.NUDGE:
@@ -130,7 +133,7 @@ class Search:
         self._most_active = max(min(starts, world_limit(self.scenario) // _ROLLOUTS), 1)
         self._resources = contextlib.ExitStack()
         self.monitor = self._resources.enter_context(
-            open_monitor(self.scenario, self._most_active * _ROLLOUTS)
+            open_monitor(self.scenario, self._most_active * _ROLLOUTS, held_out)
         )
         self._batch = self.monitor.batch
         samplers = [self._sampler(car) for car in self.monitor.attackers]

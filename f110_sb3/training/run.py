@@ -24,6 +24,7 @@ from f110_sb3.models.zips import ModelZip
 from f110_sb3.store.chain import Data
 from f110_sb3.tracking.stream import Stream
 from f110_sb3.training import batch_state, checkpoints
+from f110_sb3.training.case_starts import require_case_starts
 from f110_sb3.training.checkpoints import Checkpoint
 
 _UNLIMITED = 10**15
@@ -110,6 +111,8 @@ class Run:
             stage = checkpoint.state["run"]["callbacks"]["curriculum"]["stage"]
         self.env = training_env(scenario, stage_scenario(scenario, stage))
         try:
+            if scenario.training.case_starts is not None:
+                require_case_starts(scenario, self.env)
             state_size = self.env.state_size if scenario.training.central_critic else 0
             seen = normalized(self.env, params)
             seed = scenario.experiment.seed

@@ -18,6 +18,7 @@ from f110_sb3.callbacks.stopping import Status
 from f110_sb3.config.schema import Scenario
 from f110_sb3.deadline import NEVER, Deadline
 from f110_sb3.engine.scenario.load import Request, learners, stage_scenario
+from f110_sb3.envs.vec_env import ArenaVecEnv
 from f110_sb3.errors import UserError, warn
 from f110_sb3.evaluation.check import check_fairness
 from f110_sb3.evaluation.summary import Evaluation
@@ -28,6 +29,7 @@ from f110_sb3.models.zips import ModelZip
 from f110_sb3.store.folders import OutputFolder
 from f110_sb3.tracking import sinks
 from f110_sb3.training import run_folder
+from f110_sb3.training.case_starts import CaseStartsCallback
 from f110_sb3.training.checkpoints import Checkpoint
 from f110_sb3.training.run import Run
 from f110_sb3.training.run_folder import Interrupted, TrainedRun
@@ -169,6 +171,11 @@ class _Callbacks:
             added["budget"] = stopping.EpisodeBudgetCallback(self.outcomes, episodes)
         if scenario.curriculum:
             added["curriculum"] = CurriculumCallback()
+        if training.case_starts is not None:
+            assert isinstance(run.env, ArenaVecEnv)
+            added["case_starts"] = CaseStartsCallback(
+                training.case_starts, run.env, session.deadline
+            )
         added["evaluation"] = self.evaluation
         if scenario.rendering.record_video:
             added["video"] = VideoCallback(self.evaluation, run.stream, folder / "videos")

@@ -9,6 +9,7 @@ from f110_sb3 import limits
 from f110_sb3.config.fields import (
     Count,
     NonNegative,
+    Positive,
     Section,
     Seed,
     Share,
@@ -35,6 +36,17 @@ class Experiment(Section):
     """Train for this many decisions of the learner. The default depends on the algorithm."""
     episodes: Count | None = None
     """Train for this many episodes instead."""
+
+
+class CaseStarts(Section):
+    searches: Annotated[Count, Field(le=10_000)] = 40
+    """Starts to search from, before training. Each gives at most one case."""
+    budget: Count = 30_000
+    """Calls of the defender's controller for each of them."""
+    seconds: Positive = 3.0
+    """An episode begins at most this long before a case's crash."""
+    share: Annotated[Share, Field(gt=0)] = 0.7
+    """The share of training episodes that begin on a case."""
 
 
 class Training(Section):
@@ -72,6 +84,8 @@ class Training(Section):
     """Gymnasium's, then SuperSuit's, innermost first: a name, or `{name: {argument: value}}`."""
     callbacks: Entries = []
     """Your own SB3 callbacks: `file.py:Name`, or `{file.py:Name: {argument: value}}`."""
+    case_starts: CaseStarts | None = None
+    """Search for crashes, and start training episodes shortly before them. `{}` turns it on."""
     rounds: Annotated[Count, Field(le=1000)] | None = None
     """The turns that each of the `agent_groups` spends its budget in; 2 by default."""
 
