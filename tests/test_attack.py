@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+import yaml
 from support import cli, read_json, sets, write
 
 import f110_sb3
@@ -69,6 +70,20 @@ def test_sizing_leaves_the_controller_its_own_rate_and_lidar():
     assert scenario.lidar("car_1").beams == 1080
     assert scenario.agents["car_0"].action.max_speed == 8
     assert "up to 8 m/s and decides 12.5 times a second" in str(ThreatModel(scenario, 0))
+
+
+def test_the_controller_and_the_sizing_go_to_the_car_that_is_targeted():
+    cars = {"car_0": {"target_id": "car_2"}, "car_2": {"role": "defender"}}
+    cars["car_1"] = {"role": "defender", "algorithm": "pure_pursuit", "params": {"speed": 1.0}}
+    source = write(
+        "three.yaml", yaml.safe_dump({"agents": cars, "environment": {"map": "circuit"}})
+    )
+    request = AttackRequest("ftg_braking", str(source), {})
+    solo = solo_trial(request.resolve(), 4)
+    task = warm_start.new_task(request, request.resolve(), solo, TimeBudget(600))
+    assert (solo.car, task.agents["car_2"].algorithm) == ("car_2", "ftg_braking")
+    assert solo.pace > 1.5
+    assert task.agents["car_0"].action.max_speed == pytest.approx(4 / 3 * solo.pace, abs=0.01)
 
 
 def test_what_the_user_wrote_beats_the_sizing_and_a_built_in_scenario_does_not():

@@ -8,12 +8,13 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from support import ROOT, cli, write
 
 import f110_sb3
 from f110_sb3 import UserError, deadline, reporter
-from f110_sb3.api.options import option_of
+from f110_sb3.api.options import Whole, option_of
 from f110_sb3.cli.parser import argument_help, parse
 from f110_sb3.config import trust
 from f110_sb3.config.command_line import command_line
@@ -117,6 +118,10 @@ def test_a_bad_argument_is_a_user_error_in_python_and_exit_2_in_the_shell(
 def test_an_argument_of_the_wrong_type_is_refused_by_name(keywords):
     with pytest.raises(UserError, match=next(iter(keywords))):
         f110_sb3.evaluate("parked", **keywords)
+
+
+def test_a_count_may_be_a_whole_float_or_a_numpy_integer():
+    assert [Whole(1).check("timesteps", value) for value in (2e4, np.int64(3))] == [20_000, 3]
 
 
 def test_progress_goes_to_say_or_to_the_terminal_or_nowhere(capsys):

@@ -86,9 +86,13 @@ class FileOrTrue(Text):
         return value if value in (True, False, None) else super().check(name, value)
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
 @dataclass(frozen=True)
 class Whole(Option):
-    """A whole number in a range. The shell may write ``1e6`` or ``20_000``."""
+    """A whole number in a range. It may be written ``1e6`` or ``20_000``."""
 
     low: int
     high: int = 10**12
@@ -102,8 +106,7 @@ class Whole(Option):
         return int(float(words)) if is_number and float(words).is_integer() else words
 
     def check(self, name: str, value: Any) -> object:
-        is_whole = hasattr(value, "__index__") and not isinstance(value, bool)
-        if not (is_whole and self.low <= value <= self.high):
+        if not (_is_number(value) and self.low <= value <= self.high and value == int(value)):
             raise UserError(
                 f"{name} must be a whole number from {self.low} to {self.high:,}, not {value!r}"
             )
@@ -121,8 +124,7 @@ class Positive(Option):
         return {"metavar": self.metavar, "type": float}
 
     def check(self, name: str, value: Any) -> object:
-        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if not (is_number and value > 0) or (self.finite and math.isinf(value)):
+        if not (_is_number(value) and value > 0) or (self.finite and math.isinf(value)):
             raise UserError(f"{name} must be a positive number, not {value!r}")
         return value
 
