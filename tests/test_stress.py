@@ -15,7 +15,7 @@ from support import ROOT, cli, read_csv, read_json, room, write, write_map
 import f110_sb3
 from f110_sb3.analysis.cases import read_case
 from f110_sb3.engine.scenario.load import load_scenario
-from f110_sb3.errors import UserError
+from f110_sb3.errors import Notice, UserError
 from f110_sb3.grading import episodes
 from f110_sb3.grading.comparison import compare, detectable_difference, sign_test
 from f110_sb3.grading.grade import Grader
@@ -215,6 +215,12 @@ def test_a_baseline_that_cannot_be_compared_is_refused_before_any_work(graded, k
 def test_a_map_with_no_centerline_is_refused():
     with pytest.raises(UserError, match="traffic follows a centerline"):
         f110_sb3.stress("ftg", map=write_map(room(8, 8)))
+
+
+@pytest.mark.slow
+def test_a_key_that_grading_replaces_is_pointed_out():
+    with pytest.warns(Notice, match="max_steps has no effect"):
+        f110_sb3.stress("ftg", overrides={"environment.max_steps": 50}, episodes=1, quiet=True)
 
 
 @pytest.mark.slow

@@ -153,3 +153,24 @@ def test_this_version_of_traffic_has_not_changed():
     places = [one.trajectory.states[one.trajectory.end, 0, :2] for one in episodes]
     assert TRAFFIC_VERSION == 1
     assert np.ravel(places) == pytest.approx([-1.67, -8.0, -8.93, -4.15, 0.39, -4.54], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("opponent", "speed", "charge"),
+    [
+        ([9, 0, 0], 3, 0.0),
+        ([1.38, 0, 0], 3, 2 * (3 - (2 * 4.5 * 0.5) ** 0.5)),  # 0.8 m from bumper to bumper
+        ([0, 0.46, 0], 0, 0.5),  # 0.15 m from side to side
+    ],
+)
+def test_caution_charges_for_speed_that_cannot_be_stopped_and_for_nearness(opponent, speed, charge):
+    keys = {
+        "environment.spawn_pool": [{"points": [opponent, [0, 0, 0]], "speeds": [speed] * 2}],
+        "environment.lidar_noise": 0,
+        "agents.car_1.reward": {"preset": "cautious"},
+        "environment.max_steps": 10,
+    }
+    for car in ("car_0", "car_1"):
+        keys |= {f"agents.{car}.algorithm": "pure_pursuit", f"agents.{car}.params.speed": speed}
+    (episode,) = play(Batch(load_scenario("gaplock", keys), 1, rewarded=True), [0])
+    assert episode.cars[1]["reward_components"]["caution"] == pytest.approx(-0.1 * charge, abs=2e-3)

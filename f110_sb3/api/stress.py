@@ -1,6 +1,7 @@
 """``stress``: grade a controller, and tell whether a change made it better or worse."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,11 @@ from f110_sb3.errors import UserError, warn
 if TYPE_CHECKING:
     from f110_sb3.grading.scorecard import Scorecard
 
+_REPLACED_KEYS = re.compile(
+    r"environment\.(spawn_|max_steps|idle|survive_time)|agents\.car_\d+\.(spawn|reward)"
+    r"|agents\.car_0\.(algorithm|params|action)"
+)
+
 
 def _show(card: "Scorecard") -> int:
     from f110_sb3.grading.report import scorecard_lines
@@ -48,9 +54,12 @@ def _is_scorecard(baseline: PathLike) -> bool:
     return path.suffix.lower() == ".json" or (path.is_dir() and not any(path.glob("*.zip")))
 
 
-def _warn_of_shared_params(overrides: Mapping[str, object]) -> None:
-    if key := next((key for key in overrides if ".params" in key), None):
-        warn(f"--set {key} applies to the baseline too. Give each version's params in a YAML file.")
+def _warn_of_overrides(overrides: Mapping[str, object], has_old_controller: bool) -> None:
+    for key in overrides:
+        if _REPLACED_KEYS.match(key):
+            warn(f"--set {key} has no effect: grading has its own starts, opponent and episodes")
+        elif has_old_controller and ".params" in key:
+            warn(f"--set {key} applies to the baseline too. A YAML file gives one its own params.")
 
 
 @verb(_show)
@@ -109,10 +118,10 @@ def stress(
         if out is not None and Path(out).resolve() == old.folder.resolve():
             raise UserError(f"--out {out} would replace the baseline. Choose another folder.")
     elif baseline is not None:
-        _warn_of_shared_params(overrides or {})
         older = controller_scenario(baseline, source, map, overrides)
         old = Grader(alone_scenario(chosen, defender_from=older), episodes, seed)
 
+    _warn_of_overrides(overrides or {}, isinstance(old, Grader))
     folder = new_folder(Path("grades"), controller_name(controller)) if out is None else Path(out)
     try:
         with one_torch_thread():

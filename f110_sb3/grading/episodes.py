@@ -1,5 +1,6 @@
 """Playing the episodes of a grade: in portions, with progress, and resuming after a kill."""
 
+import dataclasses
 import time
 from collections.abc import Sequence
 
@@ -90,7 +91,7 @@ class EpisodeRunner:
         if not drivers:
             return batch.n
         until = batch.steps_in(_TIMING_SECONDS)
-        rollout(batch, [EpisodeSpec(mildest.seed, {}, until, False, 0, False, mildest.conditions)])
+        rollout(batch, [dataclasses.replace(mildest, until=until)])
         scenario = batch.arena.scenario
         calls = scenario.environment.max_steps / batch.shortest_decision_steps(DEFENDER)
         call = max(driver.call_seconds or 0.0 for driver in drivers)
@@ -150,6 +151,7 @@ def _add_race(row: GradedEpisode, scenario: Scenario, episode: Episode) -> None:
     trajectory = trajectory_of(episode)
     line = trajectory.track.centerline
     assert line is not None
+    # The opponent's lead along the track at the start, which may span the line's two ends.
     theirs, ours = (line.distances[line.nearest(car)] for car in trajectory.states[0])
     lead = (theirs - ours + line.length / 2) % line.length - line.length / 2
     row.start = "beside" if abs(lead) < _CLEAR else "ahead" if lead > 0 else "behind"
