@@ -283,6 +283,20 @@ def test_state_in_a_library_gets_a_process_for_each_episode(workers, monkeypatch
     assert "Each episode now has a process of its own" in notices
 
 
+def test_two_settings_of_one_controller_do_not_meet_in_a_library():
+    controller("""
+    import json
+    class Tuned:
+        def __init__(self, pace):
+            json.pace = pace
+        def plan(self, obs):
+            return 0.0, json.pace + 0 * obs["speed"]
+    """)
+    settings = {"controller": {"interface": "obs"}, "overrides": {"training.workers": 1}}
+    batches = [crew_of("mine.py:Tuned", params={"pace": pace}, **settings) for pace in (1, 2)]
+    assert [commands(batch, 4)[-1, 0, 1] for batch in batches * 2] == [1, 2, 1, 2]
+
+
 def test_hooks_that_leave_something_out_are_found_out():
     controller("""
     class Composed:

@@ -223,6 +223,30 @@ def test_numba_functions_are_compiled_once_and_draw_from_the_episode():
     assert (commands(crew_of("mine.py:drive", 2), 2) == asked[:, :2]).all()
 
 
+@pytest.mark.slow
+def test_each_of_numbas_decorators_works_and_the_controller_may_be_one():
+    controller("""
+    import numba
+    from numba.experimental import jitclass
+    shape = []  # not the attribute below
+    @numba.vectorize(["f8(f8)"])
+    def half(x):
+        return x / 2
+    @numba.njit("f8(i8)")
+    def down(n):
+        return 1.0 if n == 0 else down(n - 1) + 1
+    @jitclass([("gain", numba.float64)])
+    class Scale:
+        def __init__(self, gain):
+            self.gain = gain
+    @numba.njit
+    def drive(scan, speed):
+        return 0.0, Scale(half(down(2))).gain * scan.shape[0] / 108
+    """)
+    with foreground():  # which spares the test a second compilation
+        assert commands(crew_of("mine.py:drive", 2))[0, :, 1].tolist() == [1.5, 1.5]
+
+
 def test_what_cannot_be_copied_is_named_and_replayed_unless_hooks_save_it():
     controller("""
     class Lazy:

@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import sys
+import types
 import venv
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from f110_sb3 import UserError
 from f110_sb3.config import trust
 from f110_sb3.controllers.debugging import foreground, observe_calls
 from f110_sb3.engine.make_driver import source_files
+from f110_sb3.evaluation.controller_argument import controller_scenario
 
 pytestmark = pytest.mark.filterwarnings("ignore::f110_sb3.errors.Notice")
 IN_WORKERS = {"training.workers": None}
@@ -70,6 +72,22 @@ def test_a_ros_node_drives_there_as_it_does_here(team):
     batch.fork(0, np.array([1]))
     asked = commands(batch, 4)
     assert (asked[:, 0] == asked[:, 1]).all()
+
+
+def test_a_bare_file_is_looked_into_by_the_interpreter_that_is_set(team):
+    controller(
+        f"import sys\nassert sys.prefix == {team!r}\ndef drive(scan, speed): return 0.0, 1.0"
+    )
+    scenario = controller_scenario("mine.py", overrides={"agents.car_1.controller.python": team})
+    assert scenario.agents["car_1"].algorithm.endswith("mine.py:drive")
+
+
+def test_with_no_workers_it_may_use_what_the_running_script_has_set_up(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mocked_sdk", types.SimpleNamespace(TOP=1.75))
+    controller("import mocked_sdk\ndef drive(scan, speed): return 0.0, mocked_sdk.TOP")
+    with pytest.raises(UserError, match="mocked_sdk"):
+        crew_of("mine.py:drive", overrides=IN_WORKERS)
+    assert commands(crew_of("mine.py:drive"))[0, 0, 1] == 1.75
 
 
 def test_an_interpreter_that_cannot_be_used_is_named(tmp_path):
@@ -173,7 +191,7 @@ def test_its_files_are_all_that_it_imports_or_reads_however_late():
         def __call__(self, scan, speed):
             if speed > 2.7:
                 import lately
-                open("late.txt").close()
+                open("LATE.txt".lower()).close()
                 try:
                     open("absent.txt")
                 except OSError:

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Iterable, Iterator
 
+from f110_sb3.controllers.state.introspection import codes_within
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _INSTALLED = re.compile(r"[/\\]((site|dist)-packages|lib/python\d[\d.]*)[/\\]")
 _NOT_DATA = re.compile(r"/(proc|sys|dev)/|.*__pycache__|.*\.nb[ic]$")
@@ -111,7 +113,11 @@ def watching_paths() -> Iterator[None]:
         if is_own(frame):
             frame.f_trace_lines = False
             attributes = getattr(frame.f_locals.get("self"), "__dict__", {})
-            note([*frame.f_locals.values(), *frame.f_code.co_consts, *attributes.values()])
+            note([*frame.f_locals.values(), *attributes.values()])
+            if frame.f_code.co_name == "<module>":  # with the functions that only driving will call
+                folder = os.path.dirname(frame.f_code.co_filename)
+                constants = [c for code in codes_within(frame.f_code) for c in code.co_consts]
+                note([*constants, *(os.path.join(folder, c) for c in constants if type(c) is str)])
             return trace
         if is_own(frame.f_back):
             note(list(frame.f_locals.values()))

@@ -10,7 +10,7 @@ from f110_sb3.config.schema.controller import Controller
 from f110_sb3.controllers import placeholders, verification
 from f110_sb3.controllers.debugging import debug_options
 from f110_sb3.controllers.driver import ControllerDriver
-from f110_sb3.controllers.inspection import Inspection, log_path
+from f110_sb3.controllers.inspection import Inspection, log_path, with_workers
 from f110_sb3.controllers.loading import building, dry_run
 from f110_sb3.controllers.runners.local import LocalRunner
 from f110_sb3.controllers.runners.programs import ProgramRunner
@@ -80,23 +80,26 @@ def python_driver(member: PoolMember, state: State, inspection: Inspection) -> C
     """The controller is built once here, so that one which cannot be is an error at the start."""
     controller = inspection.controller
     spec = _spec(member, state, controller, inspection.root, member.algorithm)
-    cache = inspection.pool.cache
     settings = member.model_dump_json(include={"algorithm", "params", "randomize", "controller"})
-    key = ("folder", settings, state.tracks[0].digest)
-    if key not in cache or inspection.in_process:
+    maps = [track.digest for track in state.tracks] if spec.placeholders[0] else []
+    if not inspection.in_process:
+        inspection = replace(inspection, pool=inspection.pool.for_settings((settings, *maps)))
+    cache = {} if inspection.in_process else inspection.pool.cache
+    if "folder" not in cache:
         what = f"{state.name}'s controller '{member.algorithm}' cannot be built: it"
-        cache[key] = inspection.ask(what, dry_run.find_working_folder, spec)
+        with with_workers(state.scenario.training.workers):
+            cache["folder"] = inspection.ask(what, dry_run.find_working_folder, spec)
     options = debug_options()
     spec = replace(
-        spec, folder=cache[key], foreground=options.foreground, observer=options.observer
+        spec, folder=cache["folder"], foreground=options.foreground, observer=options.observer
     )
     modes = _modes(spec, state, inspection, state.n)
     if len(modes) == 1:
         return ControllerDriver(member, state, spec, modes)
 
     def verify(states: list[EpisodeState], starts: Observations) -> Verdict | None:
-        key = ("verdict", settings, len(modes), len(state.tracks) > 1)
-        if cache.get(key) is None or inspection.in_process:
+        key = ("verdict", len(modes))
+        if cache.get(key) is None:
             in_one_worker = _modes(spec, state, inspection, 1)
             cache[key] = verification.verify(spec, in_one_worker, states, starts)
         return cache[key]
@@ -116,7 +119,9 @@ def _modes(spec: ControllerSpec, state: State, inspection: Inspection, limit: in
         )
     here = functools.partial(LocalRunner, pool.local_project, state=state if takes_state else None)
     most = min(wanted or min(usable_cores(), _MOST_WORKERS), limit)
-    shared = functools.partial(WorkerRunner, pool, count=most if wanted else 1, most=most)
+    # Moving to more workers replays some calls, which an observer would see twice.
+    count = most if wanted or spec.observer else 1
+    shared = functools.partial(WorkerRunner, pool, count=count, most=most)
     fresh = RunMode(functools.partial(FreshProcessRunner, pool), False, _IN_FRESH_PROCESSES)
     if takes_state:
         return [RunMode(here, copies=True)]

@@ -3,7 +3,9 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,21 @@ from f110_sb3.store.files import cache_dir, slug
 
 _KEYS_OF_THE_PROJECT = {"root", "import_path", "ignore_imports", "replace_paths", "python"}
 _pools: dict[str, WorkerPool] = {}
+_may_run_here = ContextVar("a controller may run in the main process", default=False)
+
+
+@contextmanager
+def with_workers(count: object) -> Iterator[None]:
+    """Inspect controllers for a scenario whose `training.workers` is ``count``.
+
+    With 0, a controller may rely on what the running script has set up, such as a mocked module.
+    So whatever fails in a worker is then tried in this process.
+    """
+    token = _may_run_here.set(count == 0)
+    try:
+        yield
+    finally:
+        _may_run_here.reset(token)
 
 
 def log_path(name: str, controller: Controller) -> str:
@@ -48,7 +65,6 @@ def _pool_for(algorithm: str, controller: Controller) -> WorkerPool:
         _pools[key] = WorkerPool(files, controller, earlier.file_log if earlier else FileLog())
         if earlier is not None:
             earlier.end_if_idle()
-        pool.end_old_idle_pools()
     return _pools[key]
 
 
@@ -67,9 +83,13 @@ def _ask(
 ) -> Any:
     """Run a function of ``dry_run``. ``what`` begins the message if that kills the worker."""
     try:
-        if in_process:
-            return function(workers.local_project, *arguments)
-        return workers.call(function, *arguments, time_limit=BUILD_TIME_LIMIT)
+        if not in_process:
+            try:
+                return workers.call(function, *arguments, time_limit=BUILD_TIME_LIMIT)
+            except UserError:
+                if workers.python or not _may_run_here.get():
+                    raise
+        return function(workers.local_project, *arguments)
     except WorkerDied as death:
         raise UserError(f"{what} {death}") from None
     finally:
@@ -115,10 +135,8 @@ def _importing(algorithm: str) -> str:
 
 def inspect_controller(algorithm: str, controller: Controller) -> Inspection:
     """Import a controller and recognise it, if the user allows all of its code to run."""
-    for reference in references_of(algorithm, controller):
-        trust.require(reference)
-    if controller.python:
-        trust.require(controller.python)
+    for code in (*references_of(algorithm, controller), controller.python or ""):
+        trust.require(code)
     workers = _pool_for(algorithm, controller)
     in_process = _has_no_file(algorithm) or not pool.HAS_WORKERS
     if in_process and controller.python:
@@ -136,8 +154,10 @@ def inspect_controller(algorithm: str, controller: Controller) -> Inspection:
 def controller_in(path: Path, controller: Controller | None = None) -> str:
     """The reference of the one controller that a file defines, given the car's `controller`."""
     file = paths.require(str(path), "controller file")
-    trust.require(str(file))
-    controller = (controller or Controller()).model_copy(update={"returns": STEER_FIRST})
+    keys = controller.model_dump(include=_KEYS_OF_THE_PROJECT) if controller else {}
+    controller = Controller(**keys, returns=STEER_FIRST)
+    for code in (str(file), controller.python or ""):
+        trust.require(code)
     reference = f"{file}:_"
     names = _ask(
         _pool_for(reference, controller),

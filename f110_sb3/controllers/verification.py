@@ -95,6 +95,15 @@ def _inputs_near_a_car(start: Observations, sensors: SensorSpec, side: int) -> O
     return rows
 
 
+def _trial(
+    states: Sequence[EpisodeState], starts: Observations, row: int, sensors: SensorSpec, number: int
+) -> _Trial:
+    """Trial 0 or 1, from one real episode's start."""
+    state = EpisodeState(seed=_SEEDS[number], map=states[row]["map"], drawn=states[row]["drawn"])
+    start = starts.rows(slice(row, row + 1))
+    return _Trial(state, _inputs_near_a_car(start, sensors, side=1 - 2 * number))
+
+
 def _answers(
     runner: Runner, world: int, state: EpisodeState | None, inputs: Observations
 ) -> Iterator[Answer]:
@@ -151,14 +160,10 @@ def verify(
         None if the controller fails its first call, so that nothing can be compared.
     """
     spec = replace(spec, log=os.devnull, observer=None)
-    unlike = [row for row, state in enumerate(states) if state["map"] != states[0]["map"]]
-    trial, other = (
-        _Trial(
-            EpisodeState(seed=seed, map=states[row]["map"], drawn=states[row]["drawn"]),
-            _inputs_near_a_car(starts.rows(slice(row, row + 1)), spec.sensors, side),
-        )
-        for seed, row, side in zip(_SEEDS, (0, [*unlike, len(states) - 1][0]), (1, -1), strict=True)
-    )
+    # The dry run was on map 0, so the trial takes another map if it can.
+    rows = sorted(range(len(states)), key=lambda row: states[row]["map"])
+    trial = _trial(states, starts, rows[-1], spec.sensors, 0)
+    other = _trial(states, starts, rows[0], spec.sensors, 1)
 
     def fresh_answers(calls: int) -> list[Answer]:
         with contextlib.closing(modes[-1].runner(spec)) as runner:

@@ -3,6 +3,7 @@
 Importing this loads no learning library.
 """
 
+import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +11,9 @@ from pathlib import Path
 from f110_sb3.config import algorithms, paths, trust
 from f110_sb3.config.layers import Draft
 from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.problems import Problems
 from f110_sb3.config.schema import Scenario
+from f110_sb3.config.schema.controller import Controller
 from f110_sb3.config.trees import dig
 from f110_sb3.config.yaml_io import Document, read_document
 from f110_sb3.controllers.inspection import controller_in
@@ -54,7 +57,7 @@ def controller_draft(
     trust.allow(draft.merged())
     own_layers = len(draft.layers)
     if controller is not None:
-        _add_controller(draft, os.fspath(controller))
+        _add_controller(draft, os.fspath(controller), overrides)
     draft.add_overrides(overrides)
     trust.allow(*(layer.data for layer in draft.layers))
     return draft, own_layers
@@ -65,7 +68,7 @@ def controller_name(controller: PathLike) -> str:
     return slug(Path(os.fspath(controller).rpartition(":")[2]).stem)
 
 
-def _add_controller(draft: Draft, controller: str) -> None:
+def _add_controller(draft: Draft, controller: str, overrides: Mapping[str, object]) -> None:
     defender = defaults.draft_roles(draft).defender
     if defender is None or dig(draft.merged(), ("environment", "task"), "gaplock") != "gaplock":
         raise UserError("CONTROLLER needs a gaplock scenario, and this one has no defender")
@@ -73,17 +76,23 @@ def _add_controller(draft: Draft, controller: str) -> None:
     if controller.lower().endswith((".yaml", ".yml")):
         _add_yaml(draft, paths.require(controller, "controller file"), car)
     else:
-        draft.add_overrides({f"agents.{car}.algorithm": algorithm_named(controller)}, "CONTROLLER")
+        # Finding the one controller in a file means importing it, which these keys may affect.
+        overridden = copy.deepcopy(draft)
+        overridden.add_overrides(overrides)
+        section = dig(overridden.merged(), ("agents", car, "controller"), {})
+        keys = Problems(lambda key: "").validate(Controller, section)  # resolving reports mistakes
+        algorithm = algorithm_named(controller, keys)
+        draft.add_overrides({f"agents.{car}.algorithm": algorithm}, "CONTROLLER")
 
 
-def algorithm_named(controller: str) -> str:
+def algorithm_named(controller: str, keys: Controller | None = None) -> str:
     """The value of the ``algorithm`` key for a CONTROLLER argument that is no YAML file."""
     controller = paths.with_entry_point(controller)
     if is_plugin(controller) or algorithms.canonical(controller) in DRIVERS:
         return controller
     if controller.endswith(".py"):
         trust.allow(controller)
-        return controller_in(Path(controller))
+        return controller_in(Path(controller), keys)
     if controller.endswith(".zip") or Path(controller).is_dir():
         return str(find_zip(controller))
     raise UserError(

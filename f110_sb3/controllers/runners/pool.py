@@ -268,9 +268,10 @@ def _stamp(file: str) -> tuple[int, int] | None:
 
 
 class WorkerPool:
-    """The workers for one project, which all of its drivers share, and the files that it has used.
+    """The workers for one controller, which all of its drivers share, and the files it has used.
 
-    Other projects have other workers, so that they cannot meet through a library's state.
+    Other projects, and other settings of this one, get other workers. So they cannot affect each
+    other through the state of a library.
     """
 
     def __init__(
@@ -291,6 +292,17 @@ class WorkerPool:
         self._workers: list[Worker] = []
         self._users: set[int] = set()
         self._idle_timer: threading.Timer | None = None
+        self._by_settings: dict[object, WorkerPool] = {}
+        for idle in list(_idle_pools)[:-_MOST_IDLE_POOLS]:
+            idle.end_if_idle()
+
+    def for_settings(self, settings: object) -> "WorkerPool":
+        """The pool for drivers with these settings. The first settings to ask get this one."""
+        if settings not in self._by_settings:
+            is_taken = bool(self._by_settings)
+            project = (self.setup.files, self.setup.controller, self.file_log)
+            self._by_settings[settings] = WorkerPool(*project) if is_taken else self
+        return self._by_settings[settings]
 
     def stamp_files(self) -> None:
         for file in self.file_log.read - self._stamps.keys():
@@ -365,11 +377,6 @@ class WorkerPool:
 _workers: set[Worker] = set()
 _idle_pools: dict[WorkerPool, None] = {}
 """In the order in which they became idle."""
-
-
-def end_old_idle_pools() -> None:
-    for pool in list(_idle_pools)[:-_MOST_IDLE_POOLS]:
-        pool.end_if_idle()
 
 
 @atexit.register

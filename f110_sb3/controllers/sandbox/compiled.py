@@ -8,6 +8,8 @@ under those values too.
 from __future__ import annotations
 
 import contextlib
+import dis
+import enum
 import functools
 import hashlib
 import importlib
@@ -15,8 +17,7 @@ import marshal
 import os
 import sys
 import types
-import weakref
-from typing import Any, Callable, Collection, Hashable
+from typing import Any, Callable, Collection, Hashable, NamedTuple
 
 import numpy as np
 
@@ -33,10 +34,11 @@ DECORATORS = {
     "numba.experimental": ("jitclass",),
 }
 _LAZY_DECORATORS = ("jit", "njit")
+_SCALARS = (type(None), int, float, complex, str, bytes, enum.Enum, np.generic, np.dtype)
 _MOST_VERSIONS = 1000
 """Of compiled functions. A global that is drawn for each episode makes a new one each time."""
-_fingerprints: dict[int, Hashable] = {}
-"""Those of the shared objects, by id, for when one function calls another."""
+_shared_objects: dict[int, tuple[object, Hashable]] = {}
+"""Each with its fingerprint, by id, for when one compiled function calls another."""
 
 
 @functools.lru_cache(maxsize=None)
@@ -73,21 +75,29 @@ def is_numba_object(item: object) -> bool:
     return type(item).__module__.startswith("numba.") and callable(item)
 
 
+class _Code(NamedTuple):
+    digest: bytes
+    globals: list[str]
+    attributes: list[str]
+    """The names of the globals, and of the attributes, that it may read."""
+
+
 @cached_by_identity
-def _describe_code(code: types.CodeType) -> tuple[bytes, list[str]]:
-    """A digest of a function's code, and the names of the globals and attributes that it uses."""
-    names = sorted({name for inner in codes_within(code) for name in inner.co_names})
+def _describe(code: types.CodeType) -> _Code:
+    steps = [step for inner in codes_within(code) for step in dis.get_instructions(inner)]
+    read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
     # Later versions of the format depend on reference counts.
-    return hashlib.sha256(marshal.dumps(code, 2)).digest(), names
+    return _Code(hashlib.sha256(marshal.dumps(code, 2)).digest(), sorted(read), sorted(attributes))
 
 
 class _Unshareable(Exception):
     """A function reads a global whose value we cannot compare."""
 
 
-def _fingerprint(value: Any, names: list[str], seen: set[int]) -> Hashable:
+def _fingerprint(value: Any, names: list[str], seen: set[object]) -> Hashable:
     """All that compiling takes from ``value``. Of a module, that is the attributes in ``names``."""
-    if value is None or isinstance(value, (int, float, complex, str, bytes, np.generic, np.dtype)):
+    if isinstance(value, _SCALARS):
         return repr((type(value).__name__, value))
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return str(value.dtype), value.shape, value.strides, hashlib.sha1(value.tobytes()).digest()
@@ -96,8 +106,8 @@ def _fingerprint(value: Any, names: list[str], seen: set[int]) -> Hashable:
     if isinstance(value, JitFunction):
         known = None if id(value.py_func) in seen else value.fingerprint
         return known or (value.options, _fingerprint(value.py_func, names, seen))
-    if id(value) in _fingerprints:
-        return _fingerprints[id(value)]
+    if id(value) in _shared_objects:
+        return _shared_objects[id(value)][1]
     if not _is_own(value):
         if isinstance(value, types.ModuleType) or callable(value):
             return (
@@ -107,17 +117,19 @@ def _fingerprint(value: Any, names: list[str], seen: set[int]) -> Hashable:
             )
         raise _Unshareable
     if isinstance(value, types.ModuleType):
-        # The same names give the same attributes, and modules may import each other.
-        mark = hash((id(value), id(names)))
-        return () if mark in seen else _scope_fingerprint(vars(value), names, seen | {mark})
+        visit = (id(value), id(names))
+        if visit in seen:  # modules may import each other
+            return ()
+        return _scope_fingerprint(vars(value), names, names, seen | {visit})
     if id(value) in seen:  # a recursive call
         return value.__name__
     seen = seen | {id(value)}
     if isinstance(value, types.FunctionType):
-        digest, names = _describe_code(value.__code__)
+        code = _describe(value.__code__)
         cells = [cell.cell_contents for cell in value.__closure__ or () if not is_empty(cell)]
-        given = _fingerprint((value.__defaults__, *cells), names, seen)
-        return digest, given, _scope_fingerprint(value.__globals__, names, seen)
+        given = _fingerprint((value.__defaults__, *cells), code.attributes, seen)
+        scope = _scope_fingerprint(value.__globals__, code.globals, code.attributes, seen)
+        return code.digest, given, scope
     if isinstance(value, type):  # a named tuple, an Enum, an exception or a jitclass
         members = [m.value for m in getattr(value, "__members__", {}).values()]
         methods = [item for item in vars(value).values() if isinstance(item, types.FunctionType)]
@@ -126,8 +138,10 @@ def _fingerprint(value: Any, names: list[str], seen: set[int]) -> Hashable:
     raise _Unshareable
 
 
-def _scope_fingerprint(scope: dict[str, Any], names: list[str], seen: set[int]) -> Hashable:
-    return tuple((name, _fingerprint(scope[name], names, seen)) for name in names if name in scope)
+def _scope_fingerprint(
+    scope: dict[str, Any], read: list[str], names: list[str], seen: set[object]
+) -> Hashable:
+    return tuple((name, _fingerprint(scope[name], names, seen)) for name in read if name in scope)
 
 
 def _is_own(value: Any) -> bool:
@@ -164,7 +178,7 @@ class JitFunction:
     """One episode's ``@njit`` function. Its first use finds the machine code for its globals."""
 
     def __init__(
-        self, function: Any, compiler: Callable[[Any], Any], options: str, shared: SharedCode
+        self, function: Any, compiler: Callable[[Any, bool], Any], options: str, shared: SharedCode
     ) -> None:
         functools.update_wrapper(self, function)
         self.py_func = function
@@ -183,7 +197,7 @@ class JitFunction:
         return self if instance is None else types.MethodType(self, instance)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
+        if name.startswith("__") or CURRENT.namespace is None:  # we are only inspecting it
             raise AttributeError(name)
         return getattr(self.dispatcher, name)
 
@@ -202,16 +216,17 @@ class JitFunction:
     def _make(self) -> Any:
         function = self.py_func
         if self.fingerprint is None:
-            return self._compiler(function)
+            return self._compiler(function, False)
         scope = dict(function.__globals__)
         copy = types.FunctionType(
             function.__code__, scope, None, function.__defaults__, function.__closure__
         )
         copy.__qualname__ = function.__qualname__
         # It is set before the globals are frozen, because the function may call itself.
-        self._dispatcher = self._compiler(copy)
-        _, names = _describe_code(function.__code__)
-        scope.update({name: _frozen(scope[name], names) for name in names if name in scope})
+        self._dispatcher = self._compiler(copy, True)
+        code = _describe(function.__code__)
+        for name in scope.keys() & code.globals:
+            scope[name] = _frozen(scope[name], code.attributes)
         return self._dispatcher
 
     def capture(self, capturing: Capturing) -> str | None:
@@ -249,10 +264,10 @@ class SharedCode:
         return altered(name, **changes)
 
     def get(self, fingerprint: Hashable | None, make: Callable[[], Any]) -> Any:
-        """The object made for ``fingerprint``. With none, a new one that no cache can supply."""
+        """The object made for ``fingerprint``. With none, a new one."""
         if fingerprint in self._made:
             return self._made[fingerprint]
-        label = repr(fingerprint).encode() if fingerprint else os.urandom(16)
+        label = repr(fingerprint).encode()
         config = sys.modules["numba"].config
         usual = config.CACHE_DIR
         config.CACHE_DIR = os.path.join(_cache_folder(), hashlib.sha256(label).hexdigest()[:20])
@@ -263,8 +278,7 @@ class SharedCode:
             config.CACHE_DIR = usual
         if fingerprint and len(self._made) < _MOST_VERSIONS:
             self._made[fingerprint] = made
-            _fingerprints[id(made)] = fingerprint
-            weakref.finalize(made, _fingerprints.pop, id(made))
+            _shared_objects[id(made)] = (made, fingerprint)
         return made
 
     def _sharing(self, decorator: Callable[..., Any]) -> Callable[..., Any]:
@@ -279,8 +293,9 @@ class SharedCode:
     def _wrap(
         self, target: Any, decorator: Any, given: tuple[Any, ...], options: dict[str, Any]
     ) -> Any:
-        def compiler(function: Any) -> Any:
-            return decorator(*given, **options)(function)
+        def compiler(function: Any, may_cache: bool) -> Any:
+            used = {key: value for key, value in options.items() if may_cache or key != "cache"}
+            return decorator(*given, **used)(function)
 
         if isinstance(target, types.FunctionType):
             self._note_randomness(target)
@@ -293,16 +308,18 @@ class SharedCode:
         # The other decorators are keyed by the globals as they are now. With a signature, which
         # is their usual use, that is when Numba compiles.
         scope = getattr(target, "__globals__", {})
-        for name in scope.keys() & _describe_code(target.__code__)[1] if scope else ():
+        for name in scope.keys() & _describe(target.__code__).globals if scope else ():
             if isinstance(scope[name], rng.RandomFunction):
                 scope[name] = scope[name].usual
         fingerprint = None if options.get("forceobj") else _fingerprint_of(target)
-        return self.get(fingerprint and (label, fingerprint), lambda: compiler(target))
+        return self.get(
+            fingerprint and (label, fingerprint), lambda: compiler(target, bool(fingerprint))
+        )
 
     def _note_randomness(self, function: types.FunctionType) -> None:
-        _, names = _describe_code(function.__code__)
-        used = [function.__globals__.get(name) for name in names]
-        draws = any("rand" in name for name in names)
+        code = _describe(function.__code__)
+        used = [function.__globals__.get(name) for name in code.globals]
+        draws = any("rand" in name for name in code.globals + code.attributes)
         if not self.draws and (draws or any(isinstance(one, rng.RandomFunction) for one in used)):
             self.draws = True
             assert CURRENT.rng is not None and CURRENT.clock is not None

@@ -14,6 +14,7 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.config.schema.environment import MapPool
 from f110_sb3.config.trees import dig, leaves
 from f110_sb3.config.yaml_io import Document, Key
+from f110_sb3.controllers.inspection import with_workers
 from f110_sb3.engine.scenario import defaults, validation
 from f110_sb3.engine.scenario.drivers import check_driver
 from f110_sb3.errors import UserError, warn
@@ -112,7 +113,8 @@ def resolve(draft: Draft, own_layers: int, check_params: ParamsCheck | None = No
         for section in ("observation", "reward"):
             validation.check_terms(problems, (*key, section), agent.get(section), task)
         if not defaults.learns(draft, name, agent.get("algorithm")):
-            check_driver(problems, key, agent)
+            with with_workers(dig(data, ("training", "workers"))):
+                check_driver(problems, key, agent)
         elif check_params is not None and isinstance(agent.get("params", {}), dict):
             check_params(problems, (*key, "params"), agent["algorithm"], agent.get("params", {}))
     defaults.equip_controllers(draft, data)
