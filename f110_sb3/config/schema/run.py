@@ -55,7 +55,7 @@ class Training(Section):
     threads: Annotated[Count, Field(le=256)] | None = None
     """Simulator threads. By default up to 4, for batches large enough to gain."""
     workers: Annotated[Whole, Field(le=256)] | None = None
-    """Processes that run slow controllers; 0 for none. By default as many as pay."""
+    """Processes that run Python controllers; 0 for none. By default one, or more for a slow one."""
     torch_threads: Annotated[Count, Field(le=256)] = 1
     """Torch threads. Small networks are fastest on one."""
     eval_every: Whole = 50_000
