@@ -60,7 +60,8 @@ def test_the_manuals_walk_finds_explains_fixes_and_proves(capsys):
 
     def run(line):
         words = shlex.split(line)[1:]
-        return cli(*words, *["--episodes=20"] * (words[0] == "stress"))
+        quickly = ["--episodes=20", "--set=training.workers=0"] if words[0] == "stress" else []
+        return cli(*words, *quickly)
 
     shutil.copy(EXAMPLES / "side_guards.py", "mine.py")
     assert [run(line) for line in find] == [0, 0]

@@ -411,7 +411,7 @@ def _carry_settings(agent: dict[str, Any], algorithm: str) -> None:
         controller = {key: one for key, one in controller.items() if key not in _RECOGNISED_KEYS}
     # A version in another checkout must not run with the old checkout's helpers.
     moved = {}
-    if not Path(new_file).is_relative_to(controller.get("root") or Path(old_file).parent):
+    if not (controller.get("root") and Path(new_file).is_relative_to(controller["root"])):
         for _, value in leaves(controller):
             path = value.rpartition(":")[0] if is_plugin(value) else value
             if isinstance(path, str) and os.path.isabs(path) and os.path.isabs(new_file):
