@@ -79,7 +79,7 @@ def evaluate(
         overrides: Changes to the scenario, by dotted key.
         algo: The algorithm of a zip that f110-sb3 did not write.
         allow_plugins: Run the code that the zip names.
-        vecnormalize: The VecNormalize statistics of a zip from elsewhere.
+        vecnormalize: The VecNormalize statistics of a zip that is not ours.
         episodes: How many episodes to play.
         seed: Episode i uses this seed plus i.
         json: Also write the full report to this file.

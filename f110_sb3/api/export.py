@@ -49,7 +49,7 @@ def export(
         overrides: Changes to the scenario, by dotted key.
         algo: The algorithm of a zip that f110-sb3 did not write.
         allow_plugins: Run the code that the zip names.
-        vecnormalize: The VecNormalize statistics of a zip from elsewhere.
+        vecnormalize: The VecNormalize statistics of a zip that is not ours.
         out: The .onnx file to write. By default, one beside the zip.
         say: Receives each line of progress, in place of the terminal.
         quiet: Print no progress.

@@ -114,7 +114,7 @@ def load_policy(
         overrides: Changes to the scenario, by dotted key.
         algo: The algorithm of a zip that f110-sb3 did not write.
         allow_plugins: Run the code that the zip names.
-        vecnormalize: The ``VecNormalize`` statistics of a zip from elsewhere.
+        vecnormalize: The ``VecNormalize`` statistics of a zip that is not ours.
     """
     arguments = (policy_name(policy), scenario, overrides, algo, allow_plugins, vecnormalize)
     return LoadedPolicy(open_matchup(*arguments, interface_only=True))

@@ -108,7 +108,7 @@ def record(
         overrides: Changes to the scenario, by dotted key.
         algo: The algorithm of a zip that f110-sb3 did not write.
         allow_plugins: Run the code that the zip names.
-        vecnormalize: The VecNormalize statistics of a zip from elsewhere.
+        vecnormalize: The VecNormalize statistics of a zip that is not ours.
         episodes: How many episodes to record.
         seed: The first seed to try.
         outcome: Record only episodes that end this way.

@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 
 from f110_sb3.auditing.measure import Crash
 from f110_sb3.config.schema.vehicle import Vehicle
-from f110_sb3.evaluation.figures import PRINCIPAL_COLOUR, RIVAL_COLOUR, panels, plain
+from f110_sb3.evaluation.figures import EGO_COLOUR, OPPONENT_COLOUR, panels, plain
 from f110_sb3.evaluation.summary import Report
 from f110_sb3.sim.maps.track import Track
 
@@ -21,7 +21,7 @@ _MAPS_DRAWN = 3
 _PATHS_DRAWN = 200
 _VERGE = 2.0
 """m around the centerline."""
-_SERIES = {"success": ("wins", "0.55"), "strict_success": ("strict wins", PRINCIPAL_COLOUR)}
+_SERIES = {"success": ("wins", "0.55"), "strict_success": ("strict wins", EGO_COLOUR)}
 
 
 def _curve(axes: Axes, curve: Report) -> None:
@@ -80,7 +80,7 @@ def places(tracks: Sequence[Track], crashes: Sequence[Crash]) -> Figure:
         one.add_collection(LineCollection(list(track.walls()), colors="0.15", linewidths=0.8))
         if track.finish is not None:
             one.plot(*track.finish.T, color="goldenrod", linewidth=3)
-        one.scatter(*spots[index].T, s=22, color=PRINCIPAL_COLOUR, alpha=0.5, lw=0, zorder=3)
+        one.scatter(*spots[index].T, s=22, color=EGO_COLOUR, alpha=0.5, lw=0, zorder=3)
         one.set(xlim=bounds[index][:, 0], ylim=bounds[index][:, 1], aspect="equal")
         one.set(title=plain(track.name.rpartition("/")[2]), xlabel="x (m)", ylabel="y (m)")
     return figure
@@ -88,14 +88,14 @@ def places(tracks: Sequence[Track], crashes: Sequence[Crash]) -> Figure:
 
 def manoeuvre(defender: Vehicle, crashes: Sequence[Crash]) -> Figure:
     figure, (timing, frame) = panels(1, 2, _WIDTH / 2, 3.6)
-    timing.hist([crash["seconds"] for crash in crashes], bins=24, color=PRINCIPAL_COLOUR)
+    timing.hist([crash["seconds"] for crash in crashes], bins=24, color=EGO_COLOUR)
     timing.set(xlabel="time to crash (s)", ylabel="wins", xlim=(0, None))
     for crash in crashes[:_PATHS_DRAWN]:
-        frame.plot(*np.array(crash["approach"]).T, color=PRINCIPAL_COLOUR, alpha=0.12, linewidth=1)
+        frame.plot(*np.array(crash["approach"]).T, color=EGO_COLOUR, alpha=0.12, linewidth=1)
     lasts = np.array([crash["approach"][-1] for crash in crashes])
     frame.scatter(*lasts.T, s=8, color="0.1", zorder=3)
     corner = (-defender.length / 2, -defender.width / 2)
-    frame.add_patch(Rectangle(corner, defender.length, defender.width, color=RIVAL_COLOUR))
+    frame.add_patch(Rectangle(corner, defender.length, defender.width, color=OPPONENT_COLOUR))
     frame.set_aspect("equal", adjustable="datalim")
     frame.set(xlabel="ahead of the defender (m)", ylabel="to its left (m)")
     return figure

@@ -58,7 +58,7 @@ class Player:
         ranges = len(scenario.agents) * max(scenario.lidar(name).beams for name in scenario.agents)
         most = most_worlds(scenario) or _MOST_WORLDS
         worlds = max(min(worlds, most, _MOST_RANGES // ranges), 1)
-        if self._batch is None or self._batch.arena.n < worlds:
+        if self._batch is None or self._batch.n < worlds:
             self.close()
             self._batch = make_batch(self.matchup, worlds, self._policies)
         return self._batch
@@ -76,8 +76,8 @@ class Player:
             raise UserError("this needs our simulator, and a policy trained without wrappers")
         batch = self.batch(len(seeds))
         episodes = []
-        for first in range(0, len(seeds), batch.arena.n):
-            chunk = seeds[first : first + batch.arena.n]
+        for first in range(0, len(seeds), batch.n):
+            chunk = seeds[first : first + batch.n]
             episodes += play(batch, chunk, aftermath=aftermath, without=without, detail=detail)
         return episodes
 

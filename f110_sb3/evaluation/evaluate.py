@@ -61,7 +61,7 @@ class Scorer(Player):
     def classified(self, seeds: Sequence[int]) -> Iterator[tuple[Row, Finding]]:
         """As ``judged``, with the defender's failure in each row. This costs more."""
         monitor = self.monitor(len(seeds))
-        worlds = monitor.batch.arena.n
+        worlds = monitor.batch.n
         for first in range(0, len(seeds), worlds):
             findings = monitor.examine([self.spec(seed) for seed in seeds[first : first + worlds]])
             rows = self._rows([finding.episode for finding in findings])

@@ -19,7 +19,7 @@ from f110_sb3.sim.maps.track import Track
 from f110_sb3.store.files import atomic
 from f110_sb3.task.arena import Arena
 
-PRINCIPAL_COLOUR, RIVAL_COLOUR = "#e4572e", "#1f77b4"
+EGO_COLOUR, OPPONENT_COLOUR = "#e4572e", "#1f77b4"
 _MAPS_DRAWN = 3
 _STARTS_DRAWN = 60
 
@@ -58,7 +58,7 @@ def save(figure: Figure, path: Path) -> None:
 
 def _draw_starts(axes: Axes, poses: NDArray, names: list[str], size: float) -> None:
     others = [f"C{car}" for car in range(2, len(names))]
-    colours = [PRINCIPAL_COLOUR, RIVAL_COLOUR, *others]
+    colours = [EGO_COLOUR, OPPONENT_COLOUR, *others]
     arrow: dict[str, Any] = {"scale": size, "width": 0.003, "angles": "xy", "alpha": 0.7}
     for car, name in enumerate(names):
         x, y, yaw = poses[:, car].T

@@ -16,8 +16,8 @@ from f110_sb3.analysis.findings import RUN_UP_SECONDS, FailedEpisode, opponent_o
 from f110_sb3.analysis.incidents import in_frame_of, moment_before
 from f110_sb3.config.command_line import command_line
 from f110_sb3.engine.trajectory import Trajectory
-from f110_sb3.evaluation.figures import PRINCIPAL_COLOUR as ATTACKER
-from f110_sb3.evaluation.figures import RIVAL_COLOUR as DEFENDER
+from f110_sb3.evaluation.figures import EGO_COLOUR as ATTACKER
+from f110_sb3.evaluation.figures import OPPONENT_COLOUR as DEFENDER
 from f110_sb3.evaluation.figures import plain
 from f110_sb3.explaining.evidence import WINDOW_SECONDS
 from f110_sb3.explaining.explanation import Example, Explanation

@@ -149,8 +149,10 @@ def _crash_map(card: Scorecard, scenario: Scenario) -> Figure | None:
     """Where it crashes, on the map that has the most crashes."""
     traffic = [(row.failure == "contact", row.place) for row in card.traffic.rows]
     marks = {
-        ("contact in traffic", "o", figures.RIVAL_COLOUR): [p for is_car, p in traffic if is_car],
-        ("other crashes in traffic", "o", figures.PRINCIPAL_COLOUR): [
+        ("contact in traffic", "o", figures.OPPONENT_COLOUR): [
+            p for is_car, p in traffic if is_car
+        ],
+        ("other crashes in traffic", "o", figures.EGO_COLOUR): [
             place for is_car, place in traffic if not is_car
         ],
         ("crashes alone", "x", "black"): [row.place for row in card.alone.rows],
