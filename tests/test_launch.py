@@ -184,3 +184,24 @@ def test_a_launch_files_cases_replay_only_with_permission(capsys):
     assert cli("replay", case) == 2
     assert "--allow-plugins" in capsys.readouterr().err
     assert cli("replay", case, "--allow-plugins") == 1
+
+
+def test_a_static_transform_publisher_places_its_frame():
+    code = """
+    import tf2_ros
+    class Sighting(Base):
+        def on_scan(self, scan):
+            found = tf2_ros.Buffer().lookup_transform("base_link", "camera", None).transform
+            self.send(found.rotation.z, found.translation.x)
+    if __name__ == "__main__":
+        rclpy.spin(Sighting())
+    """
+    node(code, "src/tracker/scripts/sight.py")
+    nodes = """<launch>
+      <node pkg="tf2_ros" exec="static_transform_publisher" args="0.5 0 0 0 0 0 base_link mast"/>
+      <node pkg="tf2_ros" exec="static_transform_publisher"
+            args="--x $(var ahead 0.25) --yaw 1.0 --frame-id mast --child-frame-id camera"/>
+      <node pkg="tracker" exec="sight.py"/>
+    </launch>"""
+    write(XML, nodes)
+    assert sent(XML)[0] == pytest.approx([np.sin(0.5), 0.75])

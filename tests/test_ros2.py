@@ -187,6 +187,11 @@ def test_check_names_the_topic_that_a_node_waits_for():
     ("code", "message"),
     [
         ("from rclpy.action import ActionClient", r"uses rclpy.action, which .* \(.*nodes.py:\d+"),
+        ("Base.on_scan = lambda self, scan: self.out._lock", "a private member of rclpy"),
+        (
+            "def begin(self):\n while rclpy.ok(): time.sleep(1)\nBase.begin = begin",
+            "a loop of its own",
+        ),
         ("import rospy", "rospy, of ROS 1"),
         ("from sensor_msgs.msg import Lidar", "sensor_msgs.msg.Lidar"),
         ("Base.begin = lambda self: self.create_guard_condition(id)", "Node.create_guard"),

@@ -420,3 +420,8 @@ def test_every_missing_import_is_listed_at_once():
         sent("nodes.py:Base")
     for name in ("rclpy.action", "lost_msgs.msg", "casadi_nowhere", "rclpy.qos.Imagined"):
         assert f"\n    {name} (" in str(refusal.value)
+
+
+def test_a_warm_up_runs_the_nodes_before_the_episode():
+    node(SLEEPER.replace("0.13", "0.0"))
+    assert speeds("nodes.py:Sleeper", 2, controller={"warm_up": 0.4}) == [11, 12]

@@ -138,6 +138,8 @@ class Controller(Section):
     """`ros2`: packages, executables or nodes of a launch file that are not to be started."""
     paths: dict[str, Literal["centerline", "raceline", "waypoints"]] = {}
     """`ros2`: topics on which to send a line of the map once, as a `Path`."""
+    warm_up: Annotated[Positive, Field(le=60)] | None = None
+    """`ros2`: seconds for which the nodes run before each episode, with the car held in place."""
     lidar_layout: Literal["standard", "f1tenth_gym_ros"] = "standard"
     """`ros2`: `f1tenth_gym_ros` mounts the lidar 0.275 m ahead, and gives that bridge's angles."""
     command: Words | None = None

@@ -78,6 +78,8 @@ class Bridge:
         self.has_others_to_start = False
         self.patience_ends = 0
         """When a process that waits while it starts is postponed."""
+        self.idle_turns = 0
+        """How often a starting process has asked ``rclpy.ok()`` since any time passed."""
         self._values = values
 
     def connect(self, graph: Graph) -> None:
@@ -144,6 +146,7 @@ class Bridge:
         clock = episode_clock()
         if self.reading is None or clock.now > self.patience_ends:
             raise Postponed(what)
+        self.idle_turns = 0
         starting, graph.process = graph.process, None
         self.stamp = max(self.stamp, clock.now)
         self.tick(graph)

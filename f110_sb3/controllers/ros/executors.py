@@ -36,6 +36,7 @@ _PARAMETER_SERVICES = (
     *("set_parameters", "set_parameters_atomically"),
 )
 _LONGEST_WAIT = 30 * SECOND
+_MOST_IDLE_TURNS = 1000
 
 
 class Leaving(BaseException):
@@ -135,6 +136,7 @@ class Future(Capturable):
         return self.result()
 
 
+@refusing("qos_profile send_response")
 @dataclass(eq=False)
 class Service(Entity):
     srv_type: Any
@@ -363,6 +365,12 @@ def init(*, args: Sequence[str] | None = None, **options: object) -> Context:
 
 
 def ok(*, context: object = None) -> bool:
+    """Always true, so a ``main`` that loops on it without ever waiting is refused."""
+    graph = CURRENT.graph
+    if graph and graph.bridge and graph.process and not graph.process.has_started:
+        graph.bridge.idle_turns += 1
+        if graph.bridge.idle_turns > _MOST_IDLE_TURNS:
+            raise NotCovered("a main that works in a loop of its own", ". Move that into a timer")
     return True
 
 

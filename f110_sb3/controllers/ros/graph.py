@@ -257,6 +257,13 @@ class Timer(Entity):
             invoke(self.callback)
 
 
+def _is_private_member(error: Exception) -> bool:
+    """Whether a node asked one of our objects for an attribute such as ``timer._clock``."""
+    owner = type(getattr(error, "obj", None)).__module__
+    is_ours = isinstance(error, AttributeError) and owner.startswith(__package__)
+    return is_ours and getattr(error, "name", "").startswith("_")
+
+
 Job = Tuple[int, Entity, Any]
 """The earliest time at which it may run, who runs it, and the message or the request."""
 
@@ -305,9 +312,10 @@ class Graph(Capturable):
         self.bridge = bridge
         try:
             yield
-        except Exception:
-            if self.refusal is None:
+        except Exception as error:
+            if self.refusal is None and not _is_private_member(error):
                 raise
+            self.refusal = self.refusal or NotCovered(f"a private member of rclpy ({error})")
         finally:
             CURRENT.graph = None
             del self.bridge

@@ -318,7 +318,9 @@ def _define(
             body[field] = _OnFirstUse(field, default)
         body["FIELDS"][field] = code if shape.name == "SEQUENCE" else None
         body["_EXPECTED"][field] = expected
-    return _register(name, mark, Message, body)
+    kind = _register(name, mark, Message, body)
+    kind.__slots__ = [f"_{field}" for field, _ in fields]  # nodes list a message's fields by this
+    return kind
 
 
 def _list(

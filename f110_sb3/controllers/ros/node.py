@@ -118,7 +118,9 @@ def _own(kind: str) -> Any:
     "get_service_names_and_types_by_node get_client_names_and_types_by_node "
     "get_publishers_info_by_topic get_subscriptions_info_by_topic wait_for_node "
     "_publishers _subscriptions _timers _clients _services _guards _context _rate_group "
-    "_time_source _parameter_service _parameter_event_publisher _wake_executor"
+    "_time_source _parameter_service _parameter_event_publisher _wake_executor "
+    "_set_parameters _set_parameters_atomically _apply_descriptor _apply_descriptors "
+    "_validate_qos_or_depth_parameter _validate_topic_or_service_name"
 )
 class Node(NodeBase, Parameters):
     __executor: Executor | None = None

@@ -16,17 +16,17 @@ class NotCovered(Unsupported):
 
     def __init__(self, what: str, advice: str = "") -> None:
         super().__init__(f"uses {what}, which the stand-in for ROS 2 does not cover{advice}")
-        self.what = what
         # Nodes catch every Exception and drive on, so the graph raises it again afterwards.
-        if CURRENT.graph is not None and not isinstance(self, ImportError):
-            CURRENT.graph.refusal = self
+        graph = CURRENT.graph
+        if graph is not None and (graph.is_running or not isinstance(self, ImportError)):
+            graph.refusal = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Unsupported, self.args
 
 
 class ImportNotCovered(NotCovered, ImportError):
-    """A node may catch this one, and do without the import."""
+    """While it starts, a node may catch this one and do without the import."""
 
 
 class _Refused:

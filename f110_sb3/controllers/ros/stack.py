@@ -21,7 +21,7 @@ from f110_sb3.controllers.ros.graph import Graph, Process
 from f110_sb3.controllers.ros.launch.context import Executable, LaunchContext
 from f110_sb3.controllers.ros.report import unfed
 from f110_sb3.controllers.ros.times import episode_clock
-from f110_sb3.controllers.sandbox.clock import SECOND, START
+from f110_sb3.controllers.sandbox.clock import SECOND
 from f110_sb3.controllers.sandbox.current import CURRENT
 from f110_sb3.controllers.sandbox.namespace import Namespace
 from f110_sb3.controllers.spec import Command, ControllerSpec, Reading
@@ -196,12 +196,14 @@ class Stack:
             waiting = [one for one in waiting if not one.has_started]
         if postponed:
             self._check(graph, bridge)
-            bridge.stamp = max(bridge.stamp, episode_clock().now, START)
-            graph.delay = bridge.stamp - first_stamp
+            bridge.stamp = max(bridge.stamp, episode_clock().now)
         graph.is_running = True
         for publisher in graph.publishers:
             if not publisher.is_latched:
                 publisher.history = []
+        for _ in range(round((self._spec.controller.warm_up or 0) / self._spec.sensors.period)):
+            bridge.tick(graph)
+        graph.delay = bridge.stamp - first_stamp
 
     def _check(self, graph: Graph, bridge: Bridge) -> None:
         """Refuse settings that have no effect, and warn of what would not drive in ROS."""

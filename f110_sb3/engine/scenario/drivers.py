@@ -98,7 +98,8 @@ _OF_PYTHON = _OF_ANY_CONTROLLER | {
 _OF_A_METHOD = _OF_PYTHON | {"method", "returns", "steer_unit", "arguments", "factory", "stages"}
 _KEYS = {
     **dict.fromkeys(("scan", "obs", "gym", "riders", "pose"), _OF_A_METHOD),
-    "ros2": _OF_PYTHON | {"nodes", "remap", "messages", "paths", "leave_out", "lidar_layout"},
+    "ros2": _OF_PYTHON
+    | {"nodes", "remap", "messages", "paths", "leave_out", "warm_up", "lidar_layout"},
     "process": _OF_ANY_CONTROLLER | {"command", "returns", "steer_unit"},
     "batched": {"interface"},
 }
