@@ -17,7 +17,7 @@ from f110_sb3.controllers.ros.graph import Graph, Publisher, Subscription
 from f110_sb3.controllers.ros.messages import make, set_message_fields
 from f110_sb3.controllers.ros.times import episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND, START
-from f110_sb3.controllers.spec import Car, ControllerSpec, Reading
+from f110_sb3.controllers.spec import Car, Command, ControllerSpec, Reading
 
 DRIVE_TYPES = ("ackermann_msgs/msg/AckermannDriveStamped", "ackermann_msgs/msg/AckermannDrive")
 _OPPONENT = re.compile(r"(?<![a-z])opp[a-z_]*(\d*)")
@@ -75,12 +75,14 @@ class Bridge:
         self.reading = reading
         self.stamp = START + round(reading.time * SECOND) if reading else START
         """The time of the next sensor messages."""
+        self.commands: dict[int, Command] = {}
+        """Those of this step, by the rank of the process."""
         self.has_others_to_start = False
         self.patience_ends = 0
         """When a process that waits while it starts is postponed."""
         self.idle_turns = 0
         """How often a starting process has asked ``rclpy.ok()`` since any time passed."""
-        self._values = values
+        self.values = values
 
     def connect(self, graph: Graph) -> None:
         """Sensors are matched by type, so that a node needs no remapping."""
@@ -119,7 +121,8 @@ class Bridge:
         assert self.reading is not None
         clock = episode_clock()
         clock.now = max(clock.now, self.stamp)
-        graph.run()
+        if graph.jobs:
+            graph.run()
         graph.connect()
         scanning = []
         for subscription in graph.subscriptions:
@@ -127,13 +130,14 @@ class Bridge:
                 scanning.append(subscription)
             elif subscription.sensor and (message := self._message(subscription)) is not None:
                 graph.post(subscription, message)
-        graph.run()
+        if graph.jobs:
+            graph.run()
         for subscription in scanning:
             if subscription.car < len(self.reading.scans):
-                graph.post(subscription, self._scan(subscription.car))
-                graph.run()
+                graph.deliver(subscription, self._scan(subscription.car))
         self.stamp += round(self.spec.sensors.period * SECOND)
-        graph.run(until=self.stamp)
+        if graph.jobs or graph.timers:
+            graph.run(until=self.stamp)
         if graph.recording is not None and graph.frames:
             transforms = list(graph.frames.values())
             graph.record("/tf", make("tf2_msgs/msg/TFMessage", transforms=transforms), False)
@@ -183,11 +187,11 @@ class Bridge:
         return sensors.laser_scan(ranges, lidar, lidar.period, layout, self.stamp, frame)
 
     def occupancy_grid(self) -> Any:
-        return sensors.occupancy_grid(self._values["occupancy_grid"], self.stamp)
+        return sensors.occupancy_grid(self.values["occupancy_grid"], self.stamp)
 
     def _path(self, subscription: Subscription) -> Any:
         line = _on(subscription, self.spec.controller.paths)
-        table = self._values[line]
+        table = self.values[line]
         return sensors.path(table[:, 1:3] if line == "raceline" else table[:, :3], self.stamp)
 
 

@@ -7,10 +7,9 @@ back until that time, and its thread takes no other work until then.
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Tuple
 
@@ -21,7 +20,6 @@ from f110_sb3.controllers.ros.refusal import NotCovered, refusing
 from f110_sb3.controllers.ros.times import Clock, episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND, START
 from f110_sb3.controllers.sandbox.current import CURRENT
-from f110_sb3.controllers.spec import Command
 from f110_sb3.controllers.state.introspection import Capturable
 from f110_sb3.errors import warn
 
@@ -70,7 +68,7 @@ class Process(Capturable):
     arguments: Arguments
     overrides: dict[str, Any] = field(default_factory=dict)
     """The scenario's parameters, as ``NAME`` for any node or ``NODE.NAME`` for one."""
-    words: Sequence[str] = ()
+    words: Sequence[str] = field(default=(), init=False)
     """Its command line, after the program's name."""
     takes_any_section: bool = False
     """Whether a parameter file's only section applies, whichever node it names."""
@@ -104,8 +102,7 @@ class Entity(Capturable):
     def thread(self) -> Process | CallbackGroup:
         """What a sleep in one of its callbacks blocks."""
         process = self.process
-        is_apart = process.is_threaded and process.has_started
-        return self.callback_group if is_apart else process
+        return self.callback_group if process.is_threaded and process.has_started else process
 
     @property
     def free_at(self) -> int:
@@ -201,15 +198,19 @@ class Publisher(Endpoint):
 
     def execute(self, payload: Any) -> None:
         graph = self.process.graph
-        graph.connect()
+        if not graph.is_connected:
+            graph.connect()
         if self.drives:
             drive = getattr(payload, "drive", payload)
-            graph.commands[self.process.rank] = command_from((drive.steering_angle, drive.speed))
+            assert graph.bridge is not None
+            command = command_from((drive.steering_angle, drive.speed))
+            graph.bridge.commands[self.process.rank] = command
         for listener in self.listeners:
             graph.post(listener, received(payload))
         if self.is_latched or not graph.is_running:
             self.history = [*self.history, received(payload)][-self.depth :]
-        graph.record(self.topic_name, payload, self.is_latched)
+        if graph.recording is not None:
+            graph.record(self.topic_name, payload, self.is_latched)
 
     def assert_liveliness(self) -> None:
         """Nodes are always alive here."""
@@ -294,8 +295,6 @@ class Graph(Capturable):
         """When the running callback began."""
         self.delay = 0
         """ns that the start-up took, by which the nodes' clock is ahead of the episode's."""
-        self.commands: dict[int, Command] = {}
-        """Those of this step, by the rank of the process."""
         self.frames: dict[str, Any] = {}
         """The transforms that nodes have broadcast, by child frame."""
         self.notices: list[str] = []
@@ -305,13 +304,12 @@ class Graph(Capturable):
 
         upgrade_graph(self)
 
-    @contextlib.contextmanager
-    def attached(self, bridge: Bridge) -> Iterator[None]:
-        """The span of one call from the simulator."""
+    def run_attached(self, bridge: Bridge, work: Callable[[Graph, Bridge], None]) -> None:
+        """Do the work of one call from the simulator."""
         CURRENT.graph = self
         self.bridge = bridge
         try:
-            yield
+            work(self, bridge)
         except Exception as error:
             if self.refusal is None and not _is_private_member(error):
                 raise
@@ -418,6 +416,15 @@ class Graph(Capturable):
                 del self.jobs[waiting[0]]
         is_prompt = self.process is not None and not self.has_slept()
         self.jobs.append((self.began if is_prompt else now, entity, payload))
+
+    def deliver(self, subscription: Subscription, message: Any) -> None:
+        """Post a message and run all that follows from it."""
+        if self.jobs or subscription.free_at > episode_clock().now:
+            self.post(subscription, message)
+        else:
+            self.call(subscription, message)  # the usual case, and the one that sets our cost
+        if self.jobs:
+            self.run()
 
     def run(self, until: int = 0) -> None:
         """Run the jobs that are ready, then the timers and the jobs that fall before ``until``."""

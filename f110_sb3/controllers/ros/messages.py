@@ -62,6 +62,7 @@ _PYTHON_TYPES: dict[str, type] = {"float32": float, "float64": float, "string": 
 _FIELD_WITH_DEFAULT = re.compile(
     r"""^[ \t]*[\w/]\S*[ \t]+([a-z]\w*)[ \t]+("[^"]*"|'[^']*'|[^#=\s][^#\n]*)""", re.MULTILINE
 )
+_set_attribute = object.__setattr__
 _classes: dict[str, Any] = {}
 """By qualified name, which is how a snapshot names a class."""
 
@@ -151,7 +152,7 @@ class Message(Capturable):
 def make(kind: Any, /, **fields: Any) -> Any:
     """A message with unchecked fields. ``kind`` is its class, or the name of a standard one."""
     message = object.__new__(standard(kind) if isinstance(kind, str) else kind)
-    message.__dict__.update(fields)
+    _set_attribute(message, "__dict__", fields)
     return message
 
 

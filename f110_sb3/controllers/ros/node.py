@@ -48,9 +48,10 @@ def _at(severity: LoggingSeverity) -> Callable[..., bool]:
 
 
 class Logger(Capturable):
+    level: int = LoggingSeverity.INFO
+
     def __init__(self, name: str = "") -> None:
         self.name = name
-        self.level: int = LoggingSeverity.INFO
         self._last: dict[int, int] = {}
         """When each line of code last logged."""
 

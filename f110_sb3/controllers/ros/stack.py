@@ -86,20 +86,22 @@ class Stack:
                 self._add_file(index, command.arguments)
                 rank = len(graph.processes)
                 process = Process(graph, rank, command.reference, command.arguments, params)
-                process.words = command.words
+                if command.words:
+                    process.words = command.words
                 process.takes_any_section = command.reference == algorithm
                 graph.processes.append(process)
         for name in sorted(unmatched):
             lacking.append(f"controller.leave_out has '{name}', and no launch file starts that")
         _load_all(namespace, graph.processes, lacking)
-        bridge = Bridge(self._spec, values)
-        with graph.attached(bridge):
-            StaticTransformBroadcaster().sendTransform(
-                list(map(launch.static_transform, transforms))
-            )
-            waiting = [one for one in graph.processes if self._start(one, bridge, values)]
+
+        def start_all(graph: Graph, bridge: Bridge) -> None:
+            broadcaster = StaticTransformBroadcaster()
+            broadcaster.sendTransform(list(map(launch.static_transform, transforms)))
+            waiting = [one for one in graph.processes if self._start(one, bridge)]
             if not waiting:
                 self._check(graph, bridge)
+
+        graph.run_attached(Bridge(self._spec, values), start_all)
         return [graph]
 
     def _expand(
@@ -129,18 +131,19 @@ class Stack:
         graph: Graph = built[0]
         bridge = Bridge(self._spec, values, reading)
         bridge.stamp += graph.delay
-        graph.commands = {}
-        with graph.attached(bridge):
-            if not graph.is_running:
-                self._finish_starting(graph, bridge, values)
-            bridge.tick(graph)
-        return graph.commands[max(graph.commands)] if graph.commands else None
+        graph.run_attached(bridge, self._step)
+        return bridge.commands[max(bridge.commands)] if bridge.commands else None
+
+    def _step(self, graph: Graph, bridge: Bridge) -> None:
+        if not graph.is_running:
+            self._finish_starting(graph, bridge)
+        bridge.tick(graph)
 
     def close(self, built: list[Any]) -> None:
         for process in built[0].processes:
             _close(process)
 
-    def _start(self, process: Process, bridge: Bridge, values: Mapping[str, Any]) -> str | None:
+    def _start(self, process: Process, bridge: Bridge) -> str | None:
         """Construct a node's class, or run a ``main`` as far as ``spin``.
 
         Returns what the process is waiting for, if it had to be postponed.
@@ -166,7 +169,7 @@ class Stack:
             if not nodes:
                 raise Unsupported(f"{process.reference} makes no rclpy Node")
             if process.rank == 0:
-                calls = building.filled(self._spec.controller.calls, values)
+                calls = building.filled(self._spec.controller.calls, bridge.values)
                 building.make_calls(process.result or nodes[0], calls)
         except Postponed as postponed:
             what = _describe_wait(process, str(postponed))
@@ -179,7 +182,7 @@ class Stack:
         process.busy_until = 0
         return None
 
-    def _finish_starting(self, graph: Graph, bridge: Bridge, values: Mapping[str, Any]) -> None:
+    def _finish_starting(self, graph: Graph, bridge: Bridge) -> None:
         """Start the postponed processes, in whichever order lets each get what it waits for."""
         first_stamp = bridge.stamp
         postponed = waiting = [one for one in graph.processes if not one.has_started]
@@ -188,7 +191,7 @@ class Stack:
                 waits = []
                 for process in waiting:
                     bridge.patience_ends = episode_clock().now + patience
-                    waits.append(self._start(process, bridge, values))
+                    waits.append(self._start(process, bridge))
                 if not all(waits):
                     break
             else:

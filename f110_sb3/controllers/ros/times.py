@@ -90,9 +90,11 @@ def episode_clock() -> clock.Clock:
 @refusing("handle create_jump_callback set_ros_time_override")
 class Clock(Capturable):
     ros_time_is_active = False
+    clock_type = ClockType.ROS_TIME
 
-    def __init__(self, *, clock_type: ClockType = ClockType.ROS_TIME) -> None:
-        self.clock_type = clock_type
+    def __init__(self, *, clock_type: ClockType | None = None) -> None:
+        if clock_type is not None:
+            self.clock_type = clock_type
 
     def now(self) -> Time:
         current = episode_clock()

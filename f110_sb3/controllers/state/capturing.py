@@ -356,6 +356,19 @@ class Capturing:
         kind = "tuple" if isinstance(value, tuple) else "frozenset"
         return {"is": kind, "class": self._class_name(value, place), **self._take_all(value, place)}
 
+    # Plain lists and dicts are most of a memory, and many are empty, so they have short cuts.
+
+    def _list(self, value: list[Any], place: Place) -> Tree:
+        self._number(value)
+        return {"is": "list", "of": self._take_all(value, place) if value else None}
+
+    def _dict(self, value: dict[Any, Any], place: Place) -> Tree:
+        self._number(value)
+        if not value:
+            return {"is": "dict", "keys": None}
+        keys = self._take_all(value, place)
+        return {"is": "dict", "keys": keys, "of": self._take_all(value.values(), place)}
+
     def _container(self, value: Any, place: Place) -> Tree:
         if self._strict and isinstance(value, set) and not _keeps_its_order(value):
             return self.lose(value, place, " whose order depends on its history")
@@ -479,6 +492,8 @@ _BY_TYPE: list[tuple[Any, _Method]] = [
 ]
 """A class takes the first row that it is a subclass of."""
 _BY_NAME: dict[str, _Method] = {
+    "builtins.list": Capturing._list,
+    "builtins.dict": Capturing._dict,
     "numpy.ndarray": Capturing._array,
     "numpy._ArrayFunctionDispatcher": Capturing._code,
     **dict.fromkeys(["builtins.bytes", "builtins.bytearray", "array.array"], Capturing._buffer),

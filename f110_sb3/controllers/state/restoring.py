@@ -240,6 +240,19 @@ class Restoring:
     def _as_frozenset(self, live: Any, tree: Tree) -> frozenset[Any]:
         return frozenset(self._give_all((), tree))
 
+    def _as_list(self, live: Any, tree: Tree) -> list[Any]:
+        live = self._number(live if type(live) is list else [])
+        live[:] = self._give_all(live, tree["of"]) if tree["of"] else ()
+        return live
+
+    def _as_dict(self, live: Any, tree: Tree) -> dict[Any, Any]:
+        live = self._number(live if type(live) is dict else {})
+        keys = self._give_all((), tree["keys"]) if tree["keys"] else []
+        items = self._give_all(map(live.get, keys), tree["of"]) if keys else []
+        live.clear()
+        live.update(zip(keys, items))
+        return live
+
     def _as_container(self, live: Any, tree: Tree) -> Any:
         kind = self._class(live, tree) or (dict if "keys" in tree else list)
         base: Any = kind
