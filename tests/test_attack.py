@@ -9,13 +9,13 @@ from unittest import mock
 
 import pytest
 import yaml
-from support import cli, read_json, sets, write
+from support import cli, read_json, read_metrics, sets, write
 
 import f110_sb3
 from f110_sb3.api import attack as attack_module
-from f110_sb3.attacking import sizing, warm_start
+from f110_sb3.attacking import from_cases, sizing, warm_start
 from f110_sb3.attacking.folder import AttackFolder
-from f110_sb3.attacking.request import AttackRequest
+from f110_sb3.attacking.request import AttackRequest, attack_settings
 from f110_sb3.attacking.time_budget import TimeBudget
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.engine.threat_model import ThreatModel
@@ -285,3 +285,23 @@ def test_an_attack_that_starts_from_the_shipped_attacker_wins_at_once(monkeypatc
     assert attack.run.timesteps < 1000
     assert attack.run.best_rate >= 0.7
     assert load_scenario("a/scenario.yaml").training.eval_episodes == 10
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
+def test_a_learner_with_no_luck_gives_way_to_one_that_starts_from_cases(monkeypatch):
+    settings = attack_settings()
+    hasty = settings.from_cases.model_copy(update={"after_timesteps": 64})
+    settings = settings.model_copy(update={"from_cases": hasty})
+    monkeypatch.setattr(from_cases, "attack_settings", lambda: settings)
+    monkeypatch.setattr(attack_module, "_audit", lambda *arguments: None)
+    monkeypatch.setattr(attack_module, "_SEARCH_CALLS", 500)
+    training = {"n_envs": 4, "eval_episodes": 2}
+    overrides = {"training": training, "experiment.timesteps": 256, "environment.max_steps": 400}
+    hasty.training["case_starts"] = {"searches": 2, "budget": 4000}
+    attack = f110_sb3.attack("ftg", overrides=overrides, out="a")
+    first, second = (read_json(f"a/{run}run.json") for run in ("earlier/1/", ""))
+    assert (first["algorithm"], first["stop_reason"]) == ("td3", from_cases.NO_LUCK)
+    assert (second["algorithm"], attack.run.timesteps) == ("ppo", 256)
+    assert "rollout/case_success_rate" in read_metrics("a")[-1]
+    assert load_scenario("a/scenario.yaml").training.n_envs == 4

@@ -21,3 +21,26 @@ params:
   tau: 0.05
   noise_std: 0.3
   policy_kwargs: {n_critics: 1}
+
+# If that learner's best evaluation is still this poor after so many steps, another takes its place.
+# It starts most episodes on the search's cases. Those attacks need fine control, so it normalises
+# its observations and explores gently.
+from_cases:
+  after_timesteps: 120_000
+  below_success: 0.1
+  training:
+    n_envs: 256
+    eval_every: 65_536
+    case_starts: {searches: 40}
+  algorithm: ppo
+  params:
+    normalize: true
+    learning_rate: 2e-3
+    n_steps: 32
+    batch_size: 2048
+    n_epochs: 4
+    gamma: 0.98
+    gae_lambda: 0.9
+    ent_coef: 0.005
+    vf_coef: 0.1
+    policy_kwargs: {log_std_init: -1.2}

@@ -24,6 +24,8 @@ from f110_sb3.deadline import Deadline
 from f110_sb3.errors import UserError, warn
 
 if TYPE_CHECKING:
+    from f110_sb3.attacking.folder import AttackFolder
+    from f110_sb3.attacking.request import AttackRequest
     from f110_sb3.attacking.time_budget import TimeBudget
     from f110_sb3.config.schema import Scenario
     from f110_sb3.evaluation.solo import SoloTrial
@@ -137,6 +139,38 @@ def _search(scenario: "Scenario", folder: Path, budget: "TimeBudget", episode: f
         budget.cut_short.append("the first search")
 
 
+def _train(
+    request: "AttackRequest",
+    folder: "AttackFolder",
+    task: "Scenario",
+    budget: "TimeBudget",
+    episode: float,
+) -> "TrainedRun":
+    """Train on ``task``, from where the folder has got to. A new run first has a short search."""
+    from f110_sb3.attacking import from_cases, warm_start
+    from f110_sb3.training import run_folder
+    from f110_sb3.training.train import Session, train
+
+    earlier = folder.adopt(task)
+    start = None
+    if not run_folder.read_record(folder.path):
+        _search(task, folder.path / _SEARCH_FOLDER, budget, episode)
+        folder.record()
+        start = warm_start.starting_model(task, earlier)
+    training = Deadline(budget.training(episode, task.training.eval_episodes))
+    callbacks = [from_cases.NoLuckCallback()] if from_cases.may_try_cases(request, task) else []
+    session = Session(start, training, budget.minus(budget.audit(episode)), callbacks)
+    try:
+        run = train(task, folder.path, session)
+    except run_folder.Interrupted as interruption:
+        interruption.add_note(f"Saved in {folder.path}. Run the same command again to continue.")
+        raise
+    if training.passed:
+        budget.cut_short.append("training")
+    folder.record()
+    return run
+
+
 def _audit(folder: Path, budget: "TimeBudget", episode: float) -> Audit:
     from f110_sb3.attacking.time_budget import AUDIT_EPISODES
     from f110_sb3.evaluation.matchup import open_matchup
@@ -187,16 +221,13 @@ def attack(
         say: Receives each line of progress, in place of the terminal.
         quiet: Print no progress.
     """
-    from f110_sb3.attacking import warm_start
+    from f110_sb3.attacking import from_cases, warm_start
     from f110_sb3.attacking.folder import SCENARIO, AttackFolder
     from f110_sb3.attacking.request import AttackRequest
     from f110_sb3.attacking.time_budget import TimeBudget, episode_seconds
     from f110_sb3.engine.threat_model import ThreatModel
     from f110_sb3.evaluation.controller_argument import with_map
     from f110_sb3.task.roles import roles_of
-    from f110_sb3.training import run_folder
-    from f110_sb3.training.run_folder import Interrupted
-    from f110_sb3.training.train import Session, train
 
     budget = TimeBudget(60 * minutes)
     source = None if scenario is None else os.fspath(scenario)
@@ -217,25 +248,12 @@ def attack(
         threat_model = str(ThreatModel(task, roles_of(task).attackers[0]))
         with reporter.step(f"Threat model, which {folder.path / SCENARIO} lets you edit"):
             reporter.say(threat_model)
-        earlier = folder.adopt(task)
 
         episode = episode_seconds(task, solo)
-        start = None
-        if not run_folder.read_record(folder.path):
-            _search(task, folder.path / _SEARCH_FOLDER, budget, episode)
-            folder.record()
-            start = warm_start.starting_model(task, earlier)
-        training = Deadline(budget.training(episode, task.training.eval_episodes))
-        try:
-            session = Session(start, training, budget.minus(budget.audit(episode)))
-            run = train(task, folder.path, session)
-        except Interrupted as interruption:
-            interruption.add_note(
-                f"Saved in {folder.path}. Run the same command again to continue."
-            )
-            raise
-        if training.passed:
-            budget.cut_short.append("training")
-        folder.record()
+        run = _train(request, folder, task, budget, episode)
+        if run.stop_reason == from_cases.NO_LUCK:
+            reporter.say(f"As {run.stop_reason}, a new one learns from the search's cases")
+            folder.begin(request, from_cases.with_cases(request, task))
+            run = _train(request, folder, folder.scenario(), budget, episode)
         report = _audit(folder.path, budget, episode)
     return Attack(folder.path, solo, threat_model, run, report, budget.spent, budget.cut_short)

@@ -20,7 +20,15 @@ _OURS_TO_CHOOSE = ("experiment", "training", "curriculum")
 """A built-in scenario says how to train against its own defender, which is not the one here."""
 
 
-class _Settings(Section):
+class _FromCases(Section):
+    after_timesteps: int
+    below_success: float
+    training: dict[str, Any]
+    algorithm: str
+    params: dict[str, Any]
+
+
+class AttackSettings(Section):
     """``zoo_configs/attack.yaml``."""
 
     training: dict[str, Any]
@@ -28,6 +36,11 @@ class _Settings(Section):
     timesteps: int
     n_envs: int
     params: dict[str, Any]
+    from_cases: _FromCases
+
+
+def attack_settings() -> AttackSettings:
+    return AttackSettings.model_validate(read_yaml(paths.ZOO / "attack.yaml"))
 
 
 @dataclass(frozen=True)
@@ -102,7 +115,7 @@ def _is_set(data: dict[str, Any], key: str) -> bool:
 
 def _learner(draft: Draft, chosen: dict[str, Any]) -> dict[str, Any]:
     """The keys that say how to train. A learner that the user chose keeps its own settings."""
-    settings = _Settings.model_validate(read_yaml(paths.ZOO / "attack.yaml"))
+    settings = attack_settings()
     keys = flatten({"training": settings.training})
     attackers = [f"car_{car}" for car in defaults.draft_roles(draft).attackers]
     theirs = dig(chosen, ("agents", attackers[0], "algorithm"))
