@@ -80,10 +80,15 @@ def test_every_clock_shows_simulated_time():
     assert Path("probe.log").read_text().count("[WARN] [probe]: tick 1") == 4
 
 
-def test_a_sleeping_callback_misses_scans_and_then_gets_the_newest():
-    ages, ages_after = reports("sleep", 10).T
+@pytest.mark.parametrize("mode", ["sleep", "plan"])
+def test_a_callback_that_takes_time_misses_scans_and_then_gets_the_newest(mode):
+    ages, ages_after = reports(mode, 10)[:4].T
     assert ages == pytest.approx([0, 0.01, 0.02, 0.03], abs=1e-3)
     assert ages_after - ages == pytest.approx([0.09] * 4, abs=1e-3)
+
+
+def test_other_groups_run_while_one_sleeps_under_a_multi_threaded_executor():
+    assert reports("groups", 15).tolist() == [[5], [5]]
 
 
 def test_a_main_with_its_own_loop_keeps_its_rate_and_takes_one_message_a_spin():

@@ -7,11 +7,11 @@ import functools
 import itertools
 import operator
 import struct
-from typing import Any, Callable, Iterator, NamedTuple, Tuple
+from typing import Any, Callable, Iterator, NamedTuple, Tuple, cast
 
 import numpy as np
 
-from f110_sb3.controllers.ros import messages
+from f110_sb3.controllers.ros.messages import Message
 
 NUMBERS = {
     "bool": ("?", "bool"),
@@ -64,6 +64,8 @@ def fields_of(kind: Any) -> Iterator[Field]:
 
 def encode(value: Any) -> bytes:
     """An answer to a request. The C++ side knows which type to expect."""
+    if isinstance(value, Message):
+        return encoder(cast(Any, type(value)))(value)
     if value is None:
         return b""
     if isinstance(value, bool):
@@ -74,9 +76,7 @@ def encode(value: Any) -> bytes:
         return _encode_text(value)
     if isinstance(value, list):
         return LENGTH.pack(len(value)) + b"".join(map(encode, value))
-    if isinstance(value, tuple):
-        return b"".join(map(encode, value))
-    return encoder(type(value))(value)
+    return b"".join(map(encode, value))  # the fields of a tuple
 
 
 def _encode_text(text: str) -> bytes:
@@ -117,6 +117,7 @@ def _numbers_encoder(fields: list[Field]) -> Encoder:
 
 def _field_encoder(field: Field) -> Encoder:
     read = operator.attrgetter(field.name)
+    code = field.code
     if not field.is_list:
         return lambda message: _encode_text(read(message))
 
@@ -124,25 +125,27 @@ def _field_encoder(field: Field) -> Encoder:
         items = read(message)
         if field.fixed_length and len(items) != field.fixed_length:
             raise ValueError(f"{field.name} takes {field.fixed_length} items, not {len(items)}")
-        if field.code is None:
+        if code is None:
             data = b"".join(map(encode, items))
+        elif getattr(items, "typecode", None) == code:
+            data = items.tobytes()
         elif len(items) and isinstance(items[0], bytes):  # how rclpy holds a byte[]
             data = b"".join(items)
         else:
-            data = np.asarray(items, field.code).tobytes()
+            data = np.asarray(items, code).tobytes()
         return data if field.fixed_length else LENGTH.pack(len(items)) + data
 
     return encode_list
 
 
-def decode_bytes(data: bytes, position: int) -> tuple[bytes, int]:
+def _decode_bytes(data: bytes, position: int) -> tuple[bytes, int]:
     start = position + LENGTH.size
     end = start + LENGTH.unpack_from(data, position)[0]
     return data[start:end], end
 
 
-def decode_text(data: bytes, position: int) -> tuple[str, int]:
-    text, end = decode_bytes(data, position)
+def _decode_text(data: bytes, position: int) -> tuple[str, int]:
+    text, end = _decode_bytes(data, position)
     return text.decode("utf-8", "surrogateescape"), end
 
 
@@ -157,7 +160,7 @@ def decoder(kind: Any) -> Decoder:
             parts += [([field.name], _field_decoder(field)) for field in fields]
 
     def decode(data: bytes, position: int) -> tuple[Any, int]:
-        message = messages.make(kind)
+        message: Any = object.__new__(kind)
         values = vars(message)
         for names, part in parts:
             if isinstance(part, struct.Struct):
@@ -172,7 +175,7 @@ def decoder(kind: Any) -> Decoder:
 
 def _field_decoder(field: Field) -> Decoder:
     def item_decoder() -> Decoder:
-        return decode_text if field.item == "string" else decoder(field.item)
+        return _decode_text if field.item == "string" else decoder(field.item)
 
     def decode_list(data: bytes, position: int) -> tuple[Any, int]:
         length = field.fixed_length
@@ -215,12 +218,12 @@ def _decode_arguments(
         tag = chr(data[position])
         position += 1
         if tag == "s":
-            values[index], position = decode_text(data, position)
+            values[index], position = _decode_text(data, position)
         elif tag == "i":
             (values[index],) = INTEGER.unpack_from(data, position)
             position += INTEGER.size
         elif tag == "b":
-            values[index], position = decode_bytes(data, position)
+            values[index], position = _decode_bytes(data, position)
         elif tag == "?":
             values[index] = bool(data[position])
             position += 1
@@ -228,6 +231,6 @@ def _decode_arguments(
             (length,) = LENGTH.unpack_from(data, position)
             values[index], position = _decode_arguments(data, position + LENGTH.size, length, find)
         else:
-            name, position = decode_text(data, position)
+            name, position = _decode_text(data, position)
             values[index], position = decoder(find(name))(data, position)
     return values, position

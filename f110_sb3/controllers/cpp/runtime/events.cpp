@@ -12,6 +12,7 @@ namespace {
 enum class Packet : uint8_t { kAnswer, kError, kEvent, kWake };  // as in process.py
 
 constexpr Nanoseconds kLookTime = 1'000;
+constexpr Nanoseconds kMostAhead = 1'000'000;
 constexpr Nanoseconds kPollTime = 10'000'000;
 constexpr int kMostSetupSleeps = 20;  // a main that sleeps more often is in its loop
 
@@ -24,6 +25,7 @@ struct Process {
   int input = atoi(getenv("F110_SB3_INPUT"));
   int output = atoi(getenv("F110_SB3_OUTPUT"));
   Nanoseconds now = atoll(getenv("F110_SB3_NOW"));
+  Nanoseconds graph_time = now;  // as far as the graph knows, it is this time
   Bytes requests;
   Id last_id = 0;
   std::map<Id, std::weak_ptr<Receiver>> receivers;
@@ -90,7 +92,8 @@ std::optional<Reader> exchange() {
   read_exactly(bytes.data(), size);
   Reader packet(std::move(bytes));
   const auto kind = Packet(packet.next<uint8_t>());
-  process().now = std::max(process().now, packet.next<Nanoseconds>());
+  process().graph_time = packet.next<Nanoseconds>();
+  process().now = std::max(process().now, process().graph_time);
 
   if (kind == Packet::kAnswer) return packet;
   if (kind == Packet::kEvent) take_event(packet);
@@ -101,10 +104,14 @@ std::optional<Reader> exchange() {
   return std::nullopt;
 }
 
-// Moves this process's clock on, without handing control over.
+// Moves the clock on without handing control over. The graph takes the process to be busy until
+// then, and holds back what it publishes.
 void skip_time(Nanoseconds duration) {
-  process().now += duration;
-  tell("skip_time", duration);
+  Process& self = process();
+  self.now += duration;
+  if (self.is_set_up && self.now - self.graph_time > kMostAhead) {
+    tell("skip_time", self.now - std::exchange(self.graph_time, self.now));
+  }
 }
 
 }  // namespace
@@ -131,7 +138,10 @@ Reader await_answer() {
   }
 }
 
-Nanoseconds now() { return process().now += kLookTime; }
+Nanoseconds now() {
+  skip_time(kLookTime);
+  return process().now;
+}
 
 bool is_blocking_everything() { return process().meanwhile && process().meanwhile->empty(); }
 

@@ -68,6 +68,31 @@ void sleep_in_callback() {
   on_scan(slow, 1);
 }
 
+void plan_for_a_time() {
+  const auto plan = [](auto scan) {
+    const auto end = std::chrono::steady_clock::now() + 90ms;
+    while (std::chrono::steady_clock::now() < end) continue;
+    const double age = (node->now() - scan->header.stamp).seconds();
+    report(age - 0.09, age);
+  };
+  on_scan(plan, 1);
+}
+
+void wait_in_one_group() {
+  const auto group = node->create_callback_group(rclcpp::CallbackGroupType::MutuallyExclusive);
+  int scans = 0;
+  on_scan([&](auto) { ++scans; });
+  const auto wait = [&] {
+    const int before = scans;
+    rclcpp::sleep_for(200ms);
+    report(scans - before);
+  };
+  const auto timer = node->create_wall_timer(50ms, wait, group);
+  rclcpp::executors::MultiThreadedExecutor executor;
+  executor.add_node(node);
+  executor.spin();
+}
+
 void loop_in_main() {
   int scans = 0;
   on_scan([&](auto) { ++scans; });
@@ -173,9 +198,10 @@ int main(int argc, char** argv) {
   if (mode == "services") call_services();  // before it has a publisher
   drive = node->create_publisher<AckermannDriveStamped>("drive", 1);
   const std::map<std::string, void (*)()> modes = {
-      {"remember", remember},         {"clocks", read_clocks}, {"sleep", sleep_in_callback},
-      {"loop", loop_in_main},         {"echo", echo_plans},    {"frames", use_frames},
-      {"parameters", use_parameters}, {"turns", report_turns}, {"file", read_speed}};
+      {"remember", remember},         {"clocks", read_clocks},      {"sleep", sleep_in_callback},
+      {"loop", loop_in_main},         {"echo", echo_plans},         {"frames", use_frames},
+      {"parameters", use_parameters}, {"turns", report_turns},      {"file", read_speed},
+      {"plan", plan_for_a_time},      {"groups", wait_in_one_group}};
   if (modes.count(mode)) modes.at(mode)();
   else on_scan([mode, calls = 0](auto scan) mutable { fail(++calls > 2 ? mode : "", *scan); });
   rclcpp::spin(node);
