@@ -185,6 +185,12 @@ def test_a_failure_is_a_controller_error_with_its_line(mode, message, line):
     assert row["error"]["line"] == (line and line_with(line))
 
 
+def test_what_a_node_logs_as_it_exits_is_kept():
+    (row,) = rows(PROBE, seeds=[0], params={"mode": "exit"}, controller={"log": "probe.log"})
+    assert row["error"]["message"] == "exited with status 3"
+    assert "[FATAL] [probe]: last words" in Path("probe.log").read_text()
+
+
 @pytest.mark.parametrize(("mode", "what"), [("thread", "a thread"), ("urandom", "/dev/urandom")])
 def test_what_would_not_repeat_is_refused_by_name(mode, what):
     with pytest.raises(UserError, match=f"uses {what}") as refusal:

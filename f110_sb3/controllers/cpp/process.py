@@ -23,6 +23,7 @@ from f110_sb3.controllers.state.introspection import Replayed
 
 _HEADER = struct.Struct("=IBq")
 """The size of the rest, the kind of packet, and the time."""
+_ITS_HEADER = struct.Struct("=I?")
 _ADDR_NO_RANDOMIZE = 0x0040000
 _QUERY_PERSONALITY = 0xFFFFFFFF
 
@@ -82,10 +83,13 @@ class ProgramProcess(Replayed):
             while packet:
                 packet = packet[os.write(self._output, packet) :]
 
-    def receive(self) -> bytes:
-        """Its next packet of requests, or nothing if it has ended."""
-        size = self._input.read(LENGTH.size)
-        return size and self._input.read(LENGTH.unpack(size)[0])
+    def receive(self) -> tuple[bytes, bool] | None:
+        """Its next packet of requests, and whether that ends its turn. None if it has ended."""
+        header = self._input.read(_ITS_HEADER.size)
+        if not header:
+            return None
+        size, ends_turn = _ITS_HEADER.unpack(header)
+        return self._input.read(size), ends_turn
 
     def exit_status(self) -> int:
         return self._process.wait()
@@ -94,7 +98,7 @@ class ProgramProcess(Replayed):
         """Make it report where it is, and end. Yields the packets that come in time."""
         self._process.send_signal(signal.SIGXCPU)
         if select.select([self._input], [], [], seconds)[0]:
-            yield from iter(self.receive, b"")
+            yield from (requests for requests, _ in iter(self.receive, None))
 
 
 def _end(process: children.Process, reader: IO[bytes], writer: int) -> None:

@@ -78,7 +78,6 @@ class GraphProxy(Replayed):
         self._first_node: Node | None = None
         self._alarm: Timer | None = None
         """Wakes the program when its sleep or its timeout ends."""
-        self._deadline = _NO_DEADLINE
         self._response: Any = None
         self._is_set_up = False
 
@@ -100,11 +99,13 @@ class GraphProxy(Replayed):
 
     def _run(self) -> None:
         """Serve requests until the program waits."""
+        find_type = self._executable.find_type
         try:
             while packet := self._process.receive():
-                for method, *arguments in codec.decode_requests(packet, self._executable.find_type):
+                requests, ends_turn = packet
+                for method, *arguments in codec.decode_requests(requests, find_type):
                     getattr(self, method)(*arguments)
-                if method in ("wait", "accepted"):
+                if ends_turn:
                     return
         except CallTimeout as timeout:
             WATCHDOG.stop()
@@ -128,9 +129,6 @@ class GraphProxy(Replayed):
     def respond(self, response: Any) -> None:
         self._response = response
 
-    def accepted(self) -> None:
-        """The program has taken an event, and still awaits the answer to a request."""
-
     def answer(self, method: str, *arguments: Any) -> None:
         """Carry out a request, and send back its result or the exception that rclpy raised."""
         try:
@@ -142,11 +140,8 @@ class GraphProxy(Replayed):
             kind, result = Packet.ERROR, (type(error).__name__, str(error))
         self._process.send(kind, episode_clock().now, codec.encode(result))
 
-    def wait(self, deadline: int) -> None:
-        """The program sleeps until an event or the deadline."""
-        if deadline == self._deadline:
-            return
-        self._deadline = deadline
+    def set_alarm(self, deadline: int) -> None:
+        """The program is to be woken at ``deadline``, and no longer at any other time."""
         if self._alarm is None:
             self._alarm = self._any_node().create_timer(0, self._wake)
         self._alarm.cancel()
@@ -155,7 +150,7 @@ class GraphProxy(Replayed):
             self._alarm.reset()
 
     def _wake(self) -> None:
-        self.wait(_NO_DEADLINE)
+        self.set_alarm(_NO_DEADLINE)
         self._process.send(Packet.WAKE, episode_clock().now)
         self._run()
 

@@ -119,7 +119,10 @@ def _compile(sdk: Sdk, flags: list[str], is_gcc: bool) -> None:
 
     compiler = [sdk.compiler, "-std=gnu++17", "-isystem", include, "-isystem", ROOT / "include"]
     partial = sdk.folder / "runtime.partial"
-    commands = [[*compiler, *sdk.flags, "-c", ROOT / "runtime" / "runtime.cpp", "-o", partial]]
+    commands = [
+        [*compiler, "-O1", "-c", ROOT / "runtime/events.cpp", "-o", sdk.folder / "events.o"],
+        [*compiler, *sdk.flags, "-c", ROOT / "runtime/runtime.cpp", "-o", partial],
+    ]
     if is_gcc:
         commands.insert(0, [*compiler, *flags, "-xc++-header", prelude, "-o", f"{prelude}.gch"])
     for command in commands:

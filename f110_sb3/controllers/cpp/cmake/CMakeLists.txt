@@ -18,7 +18,8 @@ target_compile_features(stand_in INTERFACE cxx_std_17)
 target_compile_options(stand_in INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${STAND_IN_FLAGS}>")
 target_include_directories(stand_in SYSTEM INTERFACE
   "${CMAKE_BINARY_DIR}/include" "${STAND_IN_SDK}/include" "${STAND_IN_ROOT}/include")
-target_link_libraries(stand_in INTERFACE "${STAND_IN_SDK}/runtime.o" ${CMAKE_DL_LIBS})
+target_link_libraries(stand_in INTERFACE
+  "${STAND_IN_SDK}/events.o" "${STAND_IN_SDK}/runtime.o" ${CMAKE_DL_LIBS})
 # At a fixed address, a crash's addresses are those that addr2line knows.
 target_link_options(stand_in INTERFACE -no-pie -pthread)
 

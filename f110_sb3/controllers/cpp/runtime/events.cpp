@@ -1,8 +1,14 @@
 // The connection to the simulator, the clock, and the queue of events.
+//
+// Every message passes through here, so this file alone is compiled with optimization.
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <deque>
+#include <iostream>
+#include <map>
+#include <optional>
 
 #include "runtime.hpp"
 
@@ -26,6 +32,7 @@ struct Process {
   int output = atoi(getenv("F110_SB3_OUTPUT"));
   Nanoseconds now = atoll(getenv("F110_SB3_NOW"));
   Nanoseconds graph_time = now;  // as far as the graph knows, it is this time
+  Nanoseconds alarm = kNever;
   Bytes requests;
   Id last_id = 0;
   std::map<Id, std::weak_ptr<Receiver>> receivers;
@@ -46,6 +53,9 @@ Process& process() {
   process();
   report_crashes();
 }
+
+// What a program logs or publishes just before it exits still arrives.
+[[gnu::destructor(101)]] void finish() { send_requests(false); }
 
 void read_exactly(void* target, size_t size) {
   for (size_t done = 0; done < size;) {
@@ -81,10 +91,10 @@ void take_event(Reader& packet) {
 }
 
 // Hands control to the simulator until it sends a packet. Returns the packet if it is an answer.
-std::optional<Reader> exchange() {
+std::optional<Reader> exchange(bool ends_turn) {
   std::cout.flush();
   fflush(stdout);
-  send_requests();
+  send_requests(ends_turn);
 
   uint32_t size;
   read_exactly(&size, sizeof size);
@@ -96,6 +106,7 @@ std::optional<Reader> exchange() {
   process().now = std::max(process().now, process().graph_time);
 
   if (kind == Packet::kAnswer) return packet;
+  if (kind == Packet::kWake) process().alarm = kNever;
   if (kind == Packet::kEvent) take_event(packet);
   if (kind == Packet::kError) {
     const auto name = packet.next<std::string>();
@@ -120,22 +131,22 @@ Id new_id() { return ++process().last_id; }
 
 void queue_request(const Bytes& request) { process().requests += request; }
 
-void send_packet(const char* data, uint32_t size) {
-  iovec parts[] = {{&size, sizeof size}, {const_cast<char*>(data), size}};
-  if (writev(process().output, parts, 2) < 0) _exit(0);
+void send_packet(const char* data, uint32_t size, bool ends_turn) {
+  iovec parts[] = {{&size, sizeof size}, {&ends_turn, 1}, {const_cast<char*>(data), size}};
+  if (writev(process().output, parts, 3) < 0) _exit(0);
 }
 
-void send_requests() {
+void send_requests(bool ends_turn) {
   Bytes& requests = process().requests;
-  if (!requests.empty()) send_packet(requests.data(), requests.size());
+  send_packet(requests.data(), requests.size(), ends_turn);
   requests.clear();
 }
 
 Reader await_answer() {
-  while (true) {
-    if (auto answer = exchange()) return std::move(*answer);
-    tell("accepted");  // the request itself caused an event, as setting a parameter does
-  }
+  std::optional<Reader> answer = exchange(false);
+  // The request may first cause events of its own, as setting a parameter does.
+  while (!answer) answer = exchange(true);
+  return std::move(*answer);
 }
 
 Nanoseconds now() {
@@ -156,8 +167,8 @@ bool wait_until(Nanoseconds deadline, const std::function<bool()>& is_done) {
     } else if (!others.empty()) {
       execute_next(others.front(), *self.meanwhile);
     } else {
-      tell("wait", deadline);
-      exchange();
+      if (std::exchange(self.alarm, deadline) != deadline) tell("set_alarm", deadline);
+      exchange(true);
     }
   }
   return true;

@@ -71,18 +71,19 @@ stand_in::Groups Executor::groups() const {
   return groups;
 }
 
-bool Executor::wait_for_work(stand_in::Nanoseconds deadline) {
-  const stand_in::Groups own = groups();
-  return stand_in::wait_until(deadline, [&] { return !ok() || !stand_in::ready_in(own).empty(); });
-}
-
-// Runs one event each of the first `most` receivers that are ready. Returns whether any was.
-bool Executor::execute_ready(size_t most) {
+// Waits until the deadline for work, and then runs one event each of the first `most` receivers
+// that are ready. Returns whether any was.
+bool Executor::execute_ready(size_t most, stand_in::Nanoseconds deadline) {
   const stand_in::Groups own = groups();
   const stand_in::Groups none;
-  std::vector<stand_in::Id> ready = stand_in::ready_in(own);
-  ready.resize(std::min(ready.size(), most));
-  for (stand_in::Id id : ready) stand_in::execute_next(id, is_multi_threaded_ ? own : none);
+  std::vector<stand_in::Id> ready;
+  stand_in::wait_until(deadline, [&] {
+    ready = stand_in::ready_in(own);
+    return !ready.empty() || !ok();
+  });
+  for (size_t index = 0; index < std::min(ready.size(), most); ++index) {
+    stand_in::execute_next(ready[index], is_multi_threaded_ ? own : none);
+  }
   return !ready.empty();
 }
 
@@ -96,8 +97,7 @@ FutureReturnCode Executor::spin_until(stand_in::Nanoseconds deadline,
   is_spinning_ = true;
   bool is_in_time = true;
   while (ok() && is_spinning_ && is_in_time && !is_done()) {
-    is_in_time = wait_for_work(deadline);
-    execute_ready(1);
+    is_in_time = execute_ready(1, deadline) || !ok();
   }
   is_spinning_ = false;
   if (is_done()) return FutureReturnCode::SUCCESS;
@@ -106,8 +106,7 @@ FutureReturnCode Executor::spin_until(stand_in::Nanoseconds deadline,
 
 void Executor::spin_once(std::chrono::nanoseconds timeout) {
   stand_in::finish_setup();
-  wait_for_work(stand_in::deadline_after(timeout));
-  note_poll(execute_ready(1));
+  note_poll(execute_ready(1, stand_in::deadline_after(timeout)));
 }
 
 void Executor::spin_some(std::chrono::nanoseconds) {

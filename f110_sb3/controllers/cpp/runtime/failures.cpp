@@ -24,7 +24,7 @@ class LastRequest {
     memcpy(bytes_ + size_ + 1 + sizeof length, text, length);
     size_ += 1 + sizeof length + length;
   }
-  void send() const { send_packet(bytes_, size_); }
+  void send() const { send_packet(bytes_, size_, false); }
 
  private:
   static constexpr size_t kLongestText = 2000;
@@ -43,7 +43,7 @@ class LastRequest {
     sprintf(addresses + strlen(addresses), "%" PRIxPTR " ", address);
   }
   fflush(stdout);
-  send_requests();
+  send_requests(false);
   LastRequest request;
   request.add(method);
   request.add(what);

@@ -1,5 +1,6 @@
-// The library that every node links. It is one translation unit, which compiles fastest.
-#include "events.cpp"
+// With events.cpp, this is what every node links. As one translation unit, it compiles fastest.
+#include "rclcpp/rclcpp.hpp"
+
 #include "executors.cpp"
 #include "failures.cpp"
 #include "node.cpp"

@@ -1,16 +1,18 @@
 // What the parts of the runtime share.
 #pragma once
 
-#include "rclcpp/rclcpp.hpp"
+#include "stand_in/events.hpp"
 
 namespace stand_in {
 
 // Ends the run, as a failure of the node. `what` reads on from "the controller ...".
 [[noreturn]] void fail(const char* what);
 
-// Sends the requests that are queued. It allocates nothing, so a signal handler can call it.
-void send_requests();
-void send_packet(const char* data, uint32_t size);
+// These allocate nothing, so a signal handler can call them. With `ends_turn`, the simulation goes
+// on until it has an event for this process.
+void send_requests(bool ends_turn);
+void send_packet(const char* data, uint32_t size, bool ends_turn);
+
 void report_crashes();
 
 // Throws the exception of rclcpp or tf2 that has the same meaning as Python's `name`.

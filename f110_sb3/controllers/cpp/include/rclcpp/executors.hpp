@@ -54,8 +54,7 @@ class Executor {
  private:
   FutureReturnCode spin_until(stand_in::Nanoseconds deadline, const std::function<bool()>& is_done);
   stand_in::Groups groups() const;
-  bool wait_for_work(stand_in::Nanoseconds deadline);
-  bool execute_ready(size_t most);
+  bool execute_ready(size_t most, stand_in::Nanoseconds deadline = 0);
 
   std::vector<Node::SharedPtr> nodes_;
   stand_in::Groups groups_;

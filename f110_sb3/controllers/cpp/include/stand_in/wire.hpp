@@ -63,14 +63,18 @@ class Reader {
   template <class T>
   void read(T& value) {
     if constexpr (std::is_arithmetic_v<T>) {
-      copy_to(&value, sizeof value);
+      std::memcpy(&value, take(sizeof value), sizeof value);
     } else if constexpr (std::is_same_v<T, std::string> || is_vector<T> || is_array<T>) {
       using Item = typename T::value_type;
-      if constexpr (!is_array<T>) value.resize(next<uint32_t>());
-      if constexpr (is_number<Item>) {
-        copy_to(value.data(), value.size() * sizeof(Item));
+      const size_t count = is_array<T> ? value.size() : next<uint32_t>();
+      if constexpr (is_number<Item> && !is_array<T>) {
+        const auto* items = reinterpret_cast<const Item*>(take(count * sizeof(Item)));
+        value.assign(items, items + count);
+      } else if constexpr (is_number<Item>) {
+        std::memcpy(value.data(), take(sizeof value), sizeof value);
       } else {
-        for (size_t index = 0; index < value.size(); ++index) value[index] = next<Item>();
+        if constexpr (!is_array<T>) value.resize(count);
+        for (size_t index = 0; index < count; ++index) value[index] = next<Item>();
       }
     } else {
       T::for_each_field(value, [this](auto& field) { read(field); });
@@ -78,9 +82,9 @@ class Reader {
   }
 
  private:
-  void copy_to(void* target, size_t size) {
-    if (size > 0) std::memcpy(target, bytes_.data() + position_, size);
+  const char* take(size_t size) {
     position_ += size;
+    return bytes_.data() + position_ - size;
   }
 
   Bytes bytes_;

@@ -186,6 +186,10 @@ void fail(const std::string& mode, const LaserScan& scan) {
   while (mode == "hang") continue;
   if (mode == "nan") send(NAN, 1);
   if (mode == "shutdown") rclcpp::shutdown();
+  if (mode == "exit") {
+    RCLCPP_FATAL(node->get_logger(), "last %s", "words");
+    exit(3);
+  }
   if (mode == "deadlock") call_doubler(1, false);
   if (mode == "thread") std::thread([] {}).join();
   if (mode == "urandom") std::ifstream("/dev/urandom").get();
