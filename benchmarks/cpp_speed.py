@@ -1,6 +1,7 @@
 """The cost of a C++ node, in CPU time over all processes: its builds, its start and each call."""
 
 import os
+import statistics
 import tempfile
 import time
 import warnings
@@ -16,7 +17,7 @@ from f110_sb3.engine.batch import Batch
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.errors import Notice
 
-CALLS = 6400
+ROUNDS = 9
 IDLE_NODE = """
 #include "ackermann_msgs/msg/ackermann_drive_stamped.hpp"
 #include "rclcpp/rclcpp.hpp"
@@ -51,6 +52,10 @@ def _cost(work: Callable[[], object], repeats: int = 1) -> float:
     return (_cpu_seconds() - began) / repeats
 
 
+def _usual_cost(work: Callable[[], object], repeats: int) -> float:
+    return statistics.median(_cost(work, repeats) for _ in range(ROUNDS))
+
+
 def _call_and_start(source: Path, worlds: int) -> tuple[float, float]:
     """The cost of a call with 1080 beams, from the batch's arrays and back, and of a start."""
     settings = {
@@ -71,7 +76,7 @@ def _call_and_start(source: Path, worlds: int) -> tuple[float, float]:
         driver.reset(everyone)
         call()
 
-    costs = _cost(call, CALLS // worlds) / worlds, _cost(start, 128 // worlds) / worlds
+    costs = _usual_cost(call, 1280 // worlds) / worlds, _cost(start, 128 // worlds) / worlds
     batch.close()
     return costs
 
