@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from f110_sb3.api.train import train
     from f110_sb3.api.tune import tune
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "OpponentWrapper",
     "UserError",
