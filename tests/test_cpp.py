@@ -225,3 +225,14 @@ def test_the_build_follows_an_edit_even_to_an_older_file():
     source.write_text(source.read_text().replace('"top_speed", 2.0', '"top_speed", 1.5'))
     os.utime(source, (0, time.time() - 3600))
     assert commands(crew_of(str(source)))[0, 0, 1] == 1.5
+
+
+def test_a_launch_file_starts_a_cpp_node_with_its_parameters():
+    Path("src").mkdir()
+    for package in (WORKSPACE / "src").iterdir():
+        Path("src", package.name).symlink_to(package)
+    node = '<node pkg="probe" exec="probe"><param name="mode" value="clocks"/></node>'
+    write("src/race.launch.xml", f"<launch>{node}</launch>")
+    batch = crew_of("src/race.launch.xml", controller={"log": "probe.log"}, overrides=AT_25_HZ)
+    commands(batch, 5)
+    assert "[probe]: tick 1" in Path("probe.log").read_text()

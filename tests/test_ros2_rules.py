@@ -425,3 +425,26 @@ def test_every_missing_import_is_listed_at_once():
 def test_a_warm_up_runs_the_nodes_before_the_episode():
     node(SLEEPER.replace("0.13", "0.0"))
     assert speeds("nodes.py:Sleeper", 2, controller={"warm_up": 0.4}) == [11, 12]
+
+
+def test_a_node_that_drives_the_other_car_is_stopped():
+    node("""
+    class Main(Base):
+        def on_scan(self, scan): self.send(0.0, 2.0)
+    class Rival(Base):
+        topic = "/opp_drive"
+        def on_scan(self, scan): raise IndexError
+    """)
+    with pytest.warns(Notice, match="is stopped: it drives /opp_drive"):
+        assert speeds("nodes.py:Main", controller=beside("Rival")) == [2]
+
+
+def test_a_path_in_a_parameter_file_is_redirected():
+    node("""
+    class Reading(Base):
+        def on_scan(self, scan):
+            self.send(0.0, float(open(self.declare_parameter("pace", "").value).read()))
+    """)
+    write("lines/speed.txt", "1.75")
+    keys = parameter_file(("mine", "/sim_ws/speed.txt")) | {"replace_paths": {"/sim_ws": "lines"}}
+    assert speeds("nodes.py:Reading", controller=keys) == [1.75]

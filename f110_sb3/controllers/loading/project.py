@@ -123,12 +123,17 @@ class Project:
         return self.sources[file]
 
     def _replace_paths(self, tree: ast.Module) -> None:
+        for node in ast.walk(tree) if self.controller.replace_paths else ():
+            if isinstance(node, ast.Constant):
+                node.value = self.replace_path(node.value)
+
+    def replace_path(self, value: Any) -> Any:
+        """``value``, unless it is a path that `controller.replace_paths` redirects."""
         for old, new in self.controller.replace_paths.items():
             prefix = old.rstrip("/")
-            for node in ast.walk(tree):
-                text = node.value if isinstance(node, ast.Constant) else None
-                if isinstance(text, str) and f"{text}/".startswith(f"{prefix}/"):
-                    vars(node)["value"] = str(self.root / new) + text[len(prefix) :]
+            if isinstance(value, str) and f"{value}/".startswith(f"{prefix}/"):
+                return str(self.root / new) + value[len(prefix) :]
+        return value
 
     def module_name(self, file: Path) -> str:
         """The name by which its neighbours would import ``file``, if that is free."""

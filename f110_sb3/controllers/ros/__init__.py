@@ -15,7 +15,8 @@ import types
 from collections.abc import Mapping
 from pathlib import Path
 
-_IS_LEAVING = "__import__('rclpy')._is_leaving()"
+_IS_LEAVING = "(__import__('rclpy')._is_leaving() is True)"
+"""Under `controller.ignore_imports` the call gives a stub, which is true but not True."""
 
 
 def stand_in(name: str, packages: Mapping[str, Path]) -> types.ModuleType | None:

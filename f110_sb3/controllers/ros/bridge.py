@@ -17,6 +17,7 @@ from f110_sb3.controllers.ros.graph import Graph, Publisher, Subscription
 from f110_sb3.controllers.ros.messages import make, set_message_fields
 from f110_sb3.controllers.ros.times import episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND, START
+from f110_sb3.controllers.sandbox.watchdog import WATCHDOG
 from f110_sb3.controllers.spec import Car, Command, ControllerSpec, Reading
 
 DRIVE_TYPES = ("ackermann_msgs/msg/AckermannDriveStamped", "ackermann_msgs/msg/AckermannDrive")
@@ -142,6 +143,11 @@ class Bridge:
             transforms = list(graph.frames.values())
             graph.record("/tf", make("tf2_msgs/msg/TFMessage", transforms=transforms), False)
 
+    def tick_before_episode(self, graph: Graph) -> None:
+        """One call may hold many of these, so each has a time limit of its own."""
+        self.tick(graph)
+        WATCHDOG.start(WATCHDOG.limit)
+
     def idle(self, graph: Graph, what: str) -> None:
         """Run the other nodes for one period, while a process that is starting waits for ``what``.
 
@@ -153,7 +159,7 @@ class Bridge:
         self.idle_turns = 0
         starting, graph.process = graph.process, None
         self.stamp = max(self.stamp, clock.now)
-        self.tick(graph)
+        self.tick_before_episode(graph)
         graph.process = starting
         graph.began = clock.now = max(clock.now, self.stamp)
 

@@ -68,7 +68,7 @@ class Process(Capturable):
     arguments: Arguments
     overrides: dict[str, Any] = field(default_factory=dict)
     """The scenario's parameters, as ``NAME`` for any node or ``NODE.NAME`` for one."""
-    words: Sequence[str] = field(default=(), init=False)
+    words: Sequence[str] = ()
     """Its command line, after the program's name."""
     takes_any_section: bool = False
     """Whether a parameter file's only section applies, whichever node it names."""

@@ -48,8 +48,11 @@ def _compose(text: str, source: str) -> list[yaml.Node]:
                 line = event.start_mark.line + 1
                 raise UserError(f"{source}:{line}: ROS does not read YAML aliases. Write it out.")
         return list(yaml.compose_all(text, yaml.BaseLoader))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(f"{source}:{line}: this is not YAML: {error.problem}") from error
     except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{source}: {' '.join(str(error).split())}") from error
+        raise UserError(f"{source}: {error}") from error
 
 
 def _leaves(node: yaml.Node, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], yaml.Node]]:

@@ -6,15 +6,16 @@ import inspect
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from f110_sb3.controllers import faults
 from f110_sb3.controllers.channel import in_main_process
 from f110_sb3.controllers.faults import Unsupported
 from f110_sb3.controllers.loading import building
+from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.ros import executables, launch
 from f110_sb3.controllers.ros.arguments import ALL_NODES, Arguments, expand, flatten, join
-from f110_sb3.controllers.ros.bridge import DRIVE_TYPES, Bridge
+from f110_sb3.controllers.ros.bridge import DRIVE_TYPES, Bridge, car_named
 from f110_sb3.controllers.ros.executors import Postponed, Spinning
 from f110_sb3.controllers.ros.frames import StaticTransformBroadcaster
 from f110_sb3.controllers.ros.graph import Graph, Process
@@ -46,6 +47,15 @@ def _file_arguments(file: str, algorithm: str, root: Path, key: str | None) -> t
     return path, values.get(SECTION, values)
 
 
+class _Entry(NamedTuple):
+    """A node or a launch file, as the scenario names it."""
+
+    algorithm: str
+    params: dict[str, Any]
+    params_file: str | None
+    remap: dict[str, str]
+
+
 class Stack:
     """The adapter of the ``ros2`` interface. All that an episode remembers is in its graph."""
 
@@ -54,11 +64,12 @@ class Stack:
     def __init__(self, spec: ControllerSpec, root: Path) -> None:
         self._spec = spec
         controller = spec.controller
-        self._nodes = [(spec.algorithm, spec.params, controller.params_file, controller.remap)]
-        self._nodes += [(n.algorithm, n.params, n.params_file, n.remap) for n in controller.nodes]
+        first = _Entry(spec.algorithm, spec.params, controller.params_file, controller.remap)
+        others = [_Entry(n.algorithm, n.params, n.params_file, n.remap) for n in controller.nodes]
+        self._entries = [first, *others]
         self._files = {
             index: _file_arguments(file, algorithm, root, None if index else controller.params_key)
-            for index, (algorithm, _, file, _) in enumerate(self._nodes)
+            for index, (algorithm, _, file, _) in enumerate(self._entries)
             if file
         }
 
@@ -70,7 +81,7 @@ class Stack:
         lacking: list[str] = []
         transforms: list[list[str]] = []
         unmatched = set(self._spec.controller.leave_out)
-        for index, (algorithm, params, _, remap) in enumerate(self._nodes):
+        for index, (algorithm, params, _, _) in enumerate(self._entries):
             params = building.filled({**params, **({} if index else drawn)}, values)
             if launch.is_launch(algorithm):
                 context = self._expand(graph, namespace, algorithm, params)
@@ -82,12 +93,10 @@ class Stack:
             else:
                 commands = [Executable(algorithm, Arguments(), [])]
             for command in commands:
-                command.arguments.remaps[:0] = remap.items()
-                self._add_file(index, command.arguments)
+                self._add_arguments(index, command.arguments, namespace.project)
                 rank = len(graph.processes)
                 process = Process(graph, rank, command.reference, command.arguments, params)
-                if command.words:
-                    process.words = command.words
+                process.words = command.words
                 process.takes_any_section = command.reference == algorithm
                 graph.processes.append(process)
         for name in sorted(unmatched):
@@ -112,18 +121,22 @@ class Stack:
         if context.left_out:
             names = ", ".join(dict.fromkeys(context.left_out))
             graph.warn(
-                f"{file.__name__}: left out, as the simulator replaces or does not need: {names}"
+                f"{file.__name__}: left out, as replaced by the simulator or not needed: {names}"
             )
         for notice in context.notices:
             graph.warn(f"{file.__name__}: {notice}")
         return context
 
-    def _add_file(self, index: int, arguments: Arguments) -> None:
+    def _add_arguments(self, index: int, arguments: Arguments, project: Project) -> None:
+        """Apply the scenario's `remap`, `params_file` and `replace_paths` to one process."""
+        arguments.remaps[:0] = self._entries[index].remap.items()
         path, plain = self._files.get(index, (None, None))
         if plain is not None:
             arguments.add_parameters(ALL_NODES, flatten(plain))
         elif path is not None:
             arguments.add_file(path)
+        for section in arguments.sections.values():
+            section.update({name: project.replace_path(value) for name, value in section.items()})
 
     def decide(
         self, built: list[Any], reading: Reading, values: Mapping[str, Any]
@@ -205,7 +218,7 @@ class Stack:
             if not publisher.is_latched:
                 publisher.history = []
         for _ in range(round((self._spec.controller.warm_up or 0) / self._spec.sensors.period)):
-            bridge.tick(graph)
+            bridge.tick_before_episode(graph)
         graph.delay = bridge.stamp - first_stamp
 
     def _check(self, graph: Graph, bridge: Bridge) -> None:
@@ -215,7 +228,7 @@ class Stack:
         _check_parameters(graph)
         ends = [(end.node, end.topic) for end in (*graph.subscriptions, *graph.publishers)]
         ends += [(end.node, end.srv_name) for end in (*graph.services, *graph.clients)]
-        for algorithm, _, _, remap in self._nodes:
+        for algorithm, _, _, remap in self._entries:
             for old, new in remap.items():
                 if "__" not in old and all(expand(new, node) != name for node, name in ends):
                     advice = suggest(join(old), {name for _, name in ends})
@@ -299,7 +312,12 @@ def _check_commands(graph: Graph) -> None:
                 f"{one.node} publishes {one.topic} as best effort. f1tenth_gym_ros and the car "
                 "subscribe as reliable, so in ROS the car would never move."
             )
-        elif one.msg_type.TYPE in DRIVE_TYPES and not one.drives and not one.listeners:
+        elif one.msg_type.TYPE not in DRIVE_TYPES or one.drives or one.listeners:
+            continue
+        elif car_named(one.topic, graph) and not graph.drives(one.process):
+            graph.stop(one.process)
+            graph.warn(f"{one.node} is stopped: it drives {one.topic}, and the simulator does that")
+        else:
             graph.warn(
                 f"the car follows {driving[0].topic}, and not the commands of {one.node} on "
                 f"{one.topic}. To make those count, remap that topic."

@@ -65,12 +65,12 @@ def packages_around(file: Path) -> dict[str, Path]:
 
 def _packages_in(top: Path, depth: int) -> Iterator[Path]:
     """As colcon searches: not inside a package, nor in a folder that is marked to be ignored."""
-    for path, folders, files in os.walk(top):
+    for path, folders, files in os.walk(top, followlinks=True):
         folder = Path(path)
         is_ignored = any(mark in files for mark in _IGNORE_MARKS)
         is_package = "package.xml" in files and not is_ignored
         if is_package:
-            yield folder
+            yield folder.resolve()
         is_last = len(folder.parts) - len(top.parts) >= depth
         if is_ignored or is_last or (is_package and folder != top):
             folders.clear()
