@@ -328,10 +328,7 @@ class GraphProxy(Replayed):
         """The file to use in place of ``path``. The program is to read, write or only find it."""
         assert CURRENT.namespace is not None
         project = CURRENT.namespace.project
-        for old, new in project.controller.replace_paths.items():
-            prefix = old.rstrip("/")
-            if f"{path}/".startswith(f"{prefix}/"):
-                path = str(project.root / new) + path[len(prefix) :]
+        path = project.replace_path(path)
         in_own_folder = os.path.normpath(os.path.join(self._process.folder, path))
         if use == "write":
             project.file_log.written.add(in_own_folder)
