@@ -36,6 +36,7 @@ class MetricsCallback(Callback):
         self._scenario = scenario
         self._stream = stream
         self._outcomes = outcomes
+        outcomes.logs_every_rollout = False
 
     @property
     def seconds(self) -> float:

@@ -59,6 +59,8 @@ class OutcomeCallback(_EpisodeCallback):
         super().__init__(episodes=0, recent=[], counts={})
         self._on_episodes = on_episodes
         self._logged_at = 0
+        self.logs_every_rollout = True
+        """If not, the owner calls ``log`` before each dump, which is cheaper."""
         self.limit: int | None = None
         """Episodes that end after this many are not counted."""
 
@@ -131,7 +133,7 @@ class OutcomeCallback(_EpisodeCallback):
 
     def _on_rollout_end(self) -> None:
         # An off-policy learner's rollout is one step, and most steps end no episode.
-        if self.episodes > self._logged_at:
+        if self.logs_every_rollout and self.episodes > self._logged_at:
             self.log()
 
     def log(self) -> None:

@@ -16,6 +16,7 @@ from f110_sb3.models.zips import ModelZip
 from f110_sb3.seeds import SELECTION
 
 
+@pytest.mark.slow
 def test_ppo_learns_gaplock():
     goal = {"training.stop_at_success": 0.5, "training.eval_episodes": 20}
     assert cli("train", "--algo=ppo", "--seed=0", "--out=run", *sets(goal)) == 0
@@ -63,6 +64,7 @@ def test_a_run_with_no_budget_ends_once_it_wins_steadily(monkeypatch, capsys):
     assert (record["status"], record["timesteps"], record["stop_reason"]) == ("finished", 448, None)
 
 
+@pytest.mark.slow
 def test_the_best_model_is_scored_again_after_its_opponent_is_edited(monkeypatch):
     driver = "def drive(scan, speed):\n    return 0.0, {}\n"
     write("mine.py", driver.format(1.0))
@@ -99,6 +101,8 @@ import sys, torch
 from f110_sb3.models.torch_setup import defer_compiler
 
 defer_compiler()
+import f110_sb3.training.train
+assert "matplotlib" not in sys.modules
 weight = torch.nn.Parameter(torch.ones(1))
 optimiser = torch.optim.Adam([weight], lr=0.5, fused=True)
 weight.sum().backward()
@@ -109,13 +113,9 @@ assert torch.compile(lambda x: 2 * x, backend="eager")(torch.ones(1)).item() == 
 """
 
 
-def test_torchs_compiler_is_imported_only_when_something_is_compiled():
+@pytest.mark.slow
+def test_training_imports_neither_matplotlib_nor_torchs_compiler_until_they_are_used():
     subprocess.run([sys.executable, "-c", DEFERRED], check=True)
-
-
-def test_training_does_not_wait_for_matplotlib_to_load():
-    code = "import sys, f110_sb3.training.train; assert 'matplotlib' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_screened_evaluation_goes_on_only_while_it_may_be_the_best(monkeypatch):

@@ -107,6 +107,7 @@ def wait_for(condition, process):
         ("recurrent_ppo", {}),
     ],
 )
+@pytest.mark.slow
 def test_a_resumed_run_ends_exactly_as_an_uninterrupted_one(algorithm, extra):
     write("late.py", LATE_STATE)
     arguments = [*tiny(algorithm), *sets(extra), "--set=training.n_envs=16", *SMALL]
@@ -130,9 +131,12 @@ def test_a_finished_run_with_sde_extends_as_if_it_had_never_stopped():
 def test_state_that_cannot_be_saved_is_warned_of(capsys):
     write("late.py", LATE_STATE)
     assert cli("train", *tiny(timesteps=64), "--set=agents.car_1.algorithm=late.py:Unsaveable") == 0
-    assert "speeds" in capsys.readouterr().err.partition("cannot be saved")[0][-100:]
+    warning = capsys.readouterr().err
+    assert "speeds" in warning
+    assert "replays its inputs" in warning
 
 
+@pytest.mark.slow
 def test_twenty_kills_at_random_moments_change_nothing():
     arguments, rng, mid_save = tiny("td3", 2400), random.Random(0), 0
     assert cli("train", *arguments, "--out", "whole") == 0
@@ -171,6 +175,7 @@ def test_a_signal_saves_and_exits_cleanly_and_the_folder_is_locked_until_then(nu
     assert ModelZip(checkpoints("run")[-1]).manifest.timesteps == record["timesteps"]
 
 
+@pytest.mark.slow
 def test_dqn_carries_on_with_its_counters_schedules_and_buffer():
     params = {
         "learning_rate": "lin_1e-3",
@@ -192,6 +197,7 @@ def test_dqn_carries_on_with_its_counters_schedules_and_buffer():
     assert after.policy.optimizer.param_groups[0]["lr"] == pytest.approx(1e-3 * (1 - 288 / 512))
 
 
+@pytest.mark.slow
 def test_saving_and_loading_three_times_drifts_no_hyperparameter():
     def settings():
         model = DQN.load("run/model.zip")
@@ -212,6 +218,7 @@ def test_saving_and_loading_three_times_drifts_no_hyperparameter():
         assert (settings(), read_json("run/run.json")["timesteps"]) == (first, total)
 
 
+@pytest.mark.slow
 def test_resume_falls_back_past_a_damaged_checkpoint_and_never_starts_over(capsys):
     assert cli("train", *tiny(), "--out=whole") == 0
     assert cli("train", *tiny(), "--out=run", *OFTEN) == 0

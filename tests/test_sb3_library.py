@@ -142,6 +142,7 @@ def ppo(env):
     ],
     ids=["ours", "dummy", "subproc"],
 )
+@pytest.mark.slow
 def test_the_callbacks_work_in_a_plain_script(make):
     stage = {"overrides": {"environment.max_steps": 20}, "until_success": 0, "min_episodes": 50}
     outcomes, curriculum = OutcomeCallback(), CurriculumCallback([stage])

@@ -91,6 +91,7 @@ def test_a_failing_logger_warns_and_training_goes_on(capsys, monkeypatch):
     assert read_json("run/run.json")["timesteps"] == 512
 
 
+@pytest.mark.slow
 def test_wandb_gets_config_metrics_episodes_and_video_and_sweep_arguments_are_taken():
     short = {"wandb.tags": ["my-tag"], "rendering.record_video": True, "environment.max_steps": 20}
     arguments = [*tiny(timesteps=64), *sets(short), "--agents.car_0.params.gamma=0.875"]

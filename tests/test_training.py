@@ -44,6 +44,7 @@ def widths(network):
 
 
 @pytest.mark.parametrize("algorithm", algorithms.names())
+@pytest.mark.slow
 def test_every_algorithm_trains_evaluates_and_loads_with_its_stock_class(algorithm, trained):
     folder = trained(algorithm)
     model = STOCK[algorithm].load(folder / "model.zip")
@@ -55,6 +56,7 @@ def test_every_algorithm_trains_evaluates_and_loads_with_its_stock_class(algorit
 
 
 @pytest.mark.parametrize("name", paths.shipped("scenarios"))
+@pytest.mark.slow
 def test_every_shipped_scenario_trains_and_evaluates(name):
     scenario = load_scenario(name)
     cars = [f"car_{car}" for car in learners(scenario)]
@@ -165,6 +167,7 @@ def test_the_shared_scenarios_train(name):
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+@pytest.mark.slow
 def test_a_budget_of_episodes_is_exact_drives_schedules_and_can_be_extended(algorithm):
     assert (
         cli(
@@ -227,6 +230,7 @@ def test_a_central_critic_sees_the_state_and_the_actor_does_not():
     assert abs(values[0] - values[1]) > 1e-3
 
 
+@pytest.mark.slow
 def test_supersuit_wrappers_apply_in_training_and_evaluation(capsys):
     short = tiny_settings("ppo", ["car_0", "car_2"]) | {"training.central_critic": True}
     short["training.wrappers"] = [{"frame_stack_v2": {"stack_size": 2}}, "agent_indicator_v0"]
@@ -271,6 +275,7 @@ RAINBOW |= {"policy_kwargs": {"n_quantiles": 8}}
     ("algorithm", "params"),
     [("ppo", {}), ("rainbow", RAINBOW), (f"{EXAMPLES}/reinforce.py:Reinforce", {})],
 )
+@pytest.mark.slow
 def test_the_pipeline_learns_cartpole(algorithm, params):
     goal = {
         "environment.success_return": 150,

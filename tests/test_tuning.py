@@ -11,6 +11,7 @@ import optuna
 import psutil
 import pytest
 import sqlalchemy
+from matplotlib.figure import Figure
 from optuna.trial import TrialState
 from support import COMMAND, cli, read_csv, read_json, sets, tiny_settings, write
 
@@ -24,6 +25,7 @@ from f110_sb3.tuning.search_space import load_space
 from f110_sb3.tuning.study import Database, Study, url_in
 
 POSTGRES, DASK = os.getenv("F110_TEST_POSTGRES"), os.getenv("F110_TEST_DASK")
+SAVEFIG = Figure.savefig
 SHORT = sets(tiny_settings("ppo"))
 SPACE = """
 parameters:
@@ -35,7 +37,9 @@ parameters:
 
 @pytest.fixture
 def in_process(monkeypatch):
-    """Workers cost seconds to start, and have tests of their own."""
+    """Workers cost seconds to start, and plots to draw. Both have tests of their own."""
+    monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.write_bytes(b""))
+    monkeypatch.setattr(objectives, "_FINAL_SEEDS", 1)
     monkeypatch.setattr(objectives, "FRESH_SEEDS", objectives.FRESH_SEEDS[:20])
     monkeypatch.setattr(
         launcher.Launcher,
@@ -52,10 +56,12 @@ def tuning(space=SPACE, *flags):
         "--finalists=1",
         "--out=study",
         *SHORT,
+        "--set=environment.max_steps=30",
         *flags,
     ]
 
 
+@pytest.mark.slow
 def test_a_study_continues_and_its_best_yaml_trains_with_the_tuned_values(
     in_process, capsys, monkeypatch
 ):
@@ -66,6 +72,7 @@ def test_a_study_continues_and_its_best_yaml_trains_with_the_tuned_values(
 
     monkeypatch.setattr(LearnerObjective, "score", later_is_better)
     assert cli(*tuning(), "--trials=2", "--seeds=2") == 0
+    monkeypatch.setattr(Figure, "savefig", SAVEFIG)
     stored = ["--scenario=study/scenario.yaml", "--space=study/space.yaml", "--timesteps=128"]
     assert cli("tune", *stored, "--out=study", "--finalists=1", "--trials=1", "--seeds=2") == 0
     rows = read_csv("study/trials.csv")
@@ -83,8 +90,9 @@ def test_a_study_continues_and_its_best_yaml_trains_with_the_tuned_values(
     assert "not be comparable" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_settings_as_given_are_a_trial_and_no_wins_are_not_recommended(in_process, capsys):
-    given = {"agents.car_0.params.lr": 0.5, "environment.max_steps": 30}
+    given = {"agents.car_0.params.lr": 0.5}
     assert cli(*tuning(SPACE, *sets(given)), "--trials=1") == 0
     (row,) = read_csv("study/trials.csv")
     assert (row["tuned.params.lr"], row["note"]) == ("0.5", "the settings as given")
@@ -97,10 +105,10 @@ def test_the_settings_as_given_are_a_trial_and_no_wins_are_not_recommended(in_pr
 BONUS = "import numpy as np\n\ndef term(state):\n    return np.full(state.n, {})\n"
 
 
+@pytest.mark.slow
 def test_a_study_and_a_grid_set_results_aside_when_a_plugin_is_edited(in_process, monkeypatch):
     monkeypatch.setattr(LearnerObjective, "score", lambda *_: Score(0.5))
     monkeypatch.setattr(LearnerObjective, "confirm", lambda *_: Score(0.5))
-    monkeypatch.setattr("f110_sb3.evaluation.figures.save", lambda *_: None)
     bonus = sets({"agents.car_0.reward.bonus.type": "bonus.py:term", "environment.max_steps": 30})
     for value in (1, 1, 2):
         write("bonus.py", BONUS.format(value))
@@ -135,6 +143,7 @@ def test_a_worker_ends_soon_after_its_command_is_killed():
         command.communicate(timeout=15)  # the pipe closes once the worker is gone too
 
 
+@pytest.mark.slow
 def test_a_diverging_trial_fails_alone(in_process):
     space = "parameters:\n  tuned.reward.heading.coefficient: {choices: [0.01, 1e38]}"
     assert cli(*tuning(space), "--trials=6") == 0
@@ -183,6 +192,7 @@ def test_a_timed_trial_is_pruned_once_it_cannot_reach_the_median(monkeypatch):
     assert (trials[5].state, trials[5].last_step) == (TrialState.PRUNED, 1004)
 
 
+@pytest.mark.slow
 def test_a_timed_study_reports_seconds_in_any_folder(in_process, capsys):
     folder = "q?x%20{y}#"
     assert cli(*tuning(), "--trials=2", "--objective=time", f"--out={folder}") == 0
@@ -273,11 +283,14 @@ def test_every_shipped_space_is_legal_at_its_extremes(name):
             load_scenario(overrides={"agents.car_1.algorithm": name}), "cut_in", False
         )
     study = Study("", "", objective, load_space(name))
-    for key, dimension in study.space.parameters.items():
-        first, *_, last = (objective.apply(study.overrides({key: v})) for v in dimension.extremes())
-        assert first != last
+    extremes = {key: dimension.extremes() for key, dimension in study.space.parameters.items()}
+    for index in range(max(map(len, extremes.values()))):
+        chosen = {key: values[index % len(values)] for key, values in extremes.items()}
+        scenario = objective.apply(study.overrides(chosen))
+        assert study.space.values_in(scenario, objective.cars[0]) == chosen
 
 
+@pytest.mark.slow
 def test_a_scripted_defender_is_tuned_and_may_not_crawl(in_process, monkeypatch):
     monkeypatch.setattr(tune, "SEARCHED_STARTS", 3)
     write("space.yaml", "parameters:\n  tuned.params.speed: {choices: [1.0, 3.3]}")
@@ -296,6 +309,7 @@ def test_a_scripted_defender_is_tuned_and_may_not_crawl(in_process, monkeypatch)
     assert load_scenario("study/best.yaml").agents["car_1"].params["speed"] == 3.3
 
 
+@pytest.mark.slow
 def test_a_defender_is_tuned_as_the_run_met_it(in_process):
     task = {"environment.map": "circuit", "agents.car_1.algorithm": "disparity_extender"}
     assert cli("train", "--timesteps=64", "--out=run", *SHORT, *sets(task)) == 0
@@ -340,6 +354,7 @@ def term(state, folder=""):
         ),
     ],
 )
+@pytest.mark.slow
 def test_killing_a_worker_in_mid_trial_loses_nothing(where, capfd, monkeypatch):
     Path("scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(Path("scratch").absolute()))
@@ -372,7 +387,8 @@ def test_killing_a_worker_in_mid_trial_loses_nothing(where, capfd, monkeypatch):
     assert sum(row["tuned.params.lr"] == killed["tuned.params.lr"] for row in rows) == 2
 
 
-def test_a_grid_feeds_compare_and_does_not_repeat_finished_runs(in_process, capsys):
+@pytest.mark.slow
+def test_a_grid_feeds_compare_and_does_not_repeat_finished_runs(in_process, capsys, monkeypatch):
     command = [
         "grid",
         "--scenario",
@@ -389,6 +405,7 @@ def test_a_grid_feeds_compare_and_does_not_repeat_finished_runs(in_process, caps
     assert cli(*command) == 0
     assert len(saved) == 4
     assert saved == {path: path.stat().st_mtime_ns for path in saved}
+    monkeypatch.setattr(Figure, "savefig", SAVEFIG)
     assert cli("compare", "runs/grid", "--episodes=2") == 0
     evaluations = read_csv("comparison/evaluations.csv")
     assert [(row["seed"], row["timesteps"]) for row in evaluations] == [

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
@@ -39,8 +40,9 @@ def median_curve(runs: list[ScoredRun], unit: str) -> tuple[NDArray, Median]:
 
 
 def _save(figure: Figure, stem: Path) -> None:
-    for suffix in SUFFIXES:
-        figures.save(figure, stem.with_suffix(suffix))
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse the default Type 3 fonts
+        for suffix in SUFFIXES:
+            figures.save(figure, stem.with_suffix(suffix))
 
 
 def plot_curves(groups: Groups, threshold: float, stem: Path) -> None:
