@@ -1,4 +1,8 @@
-"""The callbacks that end one of ``train``'s runs: at a target, a budget, a deadline or Ctrl-C."""
+"""The callbacks that end one of ``train``'s runs: at a target, a budget, a deadline or Ctrl-C.
+
+``training.train`` chooses among them. For a scenario that sets no budget,
+``engine.scenario.defaults.learner_settings`` gives the target and the most timesteps.
+"""
 
 import signal
 import threading

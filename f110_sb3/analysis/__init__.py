@@ -1,1 +1,1 @@
-"""Failures once they are found: storing them as cases, replaying, shrinking and explaining them."""
+"""Failures once they are found: storing, replaying, shrinking and grouping them as cases."""

@@ -37,7 +37,7 @@ _LEAST_STEERING = 0.02
 _LEAST_LEAN = 0.04
 """rad. A smaller lean can come from rounding to the nearest beam."""
 _LEAST_FLIPPED = 0.1
-"""Of its commands, for a controller to count as steering by its scan."""
+"""A controller steers by its scan if mirroring the scan reverses this share of its commands."""
 _FAR_METRES = 3.0
 _LEADING = 3
 

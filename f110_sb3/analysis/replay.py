@@ -72,7 +72,7 @@ def describe_incident(finding: Finding) -> str | None:
 
 
 def _result(opened: OpenedCase, monitor: Monitor, finding: Finding) -> CaseResult:
-    """A defender does not pass by failing in a way that cannot be blamed on the attacker."""
+    """The status of a played case. Failing without the attacker's help is no pass."""
     trajectory = finding.trajectory
     incident = incident_in(finding)
     message = describe_incident(finding) or ""

@@ -65,7 +65,7 @@ class Verdict:
     finding: Finding
     escape: Escape | None
     recurrences: int
-    """In NOISE_TRIALS plays with other noise."""
+    """How many of ``NOISE_TRIALS`` plays with other noise failed in the same way."""
 
 
 def run_queries(

@@ -35,10 +35,10 @@ _SEARCH_STARTS = 4
 _SEARCH_CALLS = 10_000
 _SEARCH_FOLDER = "search"
 _BRIEF = 5.0
-"""Seconds. Work this short is done however few the minutes."""
+"""s. The least time that a step is given, however short the time limit."""
 _GOOD_ENOUGH = 0.9
 _ENOUGH_EPISODES = 20
-"""With fewer, no win says nothing about the track."""
+"""If fewer episodes were played, winning none of them says nothing about the track."""
 
 
 @dataclass(frozen=True)

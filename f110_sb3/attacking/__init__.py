@@ -1,1 +1,1 @@
-"""The parts of `attack`: its request, the sizing of its task, its time and its folder."""
+"""The work behind `attack`: its request, the sizing of its task, its time and its folder."""

@@ -1,4 +1,4 @@
-"""An attack's second try, when luck gives the first learner no wins: learning from the search."""
+"""An attack's second try, if the first learner hardly ever wins: learning from searched cases."""
 
 from f110_sb3.attacking.request import AttackRequest, attack_settings
 from f110_sb3.callbacks import EvaluationCallback
@@ -13,7 +13,7 @@ _CAR = "car_0"
 
 
 class NoLuckCallback(DependentCallback):
-    """Stops a learner whose best evaluation is still poor when its patience has run out."""
+    """Stops a learner whose best rate of wins is still poor after `from_cases.after_timesteps`."""
 
     def _on_training_start(self) -> None:
         self._evaluation = self.require(EvaluationCallback)

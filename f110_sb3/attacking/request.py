@@ -84,7 +84,7 @@ class AttackRequest:
 
 
 def _users_presets(draft: Draft) -> list[Layer]:
-    """The layers of the presets that the user named. Each lies just below the layer that does."""
+    """The layers of the presets that the user named. A preset lies just below what names it."""
     presets = []
     theirs = False
     for layer in reversed(draft.layers):
@@ -96,7 +96,7 @@ def _users_presets(draft: Draft) -> list[Layer]:
 
 
 def _users_layers(draft: Draft) -> list[Layer]:
-    """Those that the user wrote, and the learners that their presets name."""
+    """The layers that the user wrote, and those of any learner's preset that they name."""
     learners = [layer for layer in _users_presets(draft) if layer.source.endswith("_gaplock")]
     return [layer for layer in draft.layers if not layer.shipped or layer in learners]
 

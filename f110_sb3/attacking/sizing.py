@@ -26,7 +26,7 @@ SHORTEST_PERIOD = 0.08
 LONGEST_PERIOD = 0.24
 """s. Deciding more often slows learning, and less often cannot steer round a corner."""
 DECISIONS = 120
-"""In the longest episode."""
+"""The attacker's decisions in an episode of full length."""
 
 _LENGTHS = (
     "pressure.distance_threshold",

@@ -21,7 +21,7 @@ _PAGE_SECONDS = 20.0
 _SIMULATOR_SECONDS = 50e-6
 """What the simulator adds to each call of a controller."""
 _WORKER_GAIN = 1.5
-"""A cautious figure for two workers or more."""
+"""How many times faster two or more workers play than one, as a cautious estimate."""
 _PLAYS = 1.6
 """A strict win is played for about 0.6 of an episode's length, and again in full alone."""
 

@@ -29,10 +29,10 @@ _CAR = "car_0"
 _STEPS_TO_LEARN = 40_000
 """About what a new attacker needs against a published controller. It varies widely."""
 _LONG_WAIT = 300.0
-"""s. Learning afresh is kept if it takes less, even when the minutes given are fewer."""
+"""s. If learning from scratch takes less than this, it is chosen whatever the time limit."""
 _SLOWEST_PACE = 1.2
 _FASTEST_PACE = 7.0
-"""m/s. Roughly the defenders that the shipped attacker has met."""
+"""m/s. Roughly the range of the defenders' paces that the shipped attacker was trained on."""
 _SECTIONS = ("algorithm", "params", "observation", "frame_stack", "action", "lidar", "reward")
 _FINE_TUNING = {
     "curriculum": [],

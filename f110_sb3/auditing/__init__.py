@@ -1,1 +1,1 @@
-"""The evidence report on an attack."""
+"""The work behind `audit`: measuring an attack, and writing its report."""

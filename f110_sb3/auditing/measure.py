@@ -34,10 +34,10 @@ AUDIT_FORMAT = 1
 APPROACH_SECONDS = 1.5
 _GRACE_SECONDS = 10.0
 _FEWEST_EPISODES = 20
-"""Of each comparison."""
+"""The fewest episodes that a comparison plays."""
 _MAIN_SHARE = 0.6
 _SEARCH_SHARE = 0.4
-"""Of the time that is left after the main figures."""
+"""The search's share of the time that is left after the main figures."""
 
 
 class Crash(TypedDict):
@@ -110,7 +110,7 @@ def _setting(scenario: Scenario, attacker: int, top_speed: float) -> Report:
 def check_request(
     matchup: Matchup, seed: int, defenders: Sequence[str], maps: Sequence[str]
 ) -> None:
-    """A fault in the user's own input stops the audit at once, not after the work."""
+    """Raise for a mistake in the user's input at once, and not after the work."""
     if not is_attack(matchup):
         raise UserError("audit examines a gaplock attacker that was trained without wrappers")
     swaps = variants.defenders(matchup.scenario, defenders)

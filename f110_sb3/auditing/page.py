@@ -82,7 +82,7 @@ def _weakness_clips(found: Weaknesses, deadline: Deadline, fewest: int) -> dict[
 
 
 def _episode_clips(matchup: Matchup, rows: Sequence[Row]) -> list[tuple[Row, Clip]]:
-    """The ends of the first two strict wins and of the first other episode: none is picked."""
+    """The ends of the first two strict wins and of the first other episode, in order of seed."""
     wins = [row for row in rows if row.get("strict")]
     others = [row for row in rows if not row.get("strict")]
     clips = []

@@ -1,1 +1,1 @@
-"""Reading, layering and validating scenario files."""
+"""Reading, layering and validating scenario files, and deciding whether their code may run."""

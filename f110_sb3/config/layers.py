@@ -54,7 +54,7 @@ _SECTIONS |= {"curriculum", "includes", "faults"}
 _TEXT_KEYS = ("experiment.name", "wandb.notes")
 """On the command line these are taken as typed, not as YAML."""
 _BUDGETS: tuple[tuple[str, str], ...] = (("experiment", "timesteps"), ("experiment", "episodes"))
-"""Alternatives: the later one wins."""
+"""The two ways to give a budget. A layer that sets either replaces both of a lower layer's."""
 _STEADY = ("training", "steady_success")
 _LISTS_OF_PLUGINS = ("wrappers", "callbacks")
 _KEYS_OF_PLUGINS = ("algorithm", "stand_in", "type", *_LISTS_OF_PLUGINS)

@@ -1,4 +1,4 @@
-"""What each world's controller has been given since its state was last known.
+"""The inputs that each world's controller has had since its state was last known.
 
 Replaying those inputs brings a new copy of the controller to the same point. That is how a world
 survives the death of its worker, and how a controller that cannot be copied is rewound.

@@ -1,4 +1,4 @@
-"""The values of `$map_name` and its kind, for each map."""
+"""The values of placeholders such as `$map_name`, for each map."""
 
 import io
 from collections.abc import Collection
@@ -155,7 +155,7 @@ class _Map:
 def values_for(
     used: Collection[str], state: State, controller: Controller, sensors: SensorSpec
 ) -> list[dict[str, Any]]:
-    """For each map. The episode adds its seed and the action space."""
+    """The placeholders' values on each map. The episode adds its seed and the action space."""
     maps = [_Map(track, state, controller, sensors) for track in state.tracks]
     names = set(used) - {"seed", "action_space"}
     return [{name: getattr(one, name)() for name in names} for one in maps]

@@ -41,7 +41,7 @@ WHY_IT_DIFFERS = (
 )
 
 Answer = Command | str | None
-"""A command, the message of a fault, or None where the controller was silent."""
+"""A command, the message of an error, or None where the controller was silent."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _trial(
 def _answers(
     runner: Runner, world: int, state: EpisodeState | None, inputs: Observations
 ) -> Iterator[Answer]:
-    """One for each row, up to the first fault."""
+    """The controller's answer to each row, up to its first error."""
     for row in range(len(inputs)):
         one = replace(inputs.rows(slice(row, row + 1)), worlds=np.array([world]))
         replies = runner.act({world: state} if state and row == 0 else {}, one)
@@ -169,7 +169,7 @@ def verify(
         with contextlib.closing(modes[-1].runner(spec)) as runner:
             return list(_answers(runner, 0, trial.state, trial.inputs.rows(slice(calls))))
 
-    # A fault is left out, as a hang would cost its time limit again in each comparison.
+    # An error is left out, as a hang would cost its time limit again in each comparison.
     truth: list[Answer] = [
         answer for answer in fresh_answers(_CALLS) if not isinstance(answer, str)
     ]

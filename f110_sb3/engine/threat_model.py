@@ -31,7 +31,7 @@ class ThreatModel:
 
     @property
     def observes(self) -> str:
-        """``target_pose`` or ``lidar_only``. It builds the car's observation terms to ask."""
+        """``target_pose`` or ``lidar_only``. Finding out builds the car's observation terms."""
         arena = Arena(self._scenario, 1, [self._car], held_out=True)
         return "target_pose" if arena.observers[self._car].sees_target else "lidar_only"
 

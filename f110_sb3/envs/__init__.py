@@ -1,1 +1,1 @@
-"""Adapters from the arena to PettingZoo, Gymnasium and SB3, and rendering."""
+"""Adapters from the batch to Gymnasium, PettingZoo and SB3's VecEnv. ``driven`` is their base."""

@@ -1,1 +1,5 @@
-"""What can be done with a policy: evaluate, record, audit, compare and export."""
+"""Playing a policy on fixed seeds, and scoring, recording, comparing or exporting it.
+
+``matchup`` says who drives which car, ``episodes`` plays the seeds, ``evaluate`` judges them and
+``summary`` sums them up. ``check`` and ``solo`` try a scenario and its defender before training.
+"""

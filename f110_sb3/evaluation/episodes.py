@@ -23,7 +23,7 @@ _MOST_WORLDS = 1024
 _MOST_RANGES = 20_000_000
 _REPEATED_SEEDS = 3
 _MOST_COPIES = 16
-"""Of an environment that is played through PettingZoo."""
+"""The most copies of an environment that is played through PettingZoo."""
 
 
 def make_batch(matchup: Matchup, worlds: int, policies: list[PolicyDriver] | None = None) -> Batch:

@@ -41,7 +41,7 @@ def paired_difference(
 
 
 def _chance_between(seeds: int, skipped: int) -> float:
-    """That the median of all seeds lies within these, less ``skipped`` at each end."""
+    """The probability that the true median lies among the seeds, less ``skipped`` at each end."""
     return 1 - 2 * sum(math.comb(seeds, below) for below in range(skipped + 1)) / 2**seeds
 
 

@@ -235,7 +235,7 @@ def _trained_interface(archive: ModelZip, zoo: ZooRun | None) -> dict[str, Any]:
 
 
 def _borrow(draft: Draft, archive: ModelZip, interface: Mapping[str, Any]) -> None:
-    """Give a scenario's learners what it leaves out and the zip needs."""
+    """Where the scenario leaves out a learner's setting that the zip needs, take the zip's."""
     written = draft.merged()
     for name in defaults.learners_or_egos(draft):
         own = dig(written, ("agents", name), {})

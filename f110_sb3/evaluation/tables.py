@@ -27,7 +27,7 @@ class Share(float):
 
 
 class Interval(NamedTuple):
-    """Of a share."""
+    """The confidence interval of a share."""
 
     low: float
     high: float

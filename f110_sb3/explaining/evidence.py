@@ -36,7 +36,7 @@ _SAFE_SECONDS = 1.0
 """A moment counts as survived if nothing goes wrong for this long after it."""
 _LOOK_AHEAD_SECONDS = 0.6
 _NEAR_MISSES = 2
-"""For each failure."""
+"""The near misses to trace for each failure."""
 _SEED_STRIDE = 1009
 """Between a case and its variants, so that they are not the seeds of neighbouring cases."""
 

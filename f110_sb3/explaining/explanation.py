@@ -44,7 +44,7 @@ _MANY = 3
 _VARIANT_CALLS = 20_000
 """About this many calls of the controller are spent on variants of the cases."""
 _VARIANTS = (3, 30)
-"""The fewest and the most of each case."""
+"""The fewest and the most variants of each case."""
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Grading a controller: traffic, margins, and the comparison of two versions."""
+"""The work behind `stress`: traffic, margins under faults, and the comparison of two versions."""

@@ -18,7 +18,7 @@ from f110_sb3.store.junit import JUnitTest, write_junit
 _SEEDS_SHOWN = 5
 _CRAWL = 0.15
 _TRUSTED = 0.02
-"""Above this share of fouls or of its own crashes, the opponent is pointed out."""
+"""The report warns if the opponent fouls, or crashes by itself, in a greater share of episodes."""
 
 
 def level_in_words(fault: str, level: float | None) -> str:

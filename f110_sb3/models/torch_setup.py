@@ -15,7 +15,7 @@ _COMPILER = "torch._dynamo"
 
 
 class _NothingCompiled(ModuleType):
-    """Answers the two calls that optimisers make. Any other use brings in the real module."""
+    """Stands in for ``torch._dynamo`` in optimisers. Any other use imports the real module."""
 
     @staticmethod
     def disable(

@@ -1,1 +1,1 @@
-"""Judging an episode: the kinds of failure, and the strict win."""
+"""Judging an episode: the kinds of failure, the strict win, and the opponent's conduct."""

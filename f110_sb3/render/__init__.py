@@ -1,1 +1,1 @@
-"""Trajectories, and the frames, videos and bags made from them."""
+"""Showing episodes: frames, videos, a live window, ROS 2 bags, and the base of HTML reports."""

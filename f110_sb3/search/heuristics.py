@@ -27,13 +27,13 @@ def _heading_error(batch: Batch, ids: NDArray, car: int) -> NDArray:
 
 
 def lead_of(batch: Batch, ids: NDArray, attacker: int) -> NDArray:
-    """How far it is ahead of its target: along the track, or failing that as the target faces."""
+    """The attacker's lead over its target: along the centerline, or else as the target faces."""
     state = batch.states[attacker]
     return np.where(state.has_centerline[ids], state.lead[ids], state.ahead[ids])
 
 
 class Scores(NamedTuple):
-    """For each of some worlds."""
+    """The scores of some worlds. Each field has an entry for each world."""
 
     cells: list[bytes]
     """Worlds in one cell are so alike that the search keeps only the best."""
@@ -107,7 +107,7 @@ def _costs(now: _Situation) -> NDArray:
     about_to_crash = np.maximum(
         1.0 - now.attacker_room / np.maximum(2.5 * now.attacker_speed, 0.1), 0.0
     )
-    # Whatever the goal, the attacker must stay whole, close and ahead to have any effect.
+    # Whatever the goal, the attacker has an effect only if it is uncrashed, close and ahead.
     of_attacker = 0.05 * far_off + 3 * behind + 4 * about_to_crash
     time_to_wall = np.minimum(now.room / (6 * np.maximum(now.speed, 0.2)), 1.0)
     of_defender = {

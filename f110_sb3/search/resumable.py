@@ -38,7 +38,7 @@ CASES = "cases"
 _SAVE_SECONDS = 1.0
 _CASES_AT_ONCE = 16
 _SEARCH_SHARE = 0.7
-"""Of a time limit, where verdicts have to follow."""
+"""The search's share of a time limit. The rest is for the verdicts, if any are wanted."""
 _MOST_ALONE_CASES = 20
 _MOST_WAITING_ROWS = 1000
 """Beyond this many, a start has no row until it is begun. There may be a million."""

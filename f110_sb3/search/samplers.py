@@ -47,10 +47,10 @@ class Sampler(Protocol):
         """A move for each of the worlds ``ids``, in which the defender alone reaches ``paces``."""
 
     def mutate(self, drawn: np.void, stored: np.void, rate: float, world: int, pace: float) -> None:
-        """Change ``drawn`` into a seed case's move, but for the share ``rate``."""
+        """Move ``drawn`` towards ``stored``, a seed case's move. ``rate`` is the mutation rate."""
 
     def retreat(self, ids: NDArray) -> NDArray | None:
-        """The move that should keep the attacker whole, now that the defender has crashed."""
+        """The move that should keep the attacker from crashing, now that the defender has."""
 
 
 def _moves(batch: Batch, ids: NDArray, commands: NDArray, factors: NDArray | float) -> NDArray:

@@ -32,12 +32,12 @@ from f110_sb3.sim import streams
 from f110_sb3.task.rules import AFTERMATH
 
 _ROLLOUTS = 8
-"""For each start in each round."""
+"""The rollouts of each start in each round."""
 _MOVES_IN_A_ROLLOUT = 6
 _FALSE_ALARM_SHARE = 0.2
 """The most of a start's calls that may go on candidates of one kind that prove false."""
 _MOST_IDLE_ROUNDS = 50
-"""In a row without a call, as where the defender is absent."""
+"""A start ends after this many rounds in a row with no call, as where the defender is absent."""
 _MOST_MUTATION = 0.4
 _SAME_POSITION = 1e-3
 """m."""
@@ -91,7 +91,7 @@ class Start:
     fails_alone: Kind | None = None
     """How the defender fails with no attacker. Such a start is not searched."""
     nearest_wall: float = heuristics.FARTHEST
-    """The defender's least clearance in any state that it came through whole."""
+    """The defender's least clearance in any state that it survived."""
     finished: bool = False
 
 
@@ -162,7 +162,7 @@ class Search:
     def rounds(
         self, seeds: Iterable[int], seed_cases: SeedCases | None = None
     ) -> Iterator[list[Start]]:
-        """Search, and after each round yield the starts in it. Each is last seen ``finished``."""
+        """Search, and yield the starts of each round. A start is ``finished`` at its last yield."""
         waiting = iter(seeds)
         offsets = range(0, self._most_active * CAPACITY, CAPACITY)
         active: list[_ActiveStart] = []

@@ -35,7 +35,7 @@ _RATE_STEP = 0.2
 _LEAST_WEIGHT = 0.02
 """Keeps a moment in use when it is always won or always lost, since either may change."""
 _SEARCH_SHARE = 0.4
-"""Of a time limit on training."""
+"""The search's share of a time limit on training."""
 
 
 class _Crash(TypedDict):

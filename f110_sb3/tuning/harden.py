@@ -46,7 +46,7 @@ _JOB = "harden.json"
 _RESULTS = ("attacker_*", "defender_*", "table.*", REPORT_NAME)
 _DRIVER_KEYS = {"algorithm", "params", "randomize", "controller", "lidar"}
 _SHARES = {"traffic": 0.3, "cases": 0.4, "attackers": 0.2, "alone": 0.1}
-"""Of a defender's episodes. It drives alone in some, so that it keeps its pace."""
+"""The shares of a defender's episodes. It drives alone in some, so that it keeps its pace."""
 _ALONE_SHARE_WITH_ATTACKERS_ONLY = 0.25
 _CASE_BUDGET = 5000
 _PACE_EPISODES = 16

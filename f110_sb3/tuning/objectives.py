@@ -47,7 +47,7 @@ TARGET = 0.95
 STEPS_PER_SEED = 1000
 """A trial reports evaluation n of its seed k as step ``k * STEPS_PER_SEED + n``."""
 _PACE_RESERVE = 0.01
-"""The proof measures the pace again, on other seeds."""
+"""Taken off the loss of pace that a trial is allowed, as ``prove`` measures it on other seeds."""
 _FINAL_SEEDS = 2
 _STARTUP_TRIALS = 4
 _WARMUP_EVALUATIONS = 4
@@ -383,7 +383,7 @@ Objective = LearnerObjective | DefenderObjective | TrafficObjective
 
 
 def _prefix() -> str:
-    """Machines may share a temporary folder, and each knows only its own processes."""
+    """The start of a trial folder's name. It has the host, since machines may share the parent."""
     return f"f110-trial-{slug(socket.gethostname())}-"
 
 

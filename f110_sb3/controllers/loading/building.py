@@ -121,7 +121,7 @@ def all_params(
 
 
 def maker_of(module: Any, target: Any, factory: str | None) -> Callable[..., Any]:
-    """What is called with the parameters."""
+    """The class or function that is called with the parameters to make the controller."""
     if factory is None:
         return target
     maker = getattr(target, factory, None) or getattr(module, factory, None)
@@ -242,7 +242,10 @@ def _is_plain(value: Any) -> bool:
 
 
 def make_calls(instance: Any, calls: list[dict[str, Any]]) -> None:
-    """A list is the arguments in order, a mapping is them by name, and anything else is one."""
+    """Call each named method. A list gives its arguments, a mapping its keywords.
+
+    Any other value is its one argument.
+    """
     for call in calls:
         for name, given in call.items():
             method = getattr(instance, name)

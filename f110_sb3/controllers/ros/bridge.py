@@ -66,7 +66,7 @@ def _driving_topics(publishers: list[Publisher]) -> set[str]:
 
 
 class Bridge:
-    """It lasts for one call from the simulator. While nodes are built, there is no reading."""
+    """Serves the graph for one call from the simulator. It has no reading while nodes are built."""
 
     def __init__(
         self, spec: ControllerSpec, values: Mapping[str, Any], reading: Reading | None = None

@@ -31,7 +31,7 @@ NEVER = 2**62
 MILLISECOND = SECOND // 1000
 """The shortest sleep, and the shortest period of a timer. Reading the clock takes less."""
 _MOST_JOBS = 20_000
-"""At one moment. More than this means that nodes answer each other for ever."""
+"""The most jobs at one moment. More than this means that nodes answer each other for ever."""
 
 
 class NodeBase(Capturable):

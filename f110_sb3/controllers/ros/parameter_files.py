@@ -1,6 +1,7 @@
 """Reading ROS parameter files as rcl does, which is not as PyYAML does.
 
 This runs in the main process, since a team's own interpreter may lack PyYAML.
+``arguments.Arguments.parameters_for`` decides which of a file's sections apply to a node.
 """
 
 from __future__ import annotations

@@ -82,7 +82,7 @@ class Time(_Span):
 
 
 def episode_clock() -> clock.Clock:
-    """Its ``now`` is the time of the process that is running. Adding to it is a sleep."""
+    """The episode's clock. ``now`` is the running process's time, and a sleep adds to it."""
     assert CURRENT.clock is not None, "nodes run only within an episode"
     return CURRENT.clock
 

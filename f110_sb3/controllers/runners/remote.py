@@ -16,7 +16,7 @@ from f110_sb3.host import require_memory, usable_cores
 
 _MOST_UNEXPLAINED_DEATHS = 3
 _BYTES_FOR_A_PROCESS = 400_000_000
-"""Enough for one that imports torch."""
+"""The memory to allow for a process, which is enough for one that imports torch."""
 _SLOW_CALL = 100e-6
 _SLOW_BATCH = 2e-3
 """s. Below these, sending the work to more workers costs much of what sharing it saves."""

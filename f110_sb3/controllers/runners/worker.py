@@ -46,7 +46,7 @@ _EXIT_WAIT = 1.0
 
 
 class WorkerSetup(NamedTuple):
-    """A worker's first message: its project, and the main process's surroundings."""
+    """A worker's first message: its project, and the main process's folder and import path."""
 
     files: dict[str, Path | None]
     controller: Controller

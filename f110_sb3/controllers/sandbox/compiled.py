@@ -36,7 +36,7 @@ DECORATORS = {
 _LAZY_DECORATORS = ("jit", "njit")
 _SCALARS = (type(None), int, float, complex, str, bytes, enum.Enum, np.generic, np.dtype)
 _MOST_VERSIONS = 1000
-"""Of compiled functions. A global that is drawn for each episode makes a new one each time."""
+"""The most compiled functions to keep. A global that each episode draws adds one each time."""
 _shared_objects: dict[int, tuple[object, Hashable]] = {}
 """Each with its fingerprint, by id, for when one compiled function calls another."""
 

@@ -18,6 +18,7 @@ from f110_sb3.task.rules import AFTERMATH, TASKS, Task
 _SPAWN_GAP = 1.9
 """m. Each further car starts this much farther along the track."""
 _STEADY_SUCCESS = 0.99
+"""With no budget given, a run stops once `training.steady_evaluations` in a row win this share."""
 _FOREIGN_TIMESTEPS = 100_000
 _FOREIGN_EQUIPMENT = {
     ("lidar", "beams"): ("lidar_beams", USUAL_BEAMS),

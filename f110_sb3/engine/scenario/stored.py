@@ -80,7 +80,7 @@ class MapCopy:
 
 
 _IDENTITY = ("name", "task", "algorithm", "role")
-"""Keys that make it another job, even when a shipped file sets them."""
+"""A change in one of these keys makes it another run, even if a shipped file made the change."""
 _SETTINGS_SHOWN = 3
 NOT_IN_AN_EPISODE = ("experiment.", "training.", "curriculum.", "wandb.", "rendering.")
 """The settings that change nothing in an episode with a given seed."""

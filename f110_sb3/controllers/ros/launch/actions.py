@@ -30,7 +30,7 @@ class Action:
 
 
 def visit(context: LaunchContext, actions: Iterable[Any] | None) -> None:
-    """Carry out actions in order. One that fails is noted, so that one pass finds every fault."""
+    """Carry out actions in order. One that fails is noted, so that one pass finds every mistake."""
     for action in actions or ():
         try:
             if action.condition is None or action.condition.evaluate(context):
