@@ -116,6 +116,7 @@ def _workspace(_outside_the_checkout):
     write(XML, xml)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", [PYTHON, XML])
 def test_a_stack_runs_as_it_is_launched(file):
     with pytest.warns(Notice, match="left out.*f1tenth_gym_ros/sim_launch.py, rviz2/rviz2"):
@@ -126,6 +127,7 @@ def test_a_stack_runs_as_it_is_launched(file):
         sent(file, params={"pase": 1})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", [PYTHON, XML])
 def test_a_launched_stack_is_restored_in_another_batch(file):
     batch = crew_of(file, overrides=AT_25_HZ)

@@ -7,6 +7,7 @@ from ros_nodes import AT_25_HZ, beside, node, package, sent, speeds
 from support import write
 
 from f110_sb3 import UserError
+from f110_sb3.controllers import verification
 from f110_sb3.controllers.ros import arguments
 from f110_sb3.controllers.ros.parameter_files import parse_sections, parse_value
 from f110_sb3.errors import Notice
@@ -22,6 +23,12 @@ class Paced(Base):
     def on_scan(self, scan):
         self.send(0.0, self.get_parameter("pace").value)
 """
+
+
+@pytest.fixture(autouse=True)
+def _without_the_comparison_with_a_fresh_process(monkeypatch):
+    """It starts interpreters for each node, and has tests of its own."""
+    monkeypatch.setattr(verification, "verify", lambda *given: verification.Verdict(0, True))
 
 
 def parameter_file(*sections):
