@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import f110_sb3
 from f110_sb3.engine.batch import Batch
@@ -71,21 +72,27 @@ def _settings(algorithm: str, workers: int) -> dict[str, object]:
 
 
 def _batch(algorithm: str, worlds: int) -> Batch:
-    settings = _settings(algorithm, 0) | {"agents.car_0.algorithm": "pure_pursuit"}
+    settings = _settings(algorithm, 1) | {"agents.car_0.algorithm": "pure_pursuit"}
     batch = make_batch(Matchup("benchmark", load_scenario("gaplock", settings), [0]), worlds)
     batch.reset(np.arange(worlds), np.arange(worlds))
     batch.tick()
     return batch
 
 
+def _cpu_seconds() -> float:
+    """Of this process and its workers. The system counts the workers' in steps of 10 ms."""
+    workers = psutil.Process().children(recursive=True)
+    return time.process_time() + sum(sum(worker.cpu_times()[:4]) for worker in workers)
+
+
 def _microseconds(work: Callable[[], object], repeats: int) -> float:
     """The median over the rounds, in CPU time."""
     rounds = []
     for _ in range(ROUNDS):
-        began = time.process_time()
+        began = _cpu_seconds()
         for _ in range(repeats):
             work()
-        rounds.append((time.process_time() - began) / repeats)
+        rounds.append((_cpu_seconds() - began) / repeats)
     return 1e6 * statistics.median(rounds)
 
 
@@ -94,24 +101,19 @@ def overhead(algorithm: str, worlds: int) -> float:
     driver = _batch(algorithm, worlds).drivers(1)[0]
     asked = np.ones(worlds, bool)
     commands = np.zeros((worlds, 2))
-    return _microseconds(lambda: driver.act(asked, commands), 1024 // worlds) / worlds
+    return _microseconds(lambda: driver.act(asked, commands), max(1024 // worlds, 128)) / worlds
 
 
-def forking(algorithm: str) -> tuple[float, float, float]:
-    """A fork of one world into 256, a step of that batch, and the step that follows a fork."""
+def forking(algorithm: str) -> tuple[float, float]:
+    """A step of 256 worlds, and a fork of one world into all of them with the step after it."""
     batch = _batch(algorithm, 256)
     everyone = np.arange(256)
-    step = _microseconds(batch.tick, 1)
-    forks = []
-    steps_after = []
-    for _ in range(ROUNDS):
-        began = time.process_time()
+
+    def fork_and_step() -> None:
         batch.fork(0, everyone)
-        forked = time.process_time()
         batch.tick()
-        forks.append(forked - began)
-        steps_after.append(time.process_time() - forked)
-    return 1e6 * statistics.median(forks), step, 1e6 * statistics.median(steps_after)
+
+    return _microseconds(batch.tick, 8), _microseconds(fork_and_step, 4)
 
 
 def collection_rate(algorithm: str, workers: int, seconds: float) -> float:
@@ -143,11 +145,8 @@ def main() -> None:
         for name in INTERFACES:
             many = overhead(f"{file}:{name}", 64)
             print(f"| `{name}` | {many:.0f} | {overhead(f'{file}:{name}', 1):.0f} |")
-        fork, step, step_after = forking(f"{file}:scan")
-        print(
-            f"\nForking one world into 256 takes {fork:,.0f} µs. A step of that batch takes "
-            f"{step:,.0f} µs, and {step_after:,.0f} µs just after a fork.\n"
-        )
+        step, fork = forking(f"{file}:scan")
+        print(f"\nA step of 256 worlds takes {step:,.0f} µs, and {fork:,.0f} µs with a fork.\n")
         print("| Workers | Steps a second against a 1 ms controller | Against one worker |")
         print("| --- | --- | --- |")
         rates = [collection_rate(f"{file}:slow", workers, options.seconds) for workers in range(3)]

@@ -9,8 +9,13 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 from driving import commands, controller, crew_of
-from support import write
+from stable_baselines3 import A2C
+from support import cli, sets, tiny, write
+
+from f110_sb3.controllers.state.capturing import CannotCopy, Capturing
+from f110_sb3.controllers.state.restoring import Restoring
 
 # Each kind of state is the body of a function `make`, which sets it up and defines `step(x)`.
 COPIED = {
@@ -124,21 +129,6 @@ REPLAYED = {
             cells.add(next(iter(cells)) + 17); cells.pop()
             return next(iter(cells))""",
 }
-WITH_TORCH = {
-    "batch norm": """
-        import torch
-        norm = torch.nn.BatchNorm1d(1)
-        def step(x):
-            norm(torch.tensor([[x], [1.0]]))
-            return norm.running_mean.item()""",
-}
-SHARED_TENSOR = """
-        import torch
-        history = np.zeros(4, np.float32)
-        tensor = torch.from_numpy(history)[1:]
-        def step(x):
-            history[2] += x
-            return tensor.sum().item()"""
 IN_A_LIBRARY = """
         import json
         def step(x):
@@ -258,20 +248,37 @@ def test_state_that_cannot_be_copied_is_found_and_replayed(name):
     assert "did not behave" not in notices  # it was seen, and not left for the check to find
 
 
-@pytest.mark.slow
 def test_a_network_is_copied_unless_its_tensors_share_memory():
-    dice = random.Random(0)
-    composed([*WITH_TORCH.values()], dice)
-    batch = crew_of("mine.py:Composed", 2)
-    commands(batch, 3)
-    start = batch.snapshot(np.array([0]))
-    expected = commands(batch, 3)[:, 0]
-    batch.restore(np.array([1]), start)
-    assert (commands(batch, 3)[:, 1] == expected).all()
-    assert "inputs" not in start["car_1/driver_0/controller"][0]
-    composed([*WITH_TORCH.values(), SHARED_TENSOR], dice)
-    notices, _ = compare_with_a_fresh_process(dice, workers=1)
-    assert "that shares its memory" in notices
+    def copied(value):
+        capturing = Capturing(strict=True)
+        tree = capturing.take(value, "self")
+        capturing.finish()
+        return Restoring(exact=True).give(None, tree)
+
+    network = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3))
+    network(torch.eye(2))
+    copy = copied(network)
+    for one in (network, copy):
+        one(torch.eye(2) * 3)
+    assert copy[1].running_mean is not network[1].running_mean
+    assert copy.eval()(torch.ones(1, 2)).equal(network.eval()(torch.ones(1, 2)))
+    history = np.zeros(4, np.float32)
+    tensor = torch.zeros(4)
+    for sharing in ([history, torch.from_numpy(history)[1:]], [tensor, tensor.view(2, 2)]):
+        with pytest.raises(CannotCopy, match="that shares its memory"):
+            copied(sharing)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*cannot be copied")
+def test_a_run_resumes_exactly_with_a_controller_that_is_replayed():
+    composed([REPLAYED["generator"]], random.Random(0))
+    flags = sets({"agents.car_1.algorithm": "mine.py:Composed"})
+    assert cli("train", *tiny("a2c", 256), *flags, "--out", "whole") == 0
+    assert cli("train", *tiny("a2c", 128), *flags, "--out", "parts") == 0
+    assert cli("train", "--resume", "parts", "--timesteps", 256) == 0
+    whole, parts = (A2C.load(f"{run}/model.zip").policy.state_dict() for run in ("whole", "parts"))
+    assert all(whole[name].equal(parts[name]) for name in whole)
 
 
 @pytest.mark.parametrize("workers", [0, 2])

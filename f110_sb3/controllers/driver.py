@@ -15,7 +15,7 @@ from f110_sb3.controllers import faults, journal, verification
 from f110_sb3.controllers.debugging import CallNote, debug_options
 from f110_sb3.controllers.loading.building import placeholders_in
 from f110_sb3.controllers.ros import report
-from f110_sb3.controllers.sandbox.log import open_log
+from f110_sb3.controllers.sandbox.sandbox import open_log
 from f110_sb3.controllers.spec import (
     ControllerSpec,
     EpisodeState,

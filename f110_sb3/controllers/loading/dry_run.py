@@ -19,9 +19,8 @@ from f110_sb3.controllers.loading import building, calling, layout, recognise
 from f110_sb3.controllers.loading.adapters import adapter_for
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.ros import workspace
-from f110_sb3.controllers.runners.episode import ControllerEpisode
-from f110_sb3.controllers.sandbox.log import open_log
-from f110_sb3.controllers.sandbox.sandbox import ProcessPatches, Sandbox
+from f110_sb3.controllers.runners.local import ControllerEpisode
+from f110_sb3.controllers.sandbox.sandbox import ProcessPatches, Sandbox, open_log
 from f110_sb3.controllers.spec import BUILD_TIME_LIMIT, ControllerSpec, EpisodeState
 from f110_sb3.errors import UserError
 

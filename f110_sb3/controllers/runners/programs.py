@@ -17,7 +17,7 @@ import pydantic_core
 from f110_sb3.controllers import faults
 from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.runners import children
-from f110_sb3.controllers.sandbox.log import open_log
+from f110_sb3.controllers.sandbox.sandbox import open_log
 from f110_sb3.controllers.spec import (
     SPEED_FIRST,
     Car,
