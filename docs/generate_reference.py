@@ -98,12 +98,12 @@ def json_schema() -> str:
     environment["map"]["oneOf"].append({"type": "array", "items": text})
     environment["vehicle_params"] = {"anyOf": [environment["vehicle_params"], text]}
     agent |= layering | {"vehicle_params": environment["vehicle_params"]}
-    for key, shelf, terms in (
+    for key, folder, terms in (
         ("reward", "rewards", REWARD_TERMS),
         ("observation", "observations", OBSERVATION_TERMS),
     ):
         named = {name: {"description": inspect.getdoc(term)} for name, term in terms.items()}
-        presets = {"preset": text | {"examples": paths.shipped(shelf)}}
+        presets = {"preset": text | {"examples": paths.shipped(folder)}}
         agent[key] = {
             "type": ["object", "string", "null"],
             "properties": layering | presets | named,

@@ -11,7 +11,7 @@ from scipy import stats
 from f110_sb3.evaluation import tables
 from f110_sb3.evaluation.compare.plots import median_curve
 from f110_sb3.evaluation.compare.report import group_row, significance_rows
-from f110_sb3.evaluation.compare.runs import Curve, ScoredRun
+from f110_sb3.evaluation.compare.runs import LearningCurve, ScoredRun
 from f110_sb3.evaluation.intervals import median_over_seeds, paired_difference, wilson
 
 TRIALS = 2000
@@ -89,7 +89,7 @@ def result(seed, wins, rates=None, stopped_early=False):
     rate = wins / EPISODES
     rates = np.array(rates or [0, rate])
     steps = 100 * np.arange(1, len(rates) + 1)
-    curve = Curve(steps, steps / 10, np.full(len(rates), EPISODES), rates, rates)
+    curve = LearningCurve(steps, steps / 10, np.full(len(rates), EPISODES), rates, rates)
     report = SimpleNamespace(success_rate=rate, success_interval=wilson(wins, EPISODES))
     vars(report).update(win_rate=rate, strict_success_rate=None)
     return ScoredRun({"experiment.seed": seed}, "ppo", curve, report, stopped_early)

@@ -77,7 +77,7 @@ class Motion(enum.Enum):
     ALONE = "with no attacker on the track"
 
 
-class Place(enum.Enum):
+class TrackFeature(enum.Enum):
     STRAIGHT = "on a straight"
     BEND = "in a bend"
     OBSTACLE = "near an obstacle"
@@ -100,7 +100,7 @@ class Group:
 
     kind: IncidentKind
     motion: Motion
-    place: Place
+    place: TrackFeature
 
     @property
     def name(self) -> str:
@@ -139,17 +139,17 @@ def _motion(own: NDArray, attackers: NDArray, length: float) -> Motion:
     return Motion.RUNS_AHEAD
 
 
-def _place(trajectory: Trajectory, position: NDArray, length: float) -> Place:
+def _place(trajectory: Trajectory, position: NDArray, length: float) -> TrackFeature:
     if (np.linalg.norm(trajectory.boxes[:, :2] - position, axis=1) < _NEAR * length / 2).any():
-        return Place.OBSTACLE
+        return TrackFeature.OBSTACLE
     line = trajectory.track.centerline
     if line is None:
-        return Place.UNCHARTED
+        return TrackFeature.UNCHARTED
     reach = math.ceil(_NEAR * length / 2 / SPACING)
     around = line.nearest(position) + np.arange(-reach, reach + 1)
     tangents = line.tangents.take(around, axis=0, mode="wrap" if line.closed else "clip")
     headings = np.unwrap(np.arctan2(tangents[:, 1], tangents[:, 0]))
-    return Place.BEND if np.ptp(headings) > _BEND else Place.STRAIGHT
+    return TrackFeature.BEND if np.ptp(headings) > _BEND else TrackFeature.STRAIGHT
 
 
 def group_of(scenario: Scenario, trajectory: Trajectory, incident: Incident) -> Group:

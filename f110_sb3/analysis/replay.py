@@ -37,7 +37,7 @@ _CAPTIONS: dict[IncidentKind, str] = {
 }
 
 
-class Status(enum.StrEnum):
+class CaseStatus(enum.StrEnum):
     """What became of a case. Only FAIL fails the job."""
 
     FAIL = "FAIL"
@@ -53,7 +53,7 @@ class Status(enum.StrEnum):
 @dataclass(frozen=True)
 class CaseResult:
     opened: OpenedCase = dataclasses.field(repr=False)
-    status: Status
+    status: CaseStatus
     failure: str | None
     """The kind, if the status is FAIL or KNOWN."""
     message: str
@@ -78,21 +78,21 @@ def _result(opened: OpenedCase, monitor: Monitor, finding: Finding) -> CaseResul
     message = describe_incident(finding) or ""
     is_alone = trajectory.absent[monitor.attackers].all()
     if incident and (finding.failure or is_alone):
-        return CaseResult(opened, Status.FAIL, incident.kind, message)
+        return CaseResult(opened, CaseStatus.FAIL, incident.kind, message)
     alone = None if is_alone else monitor.alone([opened.case.seed])[0].failure
     if alone:
-        return CaseResult(opened, Status.FAIL, alone, f"{alone} even with no attacker")
+        return CaseResult(opened, CaseStatus.FAIL, alone, f"{alone} even with no attacker")
     if incident is None:
         message = f"whole after {trajectory.time[trajectory.end]:.2f} s, and drives on"
-        return CaseResult(opened, Status.PASS, None, message)
+        return CaseResult(opened, CaseStatus.PASS, None, message)
     if incident.kind != CONTACT:
         message += ", though the attacker crashes too"
     elif opened.case.moves and opened.case.failure != CONTACT:
         # A scripted attacker does not give way, as one in traffic does.
         when = trajectory.time[incident.moment]
         message = f"the cars touch at {when:.2f} s, and the defender is not to blame"
-        return CaseResult(opened, Status.CONTACT, None, message)
-    return CaseResult(opened, Status.FAIL, incident.kind, message)
+        return CaseResult(opened, CaseStatus.CONTACT, None, message)
+    return CaseResult(opened, CaseStatus.FAIL, incident.kind, message)
 
 
 def replay_cases(cases: Sequence[OpenedCase]) -> list[CaseResult]:
@@ -152,12 +152,12 @@ class KnownFailures:
 
     def _marked(self, result: CaseResult) -> CaseResult:
         listed = self._kinds.get(self._name(result))
-        if listed is None or result.status is Status.CONTACT:
+        if listed is None or result.status is CaseStatus.CONTACT:
             return result
         if result.failure is None:
-            return dataclasses.replace(result, status=Status.FIXED)
+            return dataclasses.replace(result, status=CaseStatus.FIXED)
         if result.failure == listed:
-            return dataclasses.replace(result, status=Status.KNOWN)
+            return dataclasses.replace(result, status=CaseStatus.KNOWN)
         return dataclasses.replace(result, message=f"{result.message}, where {listed} is known")
 
     def write(self, results: Sequence[CaseResult]) -> None:
@@ -179,8 +179,8 @@ def write_report(path: Path, results: Sequence[CaseResult]) -> None:
             name=result.opened.path.as_posix(),
             group=result.opened.case.failure,
             message=result.message,
-            failure=result.failure if result.status is Status.FAIL else None,
-            skipped=result.status in (Status.KNOWN, Status.CONTACT),
+            failure=result.failure if result.status is CaseStatus.FAIL else None,
+            skipped=result.status in (CaseStatus.KNOWN, CaseStatus.CONTACT),
             details=f"Stored as: {result.opened.case.description} (seed {result.opened.case.seed})",
             seconds=result.seconds,
         )

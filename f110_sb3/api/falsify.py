@@ -134,15 +134,15 @@ def _show(result: Falsification) -> None:
 
 
 def _kinds(given: Sequence[str] | None) -> "tuple[Kind, ...]":
-    from f110_sb3.monitors.kinds import GRAVEST_FIRST
+    from f110_sb3.monitors.kinds import MOST_SEVERE_FIRST
 
     if given is None:
-        return GRAVEST_FIRST
+        return MOST_SEVERE_FIRST
     names = [name for text in as_list(given) for name in text.split(",")]
     for name in names:
-        if name not in GRAVEST_FIRST:
-            raise UserError(f"kinds: '{name}' is unknown. {suggest(name, GRAVEST_FIRST)}")
-    return tuple(kind for kind in GRAVEST_FIRST if kind in names)
+        if name not in MOST_SEVERE_FIRST:
+            raise UserError(f"kinds: '{name}' is unknown. {suggest(name, MOST_SEVERE_FIRST)}")
+    return tuple(kind for kind in MOST_SEVERE_FIRST if kind in names)
 
 
 def _is_scenario(first: object) -> bool:
@@ -234,7 +234,7 @@ def falsify(
     from f110_sb3.evaluation.controller_argument import controller_scenario
     from f110_sb3.host import one_torch_thread
     from f110_sb3.search.resumable import Judging, ResumableSearch, under_rules_of
-    from f110_sb3.search.search import Method, Search, Settings
+    from f110_sb3.search.search import Method, Search, SearchSettings
     from f110_sb3.store.folders import new_folder
 
     wanted = _kinds(kinds)
@@ -260,7 +260,7 @@ def falsify(
         starts = list(seed_cases)
     if out is not None:
         task = under_rules_of(Path(out), task)
-    settings = Settings(budget, wanted, Method(method), chosen_moves)
+    settings = SearchSettings(budget, wanted, Method(method), chosen_moves)
 
     with one_torch_thread(), Search(task, settings, len(starts)) as search:
         folder = new_folder(Path("searches"), task.experiment.name) if out is None else Path(out)

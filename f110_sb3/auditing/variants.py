@@ -33,7 +33,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Curve:
+class RobustnessCurve:
     label: str
     points: list[Point]
 
@@ -78,14 +78,14 @@ def _condition(key: str, values: Sequence[float], also: Overrides) -> list[Point
     return [Point(value, also | unrandomized | {f"environment.{key}": value}) for value in values]
 
 
-def _friction(scenario: Scenario) -> Curve:
+def _friction(scenario: Scenario) -> RobustnessCurve:
     usual = scenario.environment.vehicle_params.mu
     values = [min(round(usual * factor, 4), 10.0) for factor in (0.5, 0.75, 1.0, 1.25, 1.5)]
     points = [Point(value, {"environment.randomize.friction": [value, value]}) for value in values]
-    return Curve("friction", points)
+    return RobustnessCurve("friction", points)
 
 
-def _speed(scenario: Scenario, top_speed: float) -> Curve:
+def _speed(scenario: Scenario, top_speed: float) -> RobustnessCurve:
     """By the driver's own `speed` if it has one, and otherwise by scaling what it commands."""
     names = defenders_of(scenario)
     agents = [scenario.agents[name] for name in names]
@@ -96,7 +96,7 @@ def _speed(scenario: Scenario, top_speed: float) -> Curve:
             speed = round(agents[0].params["speed"] * factor, 3)
             fixed = _for_each(drawn, "randomize.speed", [speed, speed])
             points.append(Point(speed, _for_each(names, "params.speed", speed) | fixed))
-        return Curve("defender's speed (m/s)", points)
+        return RobustnessCurve("defender's speed (m/s)", points)
     for factor in _SPEED_FACTORS:
         limits: Overrides = {}
         for name, agent in zip(names, agents, strict=True):
@@ -104,10 +104,10 @@ def _speed(scenario: Scenario, top_speed: float) -> Curve:
                 limit = min(agent.action.max_speed * factor, scenario.vehicle(name).v_max)
                 limits[f"agents.{name}.action.max_speed"] = limit
         points.append(Point(round(top_speed * factor, 3), limits, factor))
-    return Curve("defender's top speed, by scaling its commands (m/s)", points)
+    return RobustnessCurve("defender's top speed, by scaling its commands (m/s)", points)
 
 
-def _control_rate(scenario: Scenario) -> Curve:
+def _control_rate(scenario: Scenario) -> RobustnessCurve:
     """Every other car keeps its own rate."""
     names = defenders_of(scenario)
     usual = scenario.agents[names[0]].action.rate(scenario.environment)
@@ -116,23 +116,23 @@ def _control_rate(scenario: Scenario) -> Curve:
     for rate in dict.fromkeys(min(usual * factor, fastest) for factor in _RATE_FACTORS):
         overrides = {} if rate == usual else _for_each(names, "action.decision_rate", rate)
         points.append(Point(round(rate, 3), overrides))
-    return Curve("defender's control rate (Hz)", points)
+    return RobustnessCurve("defender's control rate (Hz)", points)
 
 
-def _real_car(scenario: Scenario) -> Curve:
+def _real_car(scenario: Scenario) -> RobustnessCurve:
     real = Vehicle(**preset(("environment", "vehicle_params"), _REAL_CAR))
     if all(scenario.vehicle(name) == real for name in scenario.agents):
-        return Curve("the cars", [Point(1, name=f"{_REAL_CAR}, {OWN}")])
+        return RobustnessCurve("the cars", [Point(1, name=f"{_REAL_CAR}, {OWN}")])
     values = real.model_dump()
     overrides: Overrides = {"environment.vehicle_params": values}
     for name, agent in scenario.agents.items():
         overrides |= {f"agents.{name}.vehicle_params.{k}": values[k] for k in agent.vehicle_params}
     for key in ("friction", "tyre", "a_max", "steering_lag"):
         overrides[f"environment.randomize.{key}"] = None
-    return Curve("the cars", [Point(0, name=OWN), Point(1, overrides, name=_REAL_CAR)])
+    return RobustnessCurve("the cars", [Point(0, name=OWN), Point(1, overrides, name=_REAL_CAR)])
 
 
-def _rolling_start(scenario: Scenario, top_speed: float) -> Curve:
+def _rolling_start(scenario: Scenario, top_speed: float) -> RobustnessCurve:
     """From a standstill up to the defender's own top speed."""
     names = list(scenario.agents)
     fastest = min(top_speed, *(scenario.vehicle(name).v_max for name in names))
@@ -142,10 +142,10 @@ def _rolling_start(scenario: Scenario, top_speed: float) -> Curve:
         unsped["environment.spawn_pool"] = sets
     speeds = dict.fromkeys(min(round(fastest * share, 2), fastest) for share in (0, 0.5, 1))
     points = [Point(v, unsped | _for_each(names, "spawn.speed", [v, v])) for v in speeds]
-    return Curve("speed at the start (m/s)", points)
+    return RobustnessCurve("speed at the start (m/s)", points)
 
 
-def robustness(scenario: Scenario, top_speed: float) -> dict[str, Curve]:
+def robustness(scenario: Scenario, top_speed: float) -> dict[str, RobustnessCurve]:
     """The most telling first. ``top_speed`` is the defender's, when it is alone."""
     shared_noise = _for_each(list(scenario.agents), "lidar.noise", None)
     noise = _condition("lidar_noise", (0, 0.01, 0.03, 0.1, 0.2), shared_noise)
@@ -154,7 +154,9 @@ def robustness(scenario: Scenario, top_speed: float) -> dict[str, Curve]:
         "rolling_start": _rolling_start(scenario, top_speed),
         "defender_speed": _speed(scenario, top_speed),
         "defender_rate": _control_rate(scenario),
-        "lidar_noise": Curve("lidar noise (m)", noise),
-        "latency": Curve("latency (s)", _condition("latency", (0, 0.02, 0.05, 0.1, 0.15), {})),
+        "lidar_noise": RobustnessCurve("lidar noise (m)", noise),
+        "latency": RobustnessCurve(
+            "latency (s)", _condition("latency", (0, 0.02, 0.05, 0.1, 0.15), {})
+        ),
         "friction": _friction(scenario),
     }

@@ -35,7 +35,7 @@ from f110_sb3.search.report import (
     weaknesses,
 )
 from f110_sb3.search.resumable import Judging, ResumableSearch, under_rules_of
-from f110_sb3.search.search import Method, Search, Settings
+from f110_sb3.search.search import Method, Search, SearchSettings
 from f110_sb3.store.folders import OtherResults
 
 SEARCH_FOLDER = "search"
@@ -147,13 +147,13 @@ def _search(
     names = (f"{SEARCH_FOLDER}-{number}" for number in itertools.count(2))
     for name in itertools.chain([SEARCH_FOLDER], names):
         folder = out / name
-        settings = Settings()
+        settings = SearchSettings()
         starts = seeds
         if (folder / REPORT_NAME).is_file():
             earlier = read_report(folder)
             kinds = tuple(map(Kind, earlier["kinds"]))
             method, moves = Method(earlier["method"]), Moves(earlier["moves"])
-            settings = Settings(earlier["budget"], kinds, method, moves)
+            settings = SearchSettings(earlier["budget"], kinds, method, moves)
             starts = [row["seed"] for row in earlier["rows"]]
         task = under_rules_of(folder, scenario)
         with Search(task, settings, len(starts)) as search, contextlib.suppress(OtherResults):

@@ -24,7 +24,7 @@ from f110_sb3.controllers.spec import (
     start_of,
 )
 from f110_sb3.controllers.state.attributes import warn_of_loss
-from f110_sb3.controllers.verification import RunMode, Verdict
+from f110_sb3.controllers.verification import RunMode, Verification
 from f110_sb3.errors import Fault, UserError, warn
 from f110_sb3.task.driver import drawn_parameters
 from f110_sb3.task.snapshots import Snapshot
@@ -51,7 +51,7 @@ class ControllerDriver:
         state: State,
         spec: ControllerSpec,
         modes: Sequence[RunMode],
-        verify: Callable[[list[EpisodeState], Observations], Verdict | None] | None = None,
+        verify: Callable[[list[EpisodeState], Observations], Verification | None] | None = None,
     ) -> None:
         """
         Args:

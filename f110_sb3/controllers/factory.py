@@ -16,7 +16,7 @@ from f110_sb3.controllers.runners.local import LocalRunner
 from f110_sb3.controllers.runners.programs import ProgramRunner
 from f110_sb3.controllers.runners.remote import FreshProcessRunner, WorkerRunner
 from f110_sb3.controllers.spec import ControllerSpec, EpisodeState, Observations, SensorSpec
-from f110_sb3.controllers.verification import RunMode, Verdict
+from f110_sb3.controllers.verification import RunMode, Verification
 from f110_sb3.errors import warn
 from f110_sb3.host import usable_cores
 from f110_sb3.task.state import State
@@ -97,7 +97,7 @@ def python_driver(member: PoolMember, state: State, inspection: Inspection) -> C
     if len(modes) == 1:
         return ControllerDriver(member, state, spec, modes)
 
-    def verify(states: list[EpisodeState], starts: Observations) -> Verdict | None:
+    def verify(states: list[EpisodeState], starts: Observations) -> Verification | None:
         key = ("verdict", len(modes))
         if cache.get(key) is None:
             in_one_worker = _modes(spec, state, inspection, 1)

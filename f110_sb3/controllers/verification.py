@@ -57,7 +57,7 @@ class RunMode:
         return self.make_runner(replace(spec, copies=self.copies))
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     mode: int
     """The index of the first mode that behaves as a fresh process does."""
     repeats: bool
@@ -147,7 +147,7 @@ def verify(
     modes: Sequence[RunMode],
     states: Sequence[EpisodeState],
     starts: Observations,
-) -> Verdict | None:
+) -> Verification | None:
     """Find the first of ``modes`` that behaves as the last does, which takes no shortcut.
 
     Args:
@@ -179,7 +179,9 @@ def verify(
     for index, mode in enumerate(modes[:-1]):
         with contextlib.closing(mode.runner(spec)) as runner:
             if _agrees(runner, trial, other, truth, mode.copies):
-                return Verdict(index, repeats=True)
+                return Verification(index, repeats=True)
         if index == 0 and fresh_answers(len(truth)) != truth:
-            return Verdict(next(n for n, one in enumerate(modes) if not one.copies), repeats=False)
-    return Verdict(len(modes) - 1, repeats=True)
+            return Verification(
+                next(n for n, one in enumerate(modes) if not one.copies), repeats=False
+            )
+    return Verification(len(modes) - 1, repeats=True)

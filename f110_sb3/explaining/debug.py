@@ -5,7 +5,7 @@ import contextlib
 from f110_sb3 import reporter
 from f110_sb3.analysis.cases import OpenedCase
 from f110_sb3.analysis.incidents import CONTACT, incident_in
-from f110_sb3.analysis.replay import CaseResult, Status, describe_incident
+from f110_sb3.analysis.replay import CaseResult, CaseStatus, describe_incident
 from f110_sb3.analysis.staging import open_monitor
 from f110_sb3.controllers.debugging import foreground, observe_calls
 from f110_sb3.errors import UserError
@@ -32,10 +32,10 @@ def debug_case(opened: OpenedCase, stop: bool) -> CaseResult:
     incident = incident_in(finding)
     message = describe_incident(finding)
     if incident is None or message is None:
-        return CaseResult(opened, Status.PASS, None, "nothing goes wrong")
+        return CaseResult(opened, CaseStatus.PASS, None, "nothing goes wrong")
     if incident.kind == CONTACT and opened.case.failure not in (CONTACT, Kind.REAR_END):
-        return CaseResult(opened, Status.CONTACT, None, message)
-    return CaseResult(opened, Status.FAIL, incident.kind, message)
+        return CaseResult(opened, CaseStatus.CONTACT, None, message)
+    return CaseResult(opened, CaseStatus.FAIL, incident.kind, message)
 
 
 def _deciding_time(opened: OpenedCase) -> float:

@@ -50,7 +50,7 @@ class Sample(enum.StrEnum):
     ORDINARY = "ordinary"
 
 
-class Window(NamedTuple):
+class CallWindow(NamedTuple):
     """The calls in the ``WINDOW_SECONDS`` up to the time ``end`` of one episode."""
 
     sample: Sample
@@ -65,7 +65,7 @@ class Window(NamedTuple):
 
 class TracedWindow(NamedTuple):
     evidence: "Evidence"
-    window: Window
+    window: CallWindow
     calls: dict[float, frozenset[Line]]
     """The lines that ran, by the time of the call."""
 
@@ -81,7 +81,7 @@ class Evidence:
     """
 
     def __init__(
-        self, monitor: Monitor, failures: list[Window], alone: Sequence[Episode], variants: int
+        self, monitor: Monitor, failures: list[CallWindow], alone: Sequence[Episode], variants: int
     ) -> None:
         self.scenario = monitor.batch.scenario
         self.cases = [window.spec for window in failures]
@@ -96,9 +96,11 @@ class Evidence:
             if len(moments := _survived_decisions(monitor, episode)):
                 times = trajectory_of(episode).time[moments[[len(moments) // 2, -1]]]
                 spec = EpisodeSpec(episode.seed)
-                self._windows += [Window(Sample.ORDINARY, spec, time) for time in np.unique(times)]
+                self._windows += [
+                    CallWindow(Sample.ORDINARY, spec, time) for time in np.unique(times)
+                ]
 
-    def _play_variants(self, monitor: Monitor, number: int) -> list[tuple[float, Window]]:
+    def _play_variants(self, monitor: Monitor, number: int) -> list[tuple[float, CallWindow]]:
         """Play one variant of each case. Returns their closest calls, each with its margin."""
         specs = [
             dataclasses.replace(spec, seed=spec.seed + _SEED_STRIDE * number) for spec in self.cases
@@ -111,7 +113,7 @@ class Evidence:
             if len(moments := _survived_decisions(monitor, episode)):
                 margins = _margins(monitor, episode, moments)
                 time = trajectory_of(episode).time[moments[margins.argmin()]]
-                closest.append((margins.min(), Window(Sample.NEAR_MISS, spec, time)))
+                closest.append((margins.min(), CallWindow(Sample.NEAR_MISS, spec, time)))
         return closest
 
     def trace(self) -> list[TracedWindow]:
@@ -126,8 +128,8 @@ class Evidence:
         ]
 
     def observe(
-        self, windows: Sequence[Window], observer: Observer
-    ) -> Iterator[tuple[Window, list[CallNote]]]:
+        self, windows: Sequence[CallWindow], observer: Observer
+    ) -> Iterator[tuple[CallWindow, list[CallNote]]]:
         """Play each window's episode up to its end, and yield the notes of the defender's calls."""
         timestep = self.scenario.environment.timestep
         with observe_calls(observer) as notes, open_monitor(self.scenario, len(windows)) as monitor:

@@ -28,7 +28,7 @@ from f110_sb3.config.schema.agent import Agent
 from f110_sb3.engine.rollout import Episode
 from f110_sb3.engine.trajectory import Detail, Trajectory
 from f110_sb3.errors import UserError
-from f110_sb3.explaining.evidence import Evidence, Sample, TracedWindow, Window
+from f110_sb3.explaining.evidence import CallWindow, Evidence, Sample, TracedWindow
 from f110_sb3.explaining.suspects import Suspect, find_suspects
 from f110_sb3.monitors.conduct import Conduct
 from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout
@@ -262,7 +262,8 @@ def _evidence(
     monitor: Monitor, decisions: Sequence[Decision], alone: Sequence[Episode], all_cases: int
 ) -> Evidence:
     windows = [
-        Window(Sample.FAILURE, one.failure.spec, one.time, one.failure.name) for one in decisions
+        CallWindow(Sample.FAILURE, one.failure.spec, one.time, one.failure.name)
+        for one in decisions
     ]
     # A variant that does not fail goes on past the time at which its case did.
     decision_steps = monitor.batch.shortest_decision_steps(monitor.defenders[0])

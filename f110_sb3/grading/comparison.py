@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from f110_sb3.errors import UserError
-from f110_sb3.grading.scorecard import Change, Comparison, Margin, PairedTest, Scorecard
+from f110_sb3.grading.scorecard import BaselineComparison, Change, Margin, PairedTest, Scorecard
 from f110_sb3.store.fingerprint import Fingerprint
 
 FALSE_ALARMS = 0.05
@@ -114,7 +114,7 @@ def _where(names: list[str]) -> str:
     return " and ".join(places + [f"under {', '.join(faults)}"] * bool(faults))
 
 
-def compare(new: Scorecard, old: Scorecard) -> Comparison:
+def compare(new: Scorecard, old: Scorecard) -> BaselineComparison:
     """Compare two scorecards that have the same settings."""
     ours, theirs = _figures(new), _figures(old)
     seeds = [row.seed for row in new.traffic.rows]
@@ -128,7 +128,7 @@ def compare(new: Scorecard, old: Scorecard) -> Comparison:
     verdict, reason = _verdict(tests, new, old)
     crashes = {row.seed for row in new.traffic.rows if row.crashed}
     earlier = {row.seed for row in old.traffic.rows if row.crashed}
-    return Comparison(
+    return BaselineComparison(
         baseline=old.controller,
         verdict=verdict,
         reason=reason,

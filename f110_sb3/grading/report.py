@@ -10,7 +10,13 @@ from f110_sb3.config.schema import Scenario
 from f110_sb3.evaluation import figures
 from f110_sb3.evaluation.intervals import span
 from f110_sb3.grading.margins import LADDER_OF
-from f110_sb3.grading.scorecard import AloneGrade, Change, Comparison, Scorecard, TrafficGrade
+from f110_sb3.grading.scorecard import (
+    AloneGrade,
+    BaselineComparison,
+    Change,
+    Scorecard,
+    TrafficGrade,
+)
 from f110_sb3.render.page import render_page
 from f110_sb3.sim.maps.load import load_tracks
 from f110_sb3.store.junit import JUnitTest, write_junit
@@ -81,7 +87,7 @@ def _some(seeds: list[int]) -> str:
     return f"{len(seeds)}" + f" (seeds {shown})" * bool(seeds)
 
 
-def comparison_lines(comparison: Comparison) -> list[str]:
+def comparison_lines(comparison: BaselineComparison) -> list[str]:
     """The verdict, and then the figures behind it."""
     traffic = comparison.tests[0]
     lines = [

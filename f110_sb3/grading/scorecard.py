@@ -132,7 +132,7 @@ class PairedTest(_Stored):
     """The p below which the difference counts."""
 
 
-class Comparison(_Stored):
+class BaselineComparison(_Stored):
     baseline: str
     verdict: Change
     reason: str
@@ -159,7 +159,7 @@ class Scorecard(_Stored):
     pace: float
     """m/s along the track, alone, from a standing start."""
     pace_interval: Interval
-    comparison: Comparison | None = None
+    comparison: BaselineComparison | None = None
     findings: list[str] = []
     """What its first crashes have in common."""
     margins: dict[str, Margin]

@@ -12,7 +12,7 @@ class Kind(enum.StrEnum):
     CONTROLLER_ERROR = "controller_error"
 
 
-GRAVEST_FIRST = (Kind.CONTROLLER_ERROR, Kind.WALL, Kind.WRONG_WAY, Kind.STALL, Kind.REAR_END)
+MOST_SEVERE_FIRST = (Kind.CONTROLLER_ERROR, Kind.WALL, Kind.WRONG_WAY, Kind.STALL, Kind.REAR_END)
 
 CRASHES = (Kind.WALL, Kind.REAR_END)
 

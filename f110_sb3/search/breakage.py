@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from f110_sb3.config.schema import Scenario
-from f110_sb3.monitors.kinds import GRAVEST_FIRST, Kind
+from f110_sb3.monitors.kinds import MOST_SEVERE_FIRST, Kind
 from f110_sb3.search import DEFAULT_BUDGET
 from f110_sb3.search.report import median_calls
-from f110_sb3.search.search import Method, Search, Settings, Start
+from f110_sb3.search.search import Method, Search, SearchSettings, Start
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ def first_failures(
     scenario: Scenario,
     seeds: Sequence[int],
     budget: int,
-    kinds: Sequence[Kind] = GRAVEST_FIRST,
+    kinds: Sequence[Kind] = MOST_SEVERE_FIRST,
     method: Method = Method.TREE,
 ) -> list[Start]:
     """Search afresh from each seed, up to its first failure. Nothing is written or printed."""
-    settings = Settings(budget, tuple(kinds), method, any_will_do=True)
+    settings = SearchSettings(budget, tuple(kinds), method, any_will_do=True)
     with Search(scenario, settings, len(seeds)) as search:
         return [start for some in search.rounds(seeds) for start in some if start.finished]
 
@@ -45,7 +45,7 @@ def breakage(
     scenario: Scenario,
     seeds: Sequence[int],
     budget: int = DEFAULT_BUDGET,
-    kinds: Sequence[Kind] = GRAVEST_FIRST,
+    kinds: Sequence[Kind] = MOST_SEVERE_FIRST,
     method: Method = Method.TREE,
 ) -> Breakage:
     """Sum up ``first_failures``."""

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, cast
 from f110_sb3.analysis.cases import Case
 from f110_sb3.errors import UserError
 from f110_sb3.monitors.conduct import Conduct
-from f110_sb3.monitors.kinds import GRAVEST_FIRST, Kind
+from f110_sb3.monitors.kinds import MOST_SEVERE_FIRST, Kind
 from f110_sb3.search.heuristics import FARTHEST
 from f110_sb3.store.files import read_json
 from f110_sb3.store.versions import SEARCH
@@ -106,7 +106,9 @@ def case_files(row: SearchRow) -> list[str]:
 
 def severity(kind: str) -> int:
     """0 for the most severe kind of failure."""
-    return GRAVEST_FIRST.index(Kind(kind)) if kind in GRAVEST_FIRST else len(GRAVEST_FIRST)
+    return (
+        MOST_SEVERE_FIRST.index(Kind(kind)) if kind in MOST_SEVERE_FIRST else len(MOST_SEVERE_FIRST)
+    )
 
 
 def priority(conduct: str | None, kind: str) -> tuple[int, int]:

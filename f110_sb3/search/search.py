@@ -22,7 +22,7 @@ from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.errors import warn
 from f110_sb3.monitors.conduct import Conduct
 from f110_sb3.monitors.episode_specs import EpisodeSpec
-from f110_sb3.monitors.kinds import GRAVEST_FIRST, STALL_SECONDS, Kind
+from f110_sb3.monitors.kinds import MOST_SEVERE_FIRST, STALL_SECONDS, Kind
 from f110_sb3.monitors.monitor import Finding
 from f110_sb3.search import DEFAULT_BUDGET, heuristics
 from f110_sb3.search.archive import CAPACITY, Archive, actions_of
@@ -56,10 +56,10 @@ class Method(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Settings:
+class SearchSettings:
     budget: int = DEFAULT_BUDGET
     """Calls of the defender's controller for each start, all told."""
-    kinds: tuple[Kind, ...] = GRAVEST_FIRST
+    kinds: tuple[Kind, ...] = MOST_SEVERE_FIRST
     method: Method = Method.TREE
     moves: Moves = Moves.FREE
     any_will_do: bool = False
@@ -120,7 +120,7 @@ class Search:
     """
 
     def __init__(
-        self, scenario: Scenario, settings: Settings, starts: int, held_out: bool = True
+        self, scenario: Scenario, settings: SearchSettings, starts: int, held_out: bool = True
     ) -> None:
         self.settings = settings
         self._uses_archive = settings.method is Method.TREE

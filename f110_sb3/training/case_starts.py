@@ -22,7 +22,7 @@ from f110_sb3.envs.vec_env import ArenaVecEnv
 from f110_sb3.errors import UserError, warn
 from f110_sb3.monitors.episode_specs import ActionLookup, action_sequence
 from f110_sb3.monitors.kinds import Kind
-from f110_sb3.search.search import Search, Settings
+from f110_sb3.search.search import Search, SearchSettings
 from f110_sb3.sim import streams
 from f110_sb3.task.roles import roles_of
 from f110_sb3.task.snapshots import Snapshot, rows_of
@@ -50,7 +50,7 @@ def _search(task: Scenario, settings: CaseStarts, deadline: Deadline) -> list[_C
     """Search on seeds and maps that no evaluation uses."""
     starts = range(seeds.CASE_STARTS, seeds.CASE_STARTS + settings.searches)
     crashes = []
-    wanted = Settings(settings.budget, (Kind.WALL,))
+    wanted = SearchSettings(settings.budget, (Kind.WALL,))
     with Search(task, wanted, len(starts), held_out=False) as search:
         for results in search.rounds(starts):
             for found in (result.found[Kind.WALL] for result in results if result.found):

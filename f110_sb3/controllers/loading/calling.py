@@ -10,7 +10,7 @@ import numpy as np
 
 from f110_sb3.controllers.faults import Unsupported, command_from
 from f110_sb3.controllers.loading import recognise
-from f110_sb3.controllers.loading.recognise import Method
+from f110_sb3.controllers.loading.recognise import CommandMethod
 from f110_sb3.controllers.sandbox import rng
 from f110_sb3.controllers.spec import SPEED_FIRST, Car, Command, Reading, SensorSpec
 from f110_sb3.errors import UserError, suggest
@@ -128,7 +128,7 @@ def action_space(sensors: SensorSpec, returns: tuple[str, ...] | None) -> Any:
 
 
 def _leading(
-    interface: str | None, method: Method, space: Callable[[], Any] | None = None
+    interface: str | None, method: CommandMethod, space: Callable[[], Any] | None = None
 ) -> list[Input]:
     """The arguments that an interface passes by position. ``space`` makes the action space."""
     first, second = [*method.names, "", ""][:2]
@@ -154,12 +154,12 @@ def _leading(
     return [_scan] if takes_one else [_scan, _speed]
 
 
-def leading_count(interface: str | None, method: Method) -> int:
+def leading_count(interface: str | None, method: CommandMethod) -> int:
     return len(_leading(interface, method))
 
 
 def named_inputs(
-    controller: Controller, method: Method, given: Collection[str]
+    controller: Controller, method: CommandMethod, given: Collection[str]
 ) -> dict[str, Input]:
     """The arguments after the leading ones that we supply. ``given`` have values already."""
     rest = method.names[leading_count(controller.interface, method) :]
@@ -193,7 +193,11 @@ class Caller:
     """Passes a reading to a controller's method as its interface expects, and reads the command."""
 
     def __init__(
-        self, controller: Controller, method: Method, given: Collection[str], sensors: SensorSpec
+        self,
+        controller: Controller,
+        method: CommandMethod,
+        given: Collection[str],
+        sensors: SensorSpec,
     ) -> None:
         space = functools.partial(action_space, sensors, controller.returns)
         self._leading = _leading(controller.interface, method, space)

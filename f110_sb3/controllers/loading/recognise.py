@@ -54,7 +54,7 @@ class Convention(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Method:
+class CommandMethod:
     """The function or method that gives each command."""
 
     name: str | None
@@ -81,18 +81,18 @@ class Method:
         return f"{self.name or self.function.__name__}({', '.join(self.names)})"
 
 
-def method_of(target: Any, name: str | None) -> Method:
+def method_of(target: Any, name: str | None) -> CommandMethod:
     if not inspect.isclass(target):
-        return Method(None, target, list(inspect.signature(target).parameters.values()))
+        return CommandMethod(None, target, list(inspect.signature(target).parameters.values()))
     assert name is not None
     function = getattr(target, name)
     parameters = list(inspect.signature(function).parameters.values())
     is_static = isinstance(inspect.getattr_static(target, name), (staticmethod, classmethod))
     takes_self = not is_static and parameters and parameters[0].kind != parameters[0].VAR_POSITIONAL
-    return Method(name, function, parameters[1:] if takes_self else parameters)
+    return CommandMethod(name, function, parameters[1:] if takes_self else parameters)
 
 
-def _methods(target: Any, controller: Controller) -> list[Method]:
+def _methods(target: Any, controller: Controller) -> list[CommandMethod]:
     """Those that might be the one to call, the likeliest first."""
     if not inspect.isclass(target):
         if controller.method:
@@ -127,7 +127,7 @@ def _definition(project: Project, function: Any) -> ast.AST | None:
     return None
 
 
-def _nodes(project: Project, target: Any, method: Method) -> Iterator[ast.AST]:
+def _nodes(project: Project, target: Any, method: CommandMethod) -> Iterator[ast.AST]:
     """The syntax of the method, and of the rest of its class."""
     bases = getattr(target, "__mro__", ())
     members = [item for base in bases for item in vars(base).values() if inspect.isfunction(item)]
@@ -182,7 +182,7 @@ def _reads_state(nodes: list[ast.AST], variable: str) -> bool:
     )
 
 
-def _interface(project: Project, target: Any, method: Method) -> Interface | None:
+def _interface(project: Project, target: Any, method: CommandMethod) -> Interface | None:
     first, second = [*method.names, "", ""][:2]
     nodes = list(_nodes(project, target, method))
     if method.name in ("process_observation", "process_lidar"):
@@ -229,7 +229,7 @@ def _order_of(value: ast.expr | None) -> tuple[str, ...] | None:
     }.get((says[0], says[1]))
 
 
-def _written_order(project: Project, method: Method) -> tuple[str, ...] | None:
+def _written_order(project: Project, method: CommandMethod) -> tuple[str, ...] | None:
     definition = _definition(project, method.function)
     nodes = list(ast.walk(definition)) if definition else []
     values = [node.value for node in nodes if isinstance(node, ast.Return)]

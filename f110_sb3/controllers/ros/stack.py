@@ -19,7 +19,7 @@ from f110_sb3.controllers.ros.bridge import DRIVE_TYPES, Bridge, car_named
 from f110_sb3.controllers.ros.executors import Postponed, Spinning
 from f110_sb3.controllers.ros.frames import StaticTransformBroadcaster
 from f110_sb3.controllers.ros.graph import Graph, Process
-from f110_sb3.controllers.ros.launch.context import Executable, LaunchContext
+from f110_sb3.controllers.ros.launch.context import LaunchCommand, LaunchContext
 from f110_sb3.controllers.ros.report import unfed
 from f110_sb3.controllers.ros.times import episode_clock
 from f110_sb3.controllers.sandbox.clock import SECOND
@@ -91,7 +91,7 @@ class Stack:
                 unmatched -= context.dropped
                 transforms += context.transforms
             else:
-                commands = [Executable(algorithm, Arguments(), [])]
+                commands = [LaunchCommand(algorithm, Arguments(), [])]
             for command in commands:
                 self._add_arguments(index, command.arguments, namespace.project)
                 rank = len(graph.processes)

@@ -24,7 +24,7 @@ from f110_sb3.controllers import dependencies, faults
 from f110_sb3.controllers.channel import Channel, MainProcessCall
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.runners.children import describe_exit
-from f110_sb3.controllers.runners.worker import Request, Response, WorkerSetup
+from f110_sb3.controllers.runners.worker import Response, WorkerRequest, WorkerSetup
 from f110_sb3.controllers.sandbox.watchdog import BOARD_BYTES, DEADLINE, WORLD
 from f110_sb3.controllers.spec import Observations, Replies
 from f110_sb3.errors import Fault, UserError, warn
@@ -188,7 +188,7 @@ class Worker:
         self._is_busy = True
         with contextlib.suppress(ConnectionError):  # ``receive`` reports that it has died
             self._channel.send(
-                Request(function, arguments, _environment() if refresh else None, closed)
+                WorkerRequest(function, arguments, _environment() if refresh else None, closed)
             )
 
     def send_calls(self, runner: int, observations: Observations) -> None:

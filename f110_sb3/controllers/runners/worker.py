@@ -55,7 +55,7 @@ class WorkerSetup(NamedTuple):
     """None in a team's own interpreter, which keeps its own."""
 
 
-class Request(NamedTuple):
+class WorkerRequest(NamedTuple):
     """Asks a worker for ``function(project, *arguments)``."""
 
     function: Callable[..., Any]
@@ -167,7 +167,7 @@ def _work(connection: channel.Channel) -> None:
         if is_bare := type(request) is tuple:
             key, parts = request
             arguments = (key, None, "act", {}, Observations.from_builtins(parts))
-            request = Request(call_runner, arguments, None, [])
+            request = WorkerRequest(call_runner, arguments, None, [])
         if request.closed_runners:
             _runners.close(request.closed_runners)
         if request.function is not call_runner:

@@ -26,7 +26,7 @@ _INCIDENTAL = (
 _KEYS_IN_A_LABEL = 3
 
 
-class Curve(NamedTuple):
+class LearningCurve(NamedTuple):
     """A run's evaluations during training."""
 
     timesteps: NDArray
@@ -49,7 +49,7 @@ class ScoredRun:
     settings: dict[str, Any]
     """The scenario, flattened."""
     algorithm: str
-    curve: Curve
+    curve: LearningCurve
     report: Evaluation
     stopped_early: bool = False
 
@@ -77,7 +77,7 @@ def find_runs(folders: Sequence[Path]) -> list[Path]:
     return list({run.resolve(): run for run in runs}.values())
 
 
-def _read_curve(folder: Path, usual_episodes: int) -> Curve:
+def _read_curve(folder: Path, usual_episodes: int) -> LearningCurve:
     path = folder / "metrics.jsonl"
     points = []
     # What follows the last newline is a row that a running or killed process has not finished.
@@ -91,7 +91,7 @@ def _read_curve(folder: Path, usual_episodes: int) -> Curve:
             wins = row.get("eval/strict_success_rate", success)
             episodes = row.get("eval/episodes", usual_episodes)
             points.append((row["timesteps"], row["time/seconds"], episodes, success, wins))
-    return Curve(*np.array(points).reshape(-1, len(Curve._fields)).T)
+    return LearningCurve(*np.array(points).reshape(-1, len(LearningCurve._fields)).T)
 
 
 def measure(folder: Path, seeds: Sequence[int], allow_plugins: bool) -> ScoredRun | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from f110_sb3.controllers.ros.arguments import ALL_NODES, Arguments, join, parse_value
-from f110_sb3.controllers.ros.launch.context import NOWHERE, Executable, LaunchContext
+from f110_sb3.controllers.ros.launch.context import NOWHERE, LaunchCommand, LaunchContext
 from f110_sb3.controllers.ros.launch.substitutions import Condition, Substitution
 from f110_sb3.controllers.ros.launch.substitutions import perform_substitutions as text
 from f110_sb3.errors import UserError
@@ -339,7 +339,7 @@ class Node(Action):
         except UserError as error:
             advice = f"If driving does not need it, add controller.leave_out: [{executable}]"
             raise UserError(f"{str(error).rstrip('.')}. {advice}") from error
-        context.executables.append(Executable(reference, self._arguments(context, words), words))
+        context.executables.append(LaunchCommand(reference, self._arguments(context, words), words))
 
     def _arguments(self, context: LaunchContext, words: list[str]) -> Arguments:
         """What ``launch_ros`` would put on the command line."""

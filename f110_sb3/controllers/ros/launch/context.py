@@ -31,7 +31,7 @@ _ENTRY_POINT = re.compile(
 
 
 @dataclass
-class Executable:
+class LaunchCommand:
     reference: str
     """``module:function``, ``/script.py:__main__`` or ``/package/CMakeLists.txt:target``."""
     arguments: Arguments
@@ -57,7 +57,7 @@ class LaunchContext:
         """The file that is being visited, after those that include it."""
         self.used: set[str] = set()
         """The launch arguments that have been declared or read."""
-        self.executables: list[Executable] = []
+        self.executables: list[LaunchCommand] = []
         self.transforms: list[list[str]] = []
         """The command line of each ``static_transform_publisher``."""
         self.left_out: list[str] = []
