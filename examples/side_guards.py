@@ -1,4 +1,4 @@
-"""Keeps between the walls, and shies away from anything close. docs/explain.md finds its bug."""
+"""Keeps to the middle, and shies away from things. docs/test-a-controller.md finds its bug."""
 
 import numpy as np
 

@@ -54,8 +54,9 @@ def cases_of(scenario, count=8):
 
 @pytest.mark.slow
 def test_the_manuals_walk_finds_explains_fixes_and_proves(capsys):
-    page = (ROOT / "docs/explain.md").read_text()
-    find, prove = (block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", page))
+    page = (ROOT / "docs/test-a-controller.md").read_text()
+    blocks = [block.splitlines() for block in re.findall(r"(?s)```sh\n(.*?)```", page)]
+    _check, grade, _search, explain, prove = blocks
     ((faulty, fixed),) = re.findall(r"```diff\n-(.*)\n\+(.*)\n```", page)
 
     def run(line):
@@ -64,7 +65,7 @@ def test_the_manuals_walk_finds_explains_fixes_and_proves(capsys):
         return cli(*words, *quickly)
 
     shutil.copy(EXAMPLES / "side_guards.py", "mine.py")
-    assert [run(line) for line in find] == [0, 0]
+    assert [run(line) for line in grade + explain] == [0, 0]
     assert "Suspect: mine.py:15, `steer += 5`" in capsys.readouterr().out
     first = read_json("before/explain.json")["lines"][0]
     assert (first["line"], first["confident"]) == (15, True)
