@@ -21,7 +21,7 @@ class Notice(UserWarning):
 
 
 @dataclass(frozen=True)
-class Fault:
+class CallError:
     """Why a controller could not go on in one episode."""
 
     message: str

@@ -17,7 +17,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from f110_sb3.config import algorithms, paths
 from f110_sb3.config.lookup import blame
 from f110_sb3.config.schema import Scenario
-from f110_sb3.controllers.faults import command_from
+from f110_sb3.controllers.call_errors import command_from
 from f110_sb3.engine.scenario.load import load_scenario, policy_cars
 from f110_sb3.envs.gymnasium_envs import ArenaEnv
 from f110_sb3.envs.parallel import ArenaParallelEnv, LearnersParallelEnv

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from f110_sb3.config.schema.agent import PoolMember
-from f110_sb3.controllers import faults, journal, verification
+from f110_sb3.controllers import call_errors, journal, verification
 from f110_sb3.controllers.debugging import CallNote, debug_options
 from f110_sb3.controllers.loading.building import placeholders_in
 from f110_sb3.controllers.ros import report
@@ -25,7 +25,7 @@ from f110_sb3.controllers.spec import (
 )
 from f110_sb3.controllers.state.attributes import warn_of_loss
 from f110_sb3.controllers.verification import RunMode, Verification
-from f110_sb3.errors import Fault, UserError, warn
+from f110_sb3.errors import CallError, UserError, warn
 from f110_sb3.task.driver import drawn_parameters
 from f110_sb3.task.snapshots import Snapshot
 from f110_sb3.task.state import State
@@ -116,7 +116,7 @@ class ControllerDriver:
         assert state is not None, "a world is reset before it is driven"
         return state
 
-    def act(self, asked: NDArray, commands: NDArray) -> dict[int, Fault]:
+    def act(self, asked: NDArray, commands: NDArray) -> dict[int, CallError]:
         worlds = asked.nonzero()[0]
         if not len(worlds):
             return {}
@@ -134,7 +134,7 @@ class ControllerDriver:
             warn(f"what {self._state.name}'s controller prints goes to {self.spec.log}")
         if self._journal.length > self._journal_limit:
             self.snapshot(np.arange(self._state.n))
-        return replies.faults
+        return replies.errors
 
     def _observe(self, worlds: NDArray) -> Observations:
         state = self._state
@@ -156,7 +156,7 @@ class ControllerDriver:
             replies.add(self._send(observations.rows(np.isin(observations.worlds, interrupted))))
         self._journal.record(observations)
         self._warn_of_losses(replies.lost)
-        for world in replies.faults:  # its episode has ended, and its controller is gone
+        for world in replies.errors:  # its episode has ended, and its controller is gone
             base = self._journal.base(world)
             self._move_to(world, base and start_of(base))
         self.calls += len(observations)
@@ -172,7 +172,7 @@ class ControllerDriver:
         self._unsent.difference_update(states)
         calls = Observations.joined([*earlier, observations]) if earlier else observations
         replies = self._runner.act(states, calls)
-        if not replies.faults and not replies.interrupted:
+        if not replies.errors and not replies.interrupted:
             self._costs.append(replies.seconds / len(calls))
         return replies
 
@@ -183,12 +183,13 @@ class ControllerDriver:
         tried = 0
         for tried in range(1, min(len(observations), _FIRST_TRIES) + 1):
             replies.add(self._call(observations.rows(slice(tried - 1, tried))))
-            if len(replies.faults) < tried or any(map(faults.is_hang, replies.faults.values())):
+            has_hung = any(map(call_errors.is_hang, replies.errors.values()))
+            if len(replies.errors) < tried or has_hung:
                 break
-        if len(replies.faults) == tried and not self._drives_a_corridor(observations):
-            fault = next(iter(replies.faults.values()))
-            message = f"{self._name} cannot drive: it {faults.describe(fault)}"
-            is_about_shapes = fault.message.startswith(("raised IndexError", "raised ValueError"))
+        if len(replies.errors) == tried and not self._drives_a_corridor(observations):
+            error = next(iter(replies.errors.values()))
+            message = f"{self._name} cannot drive: it {call_errors.describe(error)}"
+            is_about_shapes = error.message.startswith(("raised IndexError", "raised ValueError"))
             if is_about_shapes and (advice := report.layout_advice(self.spec)):
                 message = f"{message}. {advice}"
             raise UserError(message)
@@ -226,7 +227,7 @@ class ControllerDriver:
         world = int(first.worlds[0])
         other = start_of(self._state_of(world))
         other["seed"] += 1
-        return not self._runner.act({world: other}, corridor).faults
+        return not self._runner.act({world: other}, corridor).errors
 
     def _say(self, notice: str) -> None:
         if notice not in self._said:

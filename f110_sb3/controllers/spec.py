@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from f110_sb3.config.schema.controller import Controller
-    from f110_sb3.errors import Fault
+    from f110_sb3.errors import CallError
 
 TIME_LIMIT = 2.0
 """s. The default of `controller.time_limit`."""
@@ -183,9 +183,9 @@ class Replies:
 
     commands: dict[int, Command] = field(default_factory=dict)
     """By world. One that is in neither mapping holds its last command."""
-    faults: dict[int, Fault] = field(default_factory=dict)
+    errors: dict[int, CallError] = field(default_factory=dict)
     interrupted: list[int] = field(default_factory=list)
-    """Worlds whose process died through no fault of theirs. The driver sends them again."""
+    """Worlds whose process died while it was not calling them. The driver sends them again."""
     seconds: float = 0.0
     """Spent in the calls, construction aside."""
     lost: list[str] = field(default_factory=list)
@@ -195,7 +195,7 @@ class Replies:
 
     def add(self, other: Replies) -> None:
         self.commands.update(other.commands)
-        self.faults.update(other.faults)
+        self.errors.update(other.errors)
         self.interrupted += other.interrupted
         self.seconds += other.seconds
         self.lost += other.lost

@@ -111,8 +111,8 @@ def _answers(
     for row in range(len(inputs)):
         one = replace(inputs.rows(slice(row, row + 1)), worlds=np.array([world]))
         replies = runner.act({world: state} if state and row == 0 else {}, one)
-        if replies.faults or replies.interrupted:
-            yield replies.faults[world].message if replies.faults else "interrupted"
+        if replies.errors or replies.interrupted:
+            yield replies.errors[world].message if replies.errors else "interrupted"
             return
         yield replies.commands.get(world)
 

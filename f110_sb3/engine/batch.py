@@ -229,12 +229,12 @@ class Batch:
         self._asking.run(shared=False)
         for pool in self._pools.values():
             state = pool.state
-            for world, fault, member in pool.act():
+            for world, call_error, member in pool.act():
                 error = ControllerError(
                     car=state.name,
                     seconds=round(int(state.step[world]) * state.environment.timestep, 6),
-                    message=fault.message,
-                    line=fault.line,
+                    message=call_error.message,
+                    line=call_error.line,
                 )
                 if "raise" in (member.controller.on_error, state.agent.controller.on_error):
                     raise UserError(describe_error(error, int(state.seed[world])))

@@ -10,7 +10,7 @@ from f110_sb3.config.lookup import is_plugin
 from f110_sb3.config.schema.agent import PoolMember
 from f110_sb3.drivers.table import PROCESS
 from f110_sb3.engine.make_driver import make_driver
-from f110_sb3.errors import Fault
+from f110_sb3.errors import CallError
 from f110_sb3.sim.jit import kernel
 from f110_sb3.sim.pipeline import Stage, Step
 from f110_sb3.sim.streams import Categorical
@@ -115,17 +115,17 @@ class DriverPool(Declared):
         """The steps that find where each Python driver must decide. They precede ``act``."""
         return [self._asking(k, active) for k, entry in enumerate(self._members) if not entry.stage]
 
-    def act(self) -> list[tuple[int, Fault, PoolMember]]:
+    def act(self) -> list[tuple[int, CallError, PoolMember]]:
         """Ask the drivers that are not compiled. Returns each world in which one failed."""
         requested = self._arena.commands[self.state.car]
         failures = []
         for member, driver, asked, stage in self._members:
             if stage is None:
                 commands = requested.copy()
-                for world, fault in driver.act(asked, commands).items():
+                for world, call_error in driver.act(asked, commands).items():
                     asked[world] = False
                     self.chosen[world] = -1
-                    failures.append((world, fault, member))
+                    failures.append((world, call_error, member))
                 np.copyto(requested, commands, where=asked[:, None])
         return failures
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from f110_sb3.config.lookup import blame, is_plugin
 from f110_sb3.config.schema.agent import PoolMember
-from f110_sb3.errors import Fault
+from f110_sb3.errors import CallError
 from f110_sb3.sim import streams
 from f110_sb3.sim.pipeline import Stage
 from f110_sb3.task.parts import Part
@@ -25,7 +25,7 @@ class Driver(Stateful, Protocol):
     def reset(self, ids: NDArray) -> None:
         """The worlds ``ids`` have just begun episodes that this driver is to drive."""
 
-    def act(self, asked: NDArray, commands: NDArray) -> dict[int, Fault]:
+    def act(self, asked: NDArray, commands: NDArray) -> dict[int, CallError]:
         """Write (steer, speed) into the (N, 2) ``commands`` wherever the (N,) mask ``asked`` holds.
 
         Those rows arrive holding the last command, and other rows are ignored afterwards. Returns
@@ -84,7 +84,7 @@ class BatchedDriver(Declared):
             getattr(self.part.instance, name)[ids] = values
         self.part.reset(ids)
 
-    def act(self, asked: NDArray, commands: NDArray) -> dict[int, Fault]:
+    def act(self, asked: NDArray, commands: NDArray) -> dict[int, CallError]:
         commands[:] = self.part.call(self.part.instance.act, commands.shape, self._state)
         return {}
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Mapping, NoReturn
 
 from f110_sb3.controllers import dependencies
+from f110_sb3.controllers.call_errors import ControllerFailure, Unsupported
 from f110_sb3.controllers.cpp import codec
 from f110_sb3.controllers.cpp.process import Packet, ProgramProcess, source_line
-from f110_sb3.controllers.faults import ControllerFailure, Unsupported
 from f110_sb3.controllers.ros import executors, frames, messages, modules
 from f110_sb3.controllers.ros.graph import Entity, Graph, NodeBase, Timer
 from f110_sb3.controllers.ros.node import LoggingSeverity, Node

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable, Collection
 
 import numpy as np
 
-from f110_sb3.controllers.faults import Unsupported, command_from
+from f110_sb3.controllers.call_errors import Unsupported, command_from
 from f110_sb3.controllers.loading import recognise
 from f110_sb3.controllers.loading.recognise import CommandMethod
 from f110_sb3.controllers.sandbox import rng

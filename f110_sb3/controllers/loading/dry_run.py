@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
-from f110_sb3.controllers import dependencies, faults
+from f110_sb3.controllers import call_errors, dependencies
 from f110_sb3.controllers.loading import building, calling, layout, recognise
 from f110_sb3.controllers.loading.adapters import adapter_for
 from f110_sb3.controllers.loading.project import Project
@@ -64,13 +64,13 @@ def _in_some_folder(
         try:
             return attempt(folder)
         except BaseException as error:
-            if faults.is_interruption(error):
+            if call_errors.is_interruption(error):
                 raise
             errors.append(error)
             if not isinstance(error, OSError):
                 break
     cause = errors[0] if isinstance(errors[-1], OSError) else errors[-1]
-    message = faults.describe(faults.fault_from(cause, project.sources))
+    message = call_errors.describe(call_errors.from_exception(cause, project.sources))
     raise UserError(message if isinstance(cause, UserError) else f"{what} {message}") from cause
 
 

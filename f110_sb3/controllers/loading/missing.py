@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from f110_sb3.controllers import faults
+from f110_sb3.controllers import call_errors
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.errors import UserError
 
@@ -25,7 +25,7 @@ def listing_missing_imports(project: Project, location: str) -> Iterator[None]:
         missing = _missing_imports(project, file) if file else {}
         if len(missing) <= isinstance(error, ImportError):
             raise
-        first = faults.describe(faults.fault_from(error, project.sources))
+        first = call_errors.describe(call_errors.from_exception(error, project.sources))
         ignored = ", ".join(dict.fromkeys(name.partition(".msg")[0] for name in missing))
         lines = [
             f"importing {os.path.basename(location)}: it {first}",

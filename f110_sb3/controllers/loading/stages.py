@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Mapping
 
 import numpy as np
 
-from f110_sb3.controllers.faults import ControllerFailure
+from f110_sb3.controllers.call_errors import ControllerFailure
 from f110_sb3.controllers.loading import building, calling
 from f110_sb3.controllers.sandbox.namespace import Namespace
 from f110_sb3.controllers.spec import Car, Command, Reading

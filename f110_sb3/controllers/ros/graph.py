@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Tuple
 
-from f110_sb3.controllers.faults import command_from
+from f110_sb3.controllers.call_errors import command_from
 from f110_sb3.controllers.ros.arguments import Arguments
 from f110_sb3.controllers.ros.messages import received
 from f110_sb3.controllers.ros.refusal import NotCovered, refusing

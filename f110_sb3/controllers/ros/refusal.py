@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from f110_sb3.controllers.faults import Unsupported
+from f110_sb3.controllers.call_errors import Unsupported
 from f110_sb3.controllers.sandbox.current import CURRENT
 
 _Class = TypeVar("_Class", bound=type)

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from f110_sb3.controllers import faults
+from f110_sb3.controllers import call_errors
+from f110_sb3.controllers.call_errors import Unsupported
 from f110_sb3.controllers.channel import in_main_process
-from f110_sb3.controllers.faults import Unsupported
 from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.ros import executables, launch
@@ -264,7 +264,8 @@ def _load_all(namespace: Namespace, processes: list[Process], lacking: list[str]
         except (UserError, ImportError) as error:
             if len(processes) == 1 and not lacking:
                 raise
-            lacking.append(faults.describe(faults.fault_from(error, namespace.project.sources)))
+            call_error = call_errors.from_exception(error, namespace.project.sources)
+            lacking.append(call_errors.describe(call_error))
     if lacking:
         raise Unsupported("\n- ".join(["the stack cannot start:", *dict.fromkeys(lacking)]))
 

@@ -9,7 +9,7 @@ from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
-from f110_sb3.controllers import faults
+from f110_sb3.controllers import call_errors
 from f110_sb3.controllers.channel import unpacked
 from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.loading.adapters import Adapter, Built, adapter_for
@@ -201,7 +201,7 @@ class LocalRunner:
         waiting = dict(states)
         with self.patches:
             for world, reading in zip(observations.worlds.tolist(), observations.readings()):
-                if world in replies.faults:
+                if world in replies.errors:
                     continue
                 WATCHDOG.board[WORLD] = world
                 try:
@@ -209,7 +209,8 @@ class LocalRunner:
                         replies.lost += self._prepare(world, waiting.pop(world))
                     self._call(world, reading, replies)
                 except BaseException as error:
-                    if faults.is_interruption(error) or isinstance(error, faults.Unsupported):
+                    is_unsupported = isinstance(error, call_errors.Unsupported)
+                    if call_errors.is_interruption(error) or is_unsupported:
                         raise
                     self._fail(world, error, replies)
         return replies
@@ -240,11 +241,13 @@ class LocalRunner:
 
     def _fail(self, world: int, error: BaseException, replies: Replies) -> None:
         self._drop(world)
-        fault = faults.fault_from(error, self.patches.project.sources, self._spec.sensors.beams)
+        call_error = call_errors.from_exception(
+            error, self.patches.project.sources, self._spec.sensors.beams
+        )
         if isinstance(error, CallTimeout):  # the limit that the user can set, not the first call's
-            fault = faults.hang(self._spec.time_limit, fault.line)
+            call_error = call_errors.hang(self._spec.time_limit, call_error.line)
         replies.commands.pop(world, None)
-        replies.faults[world] = replace(fault, line=fault.line or self._adapter.line)
+        replies.errors[world] = replace(call_error, line=call_error.line or self._adapter.line)
 
     def _prepare(self, world: int, state: EpisodeState) -> list[str]:
         """Make a world's controller what ``state`` says. Returns what could not be restored."""
@@ -319,8 +322,8 @@ class LocalRunner:
         except CannotCopy as error:
             lost = [error.what] if error.what else []
         except (Exception, CallTimeout) as error:  # noqa: BLE001 - from its hooks; it is reported
-            fault = faults.fault_from(error, self.patches.project.sources)
-            lost = [f"its memory, as saving {faults.describe(fault)},"]
+            call_error = call_errors.from_exception(error, self.patches.project.sources)
+            lost = [f"its memory, as saving {call_errors.describe(call_error)},"]
         return {**episode.start, "lost": lost}
 
     def apply(self, world: int, function: Callable[[Any, ControllerSpec], Any]) -> Any:

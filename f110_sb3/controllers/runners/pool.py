@@ -20,14 +20,14 @@ from pathlib import Path
 from typing import Any
 
 from f110_sb3.config.schema.controller import Controller
-from f110_sb3.controllers import dependencies, faults
+from f110_sb3.controllers import call_errors, dependencies
 from f110_sb3.controllers.channel import Channel, MainProcessCall
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.runners.children import describe_exit
 from f110_sb3.controllers.runners.worker import Response, WorkerRequest, WorkerSetup
 from f110_sb3.controllers.sandbox.watchdog import BOARD_BYTES, DEADLINE, WORLD
 from f110_sb3.controllers.spec import Observations, Replies
-from f110_sb3.errors import Fault, UserError, warn
+from f110_sb3.errors import CallError, UserError, warn
 from f110_sb3.host import usable_cores
 
 HAS_WORKERS = hasattr(os, "fork")
@@ -147,10 +147,10 @@ def find_interpreter(name: str) -> str:
 class WorkerDied(Exception):
     """A worker crashed, or was killed because it hung."""
 
-    def __init__(self, fault: Fault, world: int | None) -> None:
+    def __init__(self, call_error: CallError, world: int | None) -> None:
         """``world`` is the one whose controller was running, if any was."""
-        super().__init__(faults.describe(fault))
-        self.fault = fault
+        super().__init__(call_errors.describe(call_error))
+        self.call_error = call_error
         self.world = world
 
 
@@ -225,7 +225,7 @@ class Worker:
             if late_polls * _POLL > _GRACE:
                 os.kill(self.id, signal.SIGUSR1)  # it writes its stack, even from machine code
                 time.sleep(_POLL)
-                raise self._death(faults.hang(time_limit, None).message)
+                raise self._death(call_errors.hang(time_limit, None).message)
         try:
             return self._channel.receive()
         except (EOFError, OSError):
@@ -237,12 +237,12 @@ class Worker:
         self._is_busy = hang is not None
         message = describe_exit(self.end())
         if not self._board[DEADLINE]:
-            return WorkerDied(Fault(f"{message}\n{written[-2000:]}".strip(), None), None)
+            return WorkerDied(CallError(f"{message}\n{written[-2000:]}".strip(), None), None)
         sources = self._pool.file_log.read
         frames = _FRAME.findall(written)
-        own = (f"{file}:{line}" for file, line in frames if faults.is_own_file(file, sources))
-        fault = Fault(hang or message, next((line for line in own if os.path.isabs(line)), None))
-        return WorkerDied(fault, int(self._board[WORLD]))
+        own = (f"{file}:{line}" for file, line in frames if call_errors.is_own_file(file, sources))
+        own_line = next((line for line in own if os.path.isabs(line)), None)
+        return WorkerDied(CallError(hang or message, own_line), int(self._board[WORLD]))
 
     def disconnect(self) -> None:
         self._has_ended = True

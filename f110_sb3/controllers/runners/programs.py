@@ -14,7 +14,7 @@ from typing import Any
 
 import pydantic_core
 
-from f110_sb3.controllers import faults
+from f110_sb3.controllers import call_errors
 from f110_sb3.controllers.loading import building
 from f110_sb3.controllers.runners import children
 from f110_sb3.controllers.sandbox.sandbox import open_log
@@ -29,7 +29,7 @@ from f110_sb3.controllers.spec import (
     Replies,
     start_of,
 )
-from f110_sb3.errors import Fault, UserError
+from f110_sb3.errors import CallError, UserError
 
 _START_GRACE = 10
 """The first answer may take this many time limits."""
@@ -109,10 +109,10 @@ class _Program:
         try:
             result = json.loads(line)
         except ValueError:
-            raise faults.ControllerFailure(
+            raise call_errors.ControllerFailure(
                 f"gave {line.decode(errors='replace')!r:.60}, which is not JSON"
             ) from None
-        return faults.command_from(result, self._spec.controller.returns == SPEED_FIRST)
+        return call_errors.command_from(result, self._spec.controller.returns == SPEED_FIRST)
 
     def _read_line(self, deadline: float) -> bytes:
         while b"\n" not in self._received or time.monotonic() > deadline:
@@ -123,8 +123,8 @@ class _Program:
             left = deadline - time.monotonic()
             ready = dict(waiting.poll(1000 * left)) if left > 0 else {}
             if not ready or len(self._received) > _LONGEST_LINE:
-                raise faults.ControllerFailure(
-                    f"{faults.hang(self._spec.time_limit, None).message}. A program must "
+                raise call_errors.ControllerFailure(
+                    f"{call_errors.hang(self._spec.time_limit, None).message}. A program must "
                     "answer each line with a line of JSON, and flush it"
                 )
             if self._output.fileno() not in ready:
@@ -134,7 +134,9 @@ class _Program:
             else:
                 self.end()
                 status = children.describe_exit(self._process.returncode)
-                raise faults.ControllerFailure(f"{status}; what it printed is in {self._spec.log}")
+                raise call_errors.ControllerFailure(
+                    f"{status}; what it printed is in {self._spec.log}"
+                )
         line, _, self._received = self._received.partition(b"\n")
         return line
 
@@ -185,9 +187,9 @@ class ProgramRunner:
         # A world has several rows when its inputs are being replayed.
         for turn in itertools.zip_longest(*inputs.values()):
             readings = zip(inputs, turn, strict=True)
-            self._call({w: one for w, one in readings if one and w not in replies.faults}, replies)
+            self._call({w: one for w, one in readings if one and w not in replies.errors}, replies)
         replies.seconds = time.perf_counter() - began
-        _end(self._programs, replies.faults)
+        _end(self._programs, replies.errors)
         self._log.settle()
         return replies
 
@@ -196,12 +198,12 @@ class ProgramRunner:
         for world, reading in readings.items():
             self._programs[world].ask(reading)
         for world in readings:
-            waited = time.perf_counter() - began if replies.faults else 0.0
+            waited = time.perf_counter() - began if replies.errors else 0.0
             try:
                 replies.commands[world] = self._programs[world].answer(waited)
-            except faults.ControllerFailure as error:
+            except call_errors.ControllerFailure as error:
                 replies.commands.pop(world, None)
-                replies.faults[world] = Fault(str(error), None)
+                replies.errors[world] = CallError(str(error), None)
 
     def capture(self, worlds: Sequence[int]) -> dict[int, EpisodeState]:
         """A program's memory cannot be read, so its inputs are replayed."""

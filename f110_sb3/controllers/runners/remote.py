@@ -101,7 +101,7 @@ class WorkerRunner:
         except WorkerDied as death:
             if death.world in worlds:
                 others = [world for world in worlds if world != death.world]
-                return Replies(faults={death.world: death.fault}, interrupted=others)
+                return Replies(errors={death.world: death.call_error}, interrupted=others)
             self._unexplained_deaths += 1
             if self._unexplained_deaths >= _MOST_UNEXPLAINED_DEATHS * self._count:
                 raise UserError(

@@ -186,7 +186,7 @@ def _work(connection: channel.Channel) -> None:
             files_reported = len(project.file_log)
         replies = response.result
         has_news = response.error or response.notices or response.file_log
-        if is_bare and not (has_news or replies.faults or replies.notes):
+        if is_bare and not (has_news or replies.errors or replies.notes):
             connection.send_builtins((replies.commands, replies.seconds))
         else:
             connection.send(response)

@@ -12,7 +12,7 @@ import threading
 import types
 from typing import Any, Callable, Literal, TypeVar
 
-from f110_sb3.controllers import dependencies, faults
+from f110_sb3.controllers import call_errors, dependencies
 from f110_sb3.controllers.loading.project import Project
 from f110_sb3.controllers.sandbox import rng
 from f110_sb3.controllers.sandbox.clock import Clock
@@ -91,7 +91,7 @@ def open_log(path: str) -> Log:
 
 def _fail_at_breakpoint(*arguments: object, **keywords: object) -> None:
     if os.environ.get("PYTHONBREAKPOINT") != "0":
-        raise faults.ControllerFailure(faults.AT_BREAKPOINT)
+        raise call_errors.ControllerFailure(call_errors.AT_BREAKPOINT)
 
 
 def _pass_breakpoint(*arguments: object, **keywords: object) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from f110_sb3.controllers.dependencies import is_installed
 from f110_sb3.controllers.sandbox.watchdog import WATCHDOG, CallTimeout
 from f110_sb3.controllers.spec import Command
-from f110_sb3.errors import Fault, UserError
+from f110_sb3.errors import CallError, UserError
 
 _STEER_KEYS = ("steer", "steering_angle", "steering")
 _SPEED_KEYS = ("speed", "velocity")
@@ -107,7 +107,9 @@ def is_interruption(error: BaseException) -> bool:
     return str(innermost.f_globals.get("__name__")).startswith("f110_sb3.training")
 
 
-def fault_from(error: BaseException, sources: Collection[str], beams: int | None = None) -> Fault:
+def from_exception(
+    error: BaseException, sources: Collection[str], beams: int | None = None
+) -> CallError:
     """Describe an exception from a controller whose scan has ``beams`` beams."""
     line = own_line(error, sources)
     if isinstance(error, CallTimeout):
@@ -123,13 +125,13 @@ def fault_from(error: BaseException, sources: Collection[str], beams: int | None
         if advice := _advice(error, beams):
             message = f"{message.rstrip('.')}. {advice}"
     # A lone surrogate could be neither printed nor stored.
-    return Fault(message.encode(errors="backslashreplace").decode(), line)
+    return CallError(message.encode(errors="backslashreplace").decode(), line)
 
 
 def _text_of(error: BaseException) -> str:
     try:
         return str(error)
-    except Exception:  # noqa: BLE001 - the user's own __str__; the fault is still reported
+    except Exception:  # noqa: BLE001 - the user's own __str__; the error is still reported
         return "(its message cannot be shown)"
 
 
@@ -149,13 +151,13 @@ def _advice(error: BaseException, beams: int | None) -> str:
     return ""
 
 
-def hang(limit: float, line: str | None) -> Fault:
-    return Fault(f"{_HUNG} {limit:.2g} s (controller.time_limit)", line)
+def hang(limit: float, line: str | None) -> CallError:
+    return CallError(f"{_HUNG} {limit:.2g} s (controller.time_limit)", line)
 
 
-def is_hang(fault: Fault) -> bool:
-    return fault.message.startswith(_HUNG)
+def is_hang(error: CallError) -> bool:
+    return error.message.startswith(_HUNG)
 
 
-def describe(fault: Fault) -> str:
-    return f"{fault.message} ({fault.line})" if fault.line else fault.message
+def describe(error: CallError) -> str:
+    return f"{error.message} ({error.line})" if error.line else error.message
