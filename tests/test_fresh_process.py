@@ -273,7 +273,8 @@ def test_a_network_is_copied_unless_its_tensors_share_memory():
 @pytest.mark.filterwarnings("ignore:.*cannot be copied")
 def test_a_run_resumes_exactly_with_a_controller_that_is_replayed():
     composed([REPLAYED["generator"]], random.Random(0))
-    flags = sets({"agents.car_1.algorithm": "mine.py:Composed"})
+    steady = {"agents.car_0.params.learning_rate": 1e-3}  # a schedule depends on the run's length
+    flags = sets({"agents.car_1.algorithm": "mine.py:Composed"} | steady)
     assert cli("train", *tiny("a2c", 256), *flags, "--out", "whole") == 0
     assert cli("train", *tiny("a2c", 128), *flags, "--out", "parts") == 0
     assert cli("train", "--resume", "parts", "--timesteps", 256) == 0

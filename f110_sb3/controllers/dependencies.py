@@ -16,7 +16,7 @@ from f110_sb3.controllers.state.introspection import codes_within
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _INSTALLED = re.compile(r"[/\\]((site|dist)-packages|lib/python\d[\d.]*)[/\\]")
-_NOT_DATA = re.compile(r"/(proc|sys|dev)/|.*__pycache__|.*\.nb[ic]$")
+_NOT_DATA = re.compile(r"/(proc|sys|dev)/|.*__pycache__|.*\.(nbi|nbc|pyc)(\.\w+)?$")
 _WRITING = os.O_WRONLY | os.O_RDWR
 _LONGEST_PATH = 1000
 
