@@ -1,4 +1,4 @@
-"""Seating a controller as car_1 and driving it, for the tests of controllers."""
+"""Putting a controller in car_1 and driving it, for the tests of controllers."""
 
 import textwrap
 

@@ -105,7 +105,7 @@ def test_what_the_user_wrote_beats_the_sizing_and_a_built_in_scenario_does_not()
     ],
     ids=["one car", "a scenario"],
 )
-def test_a_yaml_file_seats_the_controller_beside_it(text):
+def test_a_yaml_file_names_the_controller_beside_it(text):
     write("team/mine.py", CENTRING)
     scenario = sized(write("team/mine.yaml", text), 3.0, "race")
     assert scenario.agents["car_1"].params == {"speed": 3}

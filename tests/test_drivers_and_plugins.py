@@ -201,7 +201,7 @@ def test_a_faulty_plugin_is_named(key, value, message):
 
 
 def test_a_zip_drives_an_opponent_as_it_drives_in_evaluation(trained):
-    seat = {"agents.car_0.algorithm": str(trained("recurrent_ppo") / "best_model.zip")}
+    with_zip = {"agents.car_0.algorithm": str(trained("recurrent_ppo") / "best_model.zip")}
     matchup = open_matchup(str(trained("recurrent_ppo")))
-    as_opponent = open_matchup("parked", overrides={"environment.max_steps": 300}).changed(seat)
+    as_opponent = open_matchup("parked", overrides={"environment.max_steps": 300}).changed(with_zip)
     assert Player(as_opponent).play(range(5)) == Player(matchup).play(range(5))

@@ -1,4 +1,4 @@
-"""The classifier: each kind where it is deserved, and no blame where there is none."""
+"""The monitor: each kind where it is deserved, and no blame where there is none."""
 
 import contextlib
 
@@ -48,9 +48,9 @@ def judge(defender, attacker_at, moves, until=600, overrides=None):
         "environment.max_steps": 600,
     }
     scenario = staged(load_scenario("gaplock", settings | (overrides or {})))
-    tape = action_sequence((*move, 1.0) for move in moves)
+    actions = action_sequence((*move, 1.0) for move in moves)
     with contextlib.closing(staged_batch(scenario, 1)) as batch:
-        (finding,) = Monitor(batch).examine([EpisodeSpec(0, {0: tape}, until)])
+        (finding,) = Monitor(batch).examine([EpisodeSpec(0, {0: actions}, until)])
     return finding
 
 

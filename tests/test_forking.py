@@ -55,8 +55,8 @@ CRUISE = np.array([0.0, 0.3], "f4")
 
 def batch(defender, worlds=4, **more):
     write("mine.py", PLUGINS)
-    seated = {"agents.car_1": defender if isinstance(defender, dict) else {"algorithm": defender}}
-    env = f110_sb3.make_vec_env("gaplock", worlds, 0, VARIED | seated | more)
+    driver = {"agents.car_1": defender if isinstance(defender, dict) else {"algorithm": defender}}
+    env = f110_sb3.make_vec_env("gaplock", worlds, 0, VARIED | driver | more)
     env.reset()
     return env
 

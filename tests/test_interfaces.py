@@ -263,7 +263,7 @@ def test_a_raceline_is_read_from_beside_the_map():
     assert commands(crew_of("mine.py:drive", **settings))[0, 0].tolist() == [3.1, 2]
 
 
-def test_nothing_runs_behind_a_closed_gate():
+def test_no_code_of_an_untrusted_zip_runs():
     write("marks.py", "open('ran', 'w').close()\ndef drive(scan, speed): return 0.0, 1.0")
     node = f"{EXAMPLES}/gap_node.py:GapNode"
     stacked = {"algorithm": node, "controller": {"nodes": [{"algorithm": "marks.py:drive"}]}}

@@ -156,7 +156,7 @@ def test_in_the_foreground_it_has_the_terminal_and_no_time_limit(monkeypatch, ca
 
 
 @pytest.mark.parametrize("stop", ["breakpoint()", "import pdb; pdb.set_trace()"])
-def test_elsewhere_a_breakpoint_is_named(stop):
+def test_with_no_debugger_a_breakpoint_is_named(stop):
     controller(f"def drive(scan, speed):\n    if speed > 1: {stop}\n    return 0.0, 2.0")
     (row,) = rows("mine.py:drive", [0], overrides=IN_WORKERS)
     assert row["error"]["message"].startswith("stopped at breakpoint()")

@@ -9,7 +9,7 @@ VARIANTS = ["ftg_farthest", "ftg_smoothed", "ftg_ranged", "ftg_weighted", "wall_
 
 
 def alone(driver, params=None, overrides=None, worlds=1):
-    """A crew whose car_1 has the track to itself, reset to the first seeds."""
+    """A batch whose car_1 has the track to itself, reset to the first seeds."""
     agents = {
         "car_0": {"algorithm": "absent"},
         "car_1": {"algorithm": driver, "params": params or {}},

@@ -110,11 +110,11 @@ def test_a_verdict_has_a_simpler_form_an_escape_that_works_and_a_group(judged):
         escape = with_escape(opened.spec, 1, case.escape(opened.scenario).actions, crash=True)
         next_decision = escape.actions[1]["step"][0] + 10
         later = [action_sequence([(next_decision, lock, 0, 1)]) for lock in (-0.4189, 0.4189)]
-        scripts = [
-            dataclasses.replace(escape, actions=escape.actions | {1: tape}) for tape in later
+        later_specs = [
+            dataclasses.replace(escape, actions=escape.actions | {1: moves}) for moves in later
         ]
         with contextlib.closing(staged_batch(opened.scenario, 3)) as batch:
-            in_time, *too_late = Monitor(batch).examine([escape, *scripts])
+            in_time, *too_late = Monitor(batch).examine([escape, *later_specs])
         assert not in_time.trajectory.contact[:, 1].any()
         assert in_time.trajectory.time[-1] > case.seconds + 1
         assert all(late.failure or late.trajectory.contact[:, 1].any() for late in too_late)

@@ -34,11 +34,11 @@ def scripted(poses, speeds, opponent, defender=((0, 0.0, 3.0),), steps=150):
     """An episode in the corridor, in which both cars follow lists of (step, steer, speed)."""
     start = {"points": poses, "speeds": speeds}
     scenario = staged(load_scenario("gaplock", {"environment.spawn_pool": [start]}))
-    tapes = {
+    actions = {
         car: action_sequence((*move, 1.0) for move in moves)
         for car, moves in enumerate([opponent, defender])
     }
-    (episode,) = rollout(staged_batch(scenario, 1), [EpisodeSpec(0, tapes, steps, probe=False)])
+    (episode,) = rollout(staged_batch(scenario, 1), [EpisodeSpec(0, actions, steps, probe=False)])
     return scenario, episode
 
 

@@ -16,7 +16,7 @@ from f110_sb3.errors import Notice
 from f110_sb3.evaluation.matchup import open_matchup
 
 DEFENDER = "scenario.agents.car_1"
-SEATED = {f"{DEFENDER}.algorithm": "mine.py:drive", f"{DEFENDER}.params": {}}
+OWN_DEFENDER = {f"{DEFENDER}.algorithm": "mine.py:drive", f"{DEFENDER}.params": {}}
 ONE = "--episodes=1"
 
 
@@ -47,7 +47,7 @@ def in_another_env(name, **kwargs):
     "changes",
     [
         {"algorithm": "mine.py:drive"},
-        SEATED,
+        OWN_DEFENDER,
         {"scenario.agents.car_0.reward.heading.type": "mine.py:drive"},
         {"scenario.agents.car_0.observation.lidar.type": "mine.py:drive"},
         {"scenario.agents.car_0.params.policy_kwargs.activation_fn": "mine.py:drive"},
@@ -63,7 +63,7 @@ def test_code_that_a_zip_names_runs_only_with_permission(changes, model, capsys,
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.delitem(sys.modules, "mine", raising=False)
     path = with_keys(model, changes)
-    for verb in ("evaluate", "record", "audit") if changes is SEATED else ("evaluate",):
+    for verb in ("evaluate", "record", "audit") if changes is OWN_DEFENDER else ("evaluate",):
         assert cli(verb, path) == 2
         assert "--allow-plugins" in capsys.readouterr().err
     assert not ran()
@@ -81,8 +81,11 @@ def test_code_that_a_zip_names_runs_only_with_permission(changes, model, capsys,
     ],
 )
 def test_another_persons_controller_in_a_zip_needs_permission(algorithm, controller, model, capsys):
-    seat = SEATED | {f"{DEFENDER}.algorithm": algorithm, f"{DEFENDER}.controller": controller}
-    path = with_keys(model, seat)
+    changes = OWN_DEFENDER | {
+        f"{DEFENDER}.algorithm": algorithm,
+        f"{DEFENDER}.controller": controller,
+    }
+    path = with_keys(model, changes)
     assert cli("evaluate", path, ONE) == 2
     assert "--allow-plugins" in capsys.readouterr().err
     assert cli("export", path) == 0
@@ -91,8 +94,8 @@ def test_another_persons_controller_in_a_zip_needs_permission(algorithm, control
 
 def test_a_zip_cannot_give_permission_to_another(model, capsys):
     with_keys(model, {"scenario.agents.car_0.observation.lidar.type": "mine.py:drive"}, "b.zip")
-    seat = {f"{DEFENDER}.algorithm": "b.zip", f"{DEFENDER}.params": {"allow_plugins": True}}
-    assert cli("evaluate", with_keys(model, seat), ONE) == 2
+    changes = {f"{DEFENDER}.algorithm": "b.zip", f"{DEFENDER}.params": {"allow_plugins": True}}
+    assert cli("evaluate", with_keys(model, changes), ONE) == 2
     assert "names code to run" in capsys.readouterr().err
     assert not ran()
     own = ["--set=agents.car_1.algorithm=b.zip", "--set=agents.car_1.params.allow_plugins=true"]
@@ -135,7 +138,7 @@ def test_code_that_the_user_names_needs_no_flag(flags, model):
 
 
 def test_export_needs_no_code_but_the_policys_own(model, capsys):
-    unused = SEATED | {"scenario.agents.car_0.reward.heading.type": "mine.py:drive"}
+    unused = OWN_DEFENDER | {"scenario.agents.car_0.reward.heading.type": "mine.py:drive"}
     assert cli("export", with_keys(model, unused)) == 0
     used = {"scenario.agents.car_0.observation.lidar.type": "mine.py:drive"}
     assert cli("export", with_keys(model, used)) == 2
@@ -143,7 +146,7 @@ def test_export_needs_no_code_but_the_policys_own(model, capsys):
     assert not ran()
 
 
-def test_the_gate_stays_closed_for_the_command_and_its_workers_and_no_longer(model):
+def test_the_restriction_lasts_for_the_command_and_its_workers_and_no_longer(model):
     with trust.command():
         open_matchup(str(model))
         with pytest.raises(trust.CodeRefused):
