@@ -44,7 +44,7 @@ def progress(played):
     return [row["cars"]["car_1"]["progress"] for row in played]
 
 
-def crew_of(algorithm, worlds=1, **settings):
+def batch_of(algorithm, worlds=1, **settings):
     batch = make_batch(matchup(algorithm, **{"seconds": 20} | settings), worlds)
     batch.reset(np.arange(worlds), np.arange(worlds))
     return batch

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from driving import commands, crew_of
+from driving import batch_of, commands
 from support import write
 
 BASE = """
@@ -45,7 +45,7 @@ def package(folder, name=None):
 
 def sent(algorithm, ticks=1, overrides=None, **car):
     """(ticks, 2): the steering angle and the speed at each decision."""
-    return commands(crew_of(algorithm, overrides=AT_25_HZ | (overrides or {}), **car), ticks)[:, 0]
+    return commands(batch_of(algorithm, overrides=AT_25_HZ | (overrides or {}), **car), ticks)[:, 0]
 
 
 def speeds(algorithm, ticks=1, **settings):

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from driving import controller, crew_of, progress, rows
+from driving import batch_of, controller, progress, rows
 from support import cli, sets
 
 from f110_sb3 import UserError
@@ -82,7 +82,7 @@ def test_a_controller_that_can_never_drive_is_an_error_at_the_start(capsys):
         "class Unbuilt:\n    def __init__(self): open('gone.csv')\n    def act(self, a, b): ..."
     )
     with pytest.raises(UserError, match=r"cannot be built.*gone.csv.*controller.root"):
-        crew_of("mine.py:Unbuilt")
+        batch_of("mine.py:Unbuilt")
 
 
 def test_what_it_prints_goes_to_a_log(capfd):
@@ -141,4 +141,4 @@ def test_a_crash_in_machine_code_while_it_is_imported_is_an_error_with_its_line(
     path = controller("import ctypes\nctypes.string_at(0)\ndef drive(scan, speed): ...")
     line = len(path.read_text().splitlines()) - 1
     with pytest.raises(UserError, match=f"importing .* was ended by SIGSEGV .*mine.py:{line}"):
-        crew_of("mine.py:drive")
+        batch_of("mine.py:drive")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from driving import commands, crew_of, progress, rows
+from driving import batch_of, commands, progress, rows
 from scipy.spatial.transform import Rotation
 from support import EXAMPLES, cli, write
 from zips import with_keys
@@ -36,7 +36,7 @@ def reports(mode, ticks=1, params=None, **controller):
     """The numbers of each line that the probe reports in one episode."""
     controller |= {"log": "probe.log"}
     params = {"mode": mode} | (params or {})
-    batch = crew_of(PROBE, params=params, controller=controller, overrides=AT_25_HZ)
+    batch = batch_of(PROBE, params=params, controller=controller, overrides=AT_25_HZ)
     Path("probe.log").write_text("")  # it has been started once, to check it
     commands(batch, ticks)
     lines = Path("probe.log").read_text().splitlines()
@@ -60,7 +60,7 @@ def test_a_node_repeats_by_seed_and_leaves_no_file_or_process():
 
 
 def test_a_rewound_or_forked_node_continues_as_it_did():
-    batch = crew_of(PROBE, worlds=2)
+    batch = batch_of(PROBE, worlds=2)
     commands(batch, 5)
     snapshot = batch.snapshot(np.arange(2))
     expected = commands(batch, 5)
@@ -153,14 +153,14 @@ def test_a_path_in_the_code_is_named_if_missing_and_can_be_replaced(tmp_path):
         reports("file")
     write("data/speed.txt", "1.25")
     controller = {"replace_paths": {"/home/team": str(tmp_path / "data")}}
-    batch = crew_of(PROBE, params={"mode": "file"}, controller=controller)
+    batch = batch_of(PROBE, params={"mode": "file"}, controller=controller)
     assert commands(batch)[0, 0, 1] == 1.25
 
 
 def test_results_depend_on_the_sources_the_messages_and_the_files_that_it_reads(tmp_path):
     speed = write("data/speed.txt", "1")
     controller = {"replace_paths": {"/home/team": str(speed.parent)}}
-    scenario = crew_of(PROBE, params={"mode": "file"}, controller=controller).scenario
+    scenario = batch_of(PROBE, params={"mode": "file"}, controller=controller).scenario
     names = {Path(file).name for file in fingerprint_of(scenario, {}).files}
     assert names >= {"probe.cpp", "turns.cpp", "turns.hpp", "PIDPlan.msg", "CMakeLists.txt"}
     assert "speed.txt" in names
@@ -221,10 +221,10 @@ def test_a_package_that_a_zip_names_is_built_only_with_permission(trained, capsy
 def test_the_build_follows_an_edit_even_to_an_older_file():
     shutil.copytree(EXAMPLES / "cpp_gap", "my ws/src/cpp_gap")
     source = Path("my ws/src/cpp_gap/src/gap_node.cpp")
-    assert commands(crew_of(str(source)))[0, 0, 1] == 2
+    assert commands(batch_of(str(source)))[0, 0, 1] == 2
     source.write_text(source.read_text().replace('"top_speed", 2.0', '"top_speed", 1.5'))
     os.utime(source, (0, time.time() - 3600))
-    assert commands(crew_of(str(source)))[0, 0, 1] == 1.5
+    assert commands(batch_of(str(source)))[0, 0, 1] == 1.5
 
 
 def test_a_launch_file_starts_a_cpp_node_with_its_parameters():
@@ -233,6 +233,6 @@ def test_a_launch_file_starts_a_cpp_node_with_its_parameters():
         Path("src", package.name).symlink_to(package)
     node = '<node pkg="probe" exec="probe"><param name="mode" value="clocks"/></node>'
     write("src/race.launch.xml", f"<launch>{node}</launch>")
-    batch = crew_of("src/race.launch.xml", controller={"log": "probe.log"}, overrides=AT_25_HZ)
+    batch = batch_of("src/race.launch.xml", controller={"log": "probe.log"}, overrides=AT_25_HZ)
     commands(batch, 5)
     assert "[probe]: tick 1" in Path("probe.log").read_text()

@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from driving import commands, controller, crew_of
+from driving import batch_of, commands, controller
 from stable_baselines3 import A2C
 from support import cli, sets, tiny, write
 
@@ -204,7 +204,7 @@ def drive_and_record(batch, world, ticks):
 def compare_with_a_fresh_process(dice, workers):
     """Returns the notices, and whether the snapshot was a copy and not a list of inputs."""
     with warnings.catch_warnings(record=True, action="always") as notices:
-        batch = crew_of("mine.py:Composed", 3, overrides={"training.workers": workers})
+        batch = batch_of("mine.py:Composed", 3, overrides={"training.workers": workers})
         commands(batch, dice.randint(2, 5))
         batch.reset(np.array([0]), np.array([7]))  # in a used world, beside running ones
         inputs, early = drive_and_record(batch, 0, dice.randint(1, 5))
@@ -213,7 +213,7 @@ def compare_with_a_fresh_process(dice, workers):
         batch.restore(np.array([0, 1]), snapshot)
         saved = batch.save()
         forks = commands(batch, 4)
-        resumed = crew_of("mine.py:Composed", 3, overrides={"training.workers": workers})
+        resumed = batch_of("mine.py:Composed", 3, overrides={"training.workers": workers})
         resumed.load(saved)
         again = commands(resumed, 4)
         batch.close()
@@ -301,7 +301,7 @@ def test_two_settings_of_one_controller_do_not_meet_in_a_library():
             return 0.0, json.pace + 0 * obs["speed"]
     """)
     settings = {"controller": {"interface": "obs"}, "overrides": {"training.workers": 1}}
-    batches = [crew_of("mine.py:Tuned", params={"pace": pace}, **settings) for pace in (1, 2)]
+    batches = [batch_of("mine.py:Tuned", params={"pace": pace}, **settings) for pace in (1, 2)]
     assert [commands(batch, 4)[-1, 0, 1] for batch in batches * 2] == [1, 2, 1, 2]
 
 
@@ -334,7 +334,7 @@ def test_the_order_of_a_set_is_the_same_whatever_the_main_process_has(monkeypatc
     monkeypatch.setenv("PYTHONHASHSEED", "5")
     for workers in (None, 0):
         with warnings.catch_warnings(action="ignore"):
-            batch = crew_of("mine.py:drive", overrides={"training.workers": workers})
+            batch = batch_of("mine.py:drive", overrides={"training.workers": workers})
             assert commands(batch)[0, 0, 1] == truth
 
 
@@ -358,9 +358,9 @@ def test_numba_sees_each_episodes_globals_and_no_stale_cache():
     """)
     settings = {"params": {"seed": "$seed"}, "overrides": {"training.workers": 1}}
     with warnings.catch_warnings(action="error", category=UserWarning):
-        batch = crew_of("mine.py:Planner", 3, **settings)
+        batch = batch_of("mine.py:Planner", 3, **settings)
         assert commands(batch)[0, :, 1].tolist() == [1, 2, 1]
         batch.fork(1, np.array([0]))
         assert commands(batch)[0, :, 1].tolist() == [2, 2, 1]
         write("tuning.py", "SCALE = 1.25")
-        assert commands(crew_of("mine.py:Planner", 2, **settings))[0, :, 1].tolist() == [1.25, 2.5]
+        assert commands(batch_of("mine.py:Planner", 2, **settings))[0, :, 1].tolist() == [1.25, 2.5]

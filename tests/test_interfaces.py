@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driving import commands, controller, crew_of, matchup, progress, rows
+from driving import batch_of, commands, controller, matchup, progress, rows
 from support import EXAMPLES, room, write, write_map
 
 from f110_sb3 import UserError
@@ -100,8 +100,8 @@ def test_the_released_contracts_are_not_misread():
     """
     controller(batched)
     for name in ("Debugging", "OddName"):
-        assert (commands(crew_of(f"mine.py:{name}", 3)) == [0, 1.5]).all()
-    drawn = commands(crew_of("mine.py:WithSetup", 20, randomize={"pace": [1, 2]}))[0, :, 1]
+        assert (commands(batch_of(f"mine.py:{name}", 3)) == [0, 1.5]).all()
+    drawn = commands(batch_of("mine.py:WithSetup", 20, randomize={"pace": [1, 2]}))[0, :, 1]
     assert len(set(drawn)) == 20
     assert 1 <= drawn.min() < drawn.max() <= 2
     controller(CONVENTIONS, "other.py")
@@ -214,7 +214,7 @@ def test_a_project_is_built_as_its_own_programs_build_it():
         "ignore_imports": ["plotting"],
         "replace_paths": {"/ws/src": "params"},
     }
-    batch = crew_of(
+    batch = batch_of(
         "team/stack/plan/planner.py:Planner",
         params={"gain": 0.5, "path": "$map_path"},
         controller=keys,
@@ -252,15 +252,15 @@ def test_a_raceline_is_read_from_beside_the_map():
     settings = {"params": {"file": "$waypoints_path"}, "controller": {"waypoints": waypoints}}
     settings["overrides"] = {"environment.map": track}
     write("hall_raceline.csv", "# s; x; y; psi; kappa; vx; ax\n0;1;1;0;0;1;0\n1;2;1;0.25;0;1.5;0\n")
-    assert commands(crew_of("mine.py:drive", **settings))[0, 0].tolist() == [0.25, 1.5]
+    assert commands(batch_of("mine.py:drive", **settings))[0, 0].tolist() == [0.25, 1.5]
     write("hall_raceline.csv", "0;1;1;0;0;1;0\n1;2;1;0,25;0;1,5;0\n")
-    assert commands(crew_of("mine.py:drive", **settings))[0, 0].tolist() == [0.25, 1.5]
+    assert commands(batch_of("mine.py:drive", **settings))[0, 0].tolist() == [0.25, 1.5]
 
     write("hall_raceline.csv", "".join(f"{s};{25 - s};1;3.1;0;2;0\n" for s in range(20)))
     with pytest.raises(UserError, match=r"runs against .* environment.map_options.reverse"):
-        crew_of("mine.py:drive", **settings)
+        batch_of("mine.py:drive", **settings)
     settings["overrides"]["environment.map_options.reverse"] = True
-    assert commands(crew_of("mine.py:drive", **settings))[0, 0].tolist() == [3.1, 2]
+    assert commands(batch_of("mine.py:drive", **settings))[0, 0].tolist() == [3.1, 2]
 
 
 def test_no_code_of_an_untrusted_zip_runs():
@@ -314,7 +314,7 @@ def test_each_episode_has_its_own_program_and_a_failure_ends_only_that():
         "",
     ]
     assert played[1]["error"]["seconds"] == 0.08
-    batch = crew_of(**settings)
+    batch = batch_of(**settings)
     with pytest.warns(Notice, match="said.log"):
         assert sorted(set(commands(batch, 3)[:, 0, 1]))[:2] == [0.1, 0.2]
     saved = batch.save()
@@ -360,7 +360,7 @@ PLANNER = {
 
 def chained(*stages):
     keys = {"stages": list(stages), "arguments": {"route": "$route"}}
-    return crew_of("mine.py:Tracker", 2, controller=keys, action={"decision_rate": 10})
+    return batch_of("mine.py:Tracker", 2, controller=keys, action={"decision_rate": 10})
 
 
 def test_a_localiser_a_planner_and_a_tracker_are_chained_without_glue():

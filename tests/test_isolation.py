@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from driving import commands, controller, crew_of, matchup, progress, rows
+from driving import batch_of, commands, controller, matchup, progress, rows
 from support import EXAMPLES, evaluation, sets, write
 
 from f110_sb3.controllers.debugging import foreground
@@ -139,7 +139,7 @@ def test_an_episode_depends_on_its_seed_alone(variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_fork_and_a_resume_continue_exactly(variant):
     remembering(**variant)
-    batch = crew_of("mine.py:Everywhere", 3)
+    batch = batch_of("mine.py:Everywhere", 3)
     commands(batch, 5)
     saved = batch.save()
     json.dumps(
@@ -151,14 +151,14 @@ def test_a_fork_and_a_resume_continue_exactly(variant):
     expected = commands(batch, 4)
     batch.restore(np.arange(3), start)
     assert (commands(batch, 4) == expected[:, :1]).all()
-    fresh = crew_of("mine.py:Everywhere", 3)
+    fresh = batch_of("mine.py:Everywhere", 3)
     fresh.load(saved)
     assert (commands(fresh, 4) == expected).all()
 
 
 def test_a_ros_node_forks_exactly():
     stack = {"nodes": [{"algorithm": f"{EXAMPLES}/brake_node.py:BrakeNode"}]}
-    batch = crew_of(
+    batch = batch_of(
         f"{EXAMPLES}/gap_node.py:GapNode", 2, randomize={"speed": [1, 3]}, controller=stack
     )
     before = commands(batch, 3)
@@ -183,7 +183,7 @@ def test_the_hosts_generators_folder_and_modules_are_left_alone(monkeypatch):
 
     np.random.normal()
     before = host()
-    steers = commands(crew_of("mine.py:drive"), 3)[:, 0, 0]
+    steers = commands(batch_of("mine.py:drive"), 3)[:, 0, 0]
     assert host() == before
     assert "mine" not in sys.modules
     own = random.Random(1)
@@ -199,7 +199,7 @@ def test_two_projects_may_use_the_same_names():
             f"{folder}/driver.py",
             "import settings\ndef drive(scan, speed): return 0.0, settings.SPEED",
         )
-    batch = crew_of(
+    batch = batch_of(
         "slow/driver.py:drive", overrides={"agents.car_0.algorithm": "fast/driver.py:drive"}
     )
     batch.ask_drivers()
@@ -217,10 +217,10 @@ def test_numba_functions_are_compiled_once_and_draw_from_the_episode():
         print("code", id(jitter.overloads))
         return jitter() / 100, 1.0
     """)
-    asked = commands(crew_of("mine.py:drive", 3, controller={"log": "said.log"}), 2)
+    asked = commands(batch_of("mine.py:drive", 3, controller={"log": "said.log"}), 2)
     assert len(set(re.findall(r"code \d+", Path("said.log").read_text()))) == 1
     assert len(set(asked[..., 0].flat)) == 6
-    assert (commands(crew_of("mine.py:drive", 2), 2) == asked[:, :2]).all()
+    assert (commands(batch_of("mine.py:drive", 2), 2) == asked[:, :2]).all()
 
 
 @pytest.mark.slow
@@ -244,7 +244,7 @@ def test_each_of_numbas_decorators_works_and_the_controller_may_be_one():
         return 0.0, Scale(half(down(2))).gain * scan.shape[0] / 108
     """)
     with foreground():  # which spares the test a second compilation
-        assert commands(crew_of("mine.py:drive", 2))[0, :, 1].tolist() == [1.5, 1.5]
+        assert commands(batch_of("mine.py:drive", 2))[0, :, 1].tolist() == [1.5, 1.5]
 
 
 def test_what_cannot_be_copied_is_named_and_replayed_unless_hooks_save_it():
@@ -262,14 +262,14 @@ def test_what_cannot_be_copied_is_named_and_replayed_unless_hooks_save_it():
         def set_state(self, state):
             self.calls, self.steps = state, None
     """)
-    batch = crew_of("mine.py:Lazy", 2)
+    batch = batch_of("mine.py:Lazy", 2)
     commands(batch, 2)
     with pytest.warns(Notice, match=r"self.steps \(a generator\) cannot be copied"):
         start = batch.snapshot(np.array([0]))
     commands(batch, 3)
     batch.restore(np.array([1]), start)
     assert commands(batch)[0, :, 1].tolist() == [0.5, 0.2]
-    batch = crew_of("mine.py:Hooked", 2)
+    batch = batch_of("mine.py:Hooked", 2)
     commands(batch, 2)
     start = batch.snapshot(np.array([0]))
     commands(batch, 3)
@@ -300,7 +300,7 @@ def test_results_do_not_depend_on_workers():
     remembering()
     expected = rows("mine.py:Everywhere", range(5))
     assert rows("mine.py:Everywhere", range(5), overrides={"training.workers": 2}) == expected
-    batch = crew_of("mine.py:Everywhere", 3, overrides={"training.workers": 2})
+    batch = batch_of("mine.py:Everywhere", 3, overrides={"training.workers": 2})
     commands(batch, 3)
     batch.fork(0, np.array([1, 2]))
     asked = commands(batch, 3)
@@ -331,7 +331,7 @@ def test_a_controllers_torch_settings_do_not_reach_the_learner():
         return 0.0, float(torch.ones(1).element_size() + torch.is_grad_enabled())
     """)
     with foreground():  # in this process, and with no second one that would import torch
-        assert commands(crew_of("mine.py:drive"), 2)[:, 0, 1].tolist() == [8, 8]
+        assert commands(batch_of("mine.py:drive"), 2)[:, 0, 1].tolist() == [8, 8]
     assert torch.is_grad_enabled()
     assert torch.get_default_dtype() is torch.float32
 

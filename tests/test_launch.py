@@ -4,7 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from driving import commands, crew_of
+from driving import batch_of, commands
 from ros_nodes import AT_25_HZ, node, package, sent, speeds
 from support import cli, read_json, write
 
@@ -130,10 +130,10 @@ def test_a_stack_runs_as_it_is_launched(file):
 @pytest.mark.slow
 @pytest.mark.parametrize("file", [PYTHON, XML])
 def test_a_launched_stack_is_restored_in_another_batch(file):
-    batch = crew_of(file, overrides=AT_25_HZ)
+    batch = batch_of(file, overrides=AT_25_HZ)
     commands(batch, 3)
     saved = batch.snapshot(np.arange(1))
-    other = crew_of(file, overrides=AT_25_HZ | {"training.workers": 1})
+    other = batch_of(file, overrides=AT_25_HZ | {"training.workers": 1})
     other.restore(np.arange(1), saved)
     assert commands(other, 2)[:, 0, 0] == pytest.approx([0.004, 0.005])
     other.close()

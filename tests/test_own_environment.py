@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driving import commands, controller, crew_of, matchup, rows
+from driving import batch_of, commands, controller, matchup, rows
 from support import EXAMPLES, write
 
 from f110_sb3 import UserError
@@ -55,20 +55,20 @@ def test_a_controller_runs_and_rewinds_in_an_interpreter_that_has_none_of_ours(t
             return centre(obs["scan"]), 1 + self.mean() / 3
     """)
     car = {"params": {"line": "$centerline", "where": team}, "controller": {"python": team}}
-    batch = crew_of("mine.py:Smoothing", 2, **car)
+    batch = batch_of("mine.py:Smoothing", 2, **car)
     commands(batch, 3)
     saved = batch.save()
     assert "memory" in saved.arrays["car_1/driver_0/controller"][0]
     expected = commands(batch, 6)
-    resumed = crew_of("mine.py:Smoothing", 2, **car)
+    resumed = batch_of("mine.py:Smoothing", 2, **car)
     resumed.load(saved)
     assert (commands(resumed, 6) == expected).all()
 
 
 def test_a_ros_node_drives_there_as_it_does_here(team):
     node = f"{EXAMPLES}/gap_node.py:GapNode"
-    batch = crew_of(node, 2, controller={"python": f"{team}/bin/python"})
-    assert commands(batch, 4) == pytest.approx(commands(crew_of(node, 2), 4), abs=1e-5)
+    batch = batch_of(node, 2, controller={"python": f"{team}/bin/python"})
+    assert commands(batch, 4) == pytest.approx(commands(batch_of(node, 2), 4), abs=1e-5)
     batch.fork(0, np.array([1]))
     asked = commands(batch, 4)
     assert (asked[:, 0] == asked[:, 1]).all()
@@ -86,8 +86,8 @@ def test_with_no_workers_it_may_use_what_the_running_script_has_set_up(monkeypat
     monkeypatch.setitem(sys.modules, "mocked_sdk", types.SimpleNamespace(TOP=1.75))
     controller("import mocked_sdk\ndef drive(scan, speed): return 0.0, mocked_sdk.TOP")
     with pytest.raises(UserError, match="mocked_sdk"):
-        crew_of("mine.py:drive", overrides=IN_WORKERS)
-    assert commands(crew_of("mine.py:drive"))[0, 0, 1] == 1.75
+        batch_of("mine.py:drive", overrides=IN_WORKERS)
+    assert commands(batch_of("mine.py:drive"))[0, 0, 1] == 1.75
 
 
 def test_an_interpreter_that_cannot_be_used_is_named(tmp_path):
@@ -108,7 +108,7 @@ def test_users_code_is_not_imported_in_the_main_process():
     open(f"{os.getpid()}.seen", "w").close()
     def drive(scan, speed, pace: float = 1.0): return 0.0, pace
     """)
-    batch = crew_of("mine.py:drive", params={"pace": 2}, overrides=IN_WORKERS)
+    batch = batch_of("mine.py:drive", params={"pace": 2}, overrides=IN_WORKERS)
     assert commands(batch)[0, 0, 1] == 2
     assert list(Path().glob("*.seen"))
     assert not Path(f"{os.getpid()}.seen").exists()
@@ -149,7 +149,7 @@ def test_in_the_foreground_it_has_the_terminal_and_no_time_limit(monkeypatch, ca
     monkeypatch.setattr(sys, "breakpointhook", lambda: stops.append(sys._getframe(1).f_code))
     monkeypatch.setattr(sys, "stdin", io.StringIO("1.5\n2.5\n"))
     with foreground():
-        batch = crew_of("mine.py:drive", controller={"time_limit": 0.01}, overrides=IN_WORKERS)
+        batch = batch_of("mine.py:drive", controller={"time_limit": 0.01}, overrides=IN_WORKERS)
     assert commands(batch, 2)[:, 0, 1].tolist() == [1.5, 2.5]
     assert [code.co_filename for code in stops] == [str(path)]
     assert "asked at 0.0" in capsys.readouterr().out
@@ -172,7 +172,7 @@ def test_an_observer_surrounds_each_call_in_its_worker(monkeypatch):
     monkeypatch.syspath_prepend("site-packages")
     path = controller("def drive(scan, speed): return 0.0, 2.0")
     with observe_calls(__import__("watching").watch) as notes:
-        commands(crew_of("mine.py:drive", 2, overrides=IN_WORKERS), 2)
+        commands(batch_of("mine.py:drive", 2, overrides=IN_WORKERS), 2)
     assert [(note.seed, note.time) for note in notes] == [(0, 0), (1, 0), (0, 0.1), (1, 0.1)]
     assert all(note.note[0] == str(path) and note.note[1] != os.getpid() for note in notes)
 
@@ -198,7 +198,7 @@ def test_its_files_are_all_that_it_imports_or_reads_however_late():
                     pass
             return 0.0, 3.0
     """)
-    batch = crew_of("mine.py:Reader", overrides=IN_WORKERS)
+    batch = batch_of("mine.py:Reader", overrides=IN_WORKERS)
     (member,) = batch.arena.scenario.agents["car_1"].members()
     early = {"mine.py", "early.txt", "native.bin"}
     assert {file.name for file in source_files(member)} == early

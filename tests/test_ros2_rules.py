@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from driving import commands, crew_of, rows
+from driving import batch_of, commands, rows
 from ros_nodes import AT_25_HZ, beside, node, package, sent, speeds
 from support import write
 
@@ -235,7 +235,7 @@ def test_a_sleep_blocks_its_thread_which_skips_ticks_and_drops_old_scans():
 
 def test_a_graph_rewinds_in_the_middle_of_a_sleep():
     node(SLEEPER)
-    batch = crew_of("nodes.py:Sleeper", overrides=AT_25_HZ)
+    batch = batch_of("nodes.py:Sleeper", overrides=AT_25_HZ)
     commands(batch, 3)
     saved = batch.snapshot(np.arange(1))
     first = commands(batch, 4)
