@@ -166,7 +166,7 @@ def _work(connection: channel.Channel) -> None:
         request = connection.receive()
         if is_bare := type(request) is tuple:
             key, parts = request
-            arguments = (key, None, "act", {}, Observations.from_builtins(parts))
+            arguments: Any = (key, None, "act", {}, Observations.from_builtins(parts))
             request = WorkerRequest(call_runner, arguments, None, [])
         if request.closed_runners:
             _runners.close(request.closed_runners)
