@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 from pages import publish
 from planted.bugs import BUGS, CONTROLLERS, sound
 
@@ -30,7 +31,11 @@ from f110_sb3.monitors.episode_specs import rollout
 
 PAGE = "grading.md"
 EPISODES = 1000
-LARGE_SAMPLE = 2000
+MATTERS = 0.05
+"""The rise in the crash rate from which a bug must be caught."""
+BLOCK = 500
+MOST_BLOCKS = 4
+IN_PROCESS = {"training.workers": 0}
 HALLS = {
     "generate": {
         "extent": 20,
@@ -60,29 +65,48 @@ def races(one):
     return one.race(episodes.EpisodeRunner(), pace)
 
 
-def graded_twice(controller):
-    """The default scorecard, and the crash rate in a larger sample of other seeds."""
-    with trust.command([controller]):
-        rows = races(grader(controller, LARGE_SAMPLE, seeds.CONFIRMATION))
-        return grader(controller).grade(), sum(row.crashed for row in rows) / len(rows)
+@functools.cache
+def crashes_in_block(controller, block):
+    """Whether it crashes, for each seed of one block of the large sample."""
+    one = grader(controller, BLOCK, seeds.CONFIRMATION + block * BLOCK, IN_PROCESS)
+    return [row.crashed for row in races(one)]
+
+
+@functools.cache
+def default_grade(controller):
+    return grader(controller, overrides=IN_PROCESS).grade()
+
+
+def true_rise(faulty, original):
+    """The rise in the crash rate, sampled until it is three standard errors from ``MATTERS``."""
+    differences = np.empty(0)
+    for block in range(MOST_BLOCKS):
+        new, old = (np.array(crashes_in_block(one, block), int) for one in (faulty, original))
+        differences = np.append(differences, new - old)
+        if abs(differences.mean() - MATTERS) > 3 * differences.std() / len(differences) ** 0.5:
+            break
+    return differences.mean(), len(differences)
 
 
 def bugs(_):
-    originals = {name: graded_twice(sound(name)) for name in CONTROLLERS}
-    rows = []
+    rises = []
     with tempfile.TemporaryDirectory() as folder:
         for bug in BUGS:
-            card, rate = graded_twice(bug.plant(Path(folder)))
-            baseline, usual = originals[bug.controller]
-            rows.append(
-                {
-                    "Bug": f"{bug.controller}, {bug.name}",
-                    "Rise, points": f"{100 * (rate - usual):+.1f}",
-                    "Verdict": compare(card, baseline).verdict,
-                }
-            )
-            print(*rows[-1].values(), flush=True)
-    publish(PAGE, "bugs", sorted(rows, key=lambda row: -float(row["Rise, points"])))
+            faulty, original = bug.plant(Path(folder)), sound(bug.controller)
+            with trust.command([faulty, original]):
+                rise, sample = true_rise(faulty, original)
+                verdict = "not graded"
+                if rise >= MATTERS:
+                    verdict = compare(default_grade(faulty), default_grade(original)).verdict
+            row = {
+                "Bug": f"{bug.controller}, {bug.name}",
+                "Rise, points": f"{100 * rise:+.1f}",
+                "Sample": f"{sample:,}",
+                "Verdict": verdict,
+            }
+            rises.append((rise, row))
+            print(*row.values(), flush=True)
+    publish(PAGE, "bugs", [row for _, row in sorted(rises, key=lambda pair: -pair[0])])
 
 
 def with_noise(variant, batch, specs):
