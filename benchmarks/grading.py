@@ -15,7 +15,7 @@ from unittest import mock
 
 import numpy as np
 from pages import publish
-from planted.bugs import BUGS, CONTROLLERS, sound
+from planted.bugs import BUGS, sound
 
 import f110_sb3
 from f110_sb3 import seeds
@@ -163,28 +163,28 @@ def fairness(maps):
     publish(PAGE, "fairness", table)
 
 
+def scorecard_row(name, card):
+    traffic = card.traffic
+    row = {
+        "Controller": name,
+        "Map": card.map,
+        "Pace, m/s": f"{card.pace:.2f}",
+        "Crashes alone": f"{card.alone.crash_rate:.0%}",
+        "In traffic": f"{traffic.crash_rate:.1%} ({span(traffic.crash_interval)})",
+        "Overtakes": f"{traffic.overtake_rate:.0%}",
+    }
+    for fault, margin in card.margins.items():
+        level = margin.fails_at
+        row[fault] = "-" if level is None else level_in_words(fault, level) if level else "0"
+    return row
+
+
 def scorecards(files):
     """Finished grades are kept under grades/, so this continues after an interruption."""
     rows = []
     for controller in (*BUILT_IN, *files):
         name = Path(controller).stem
-        card = f110_sb3.stress(controller, out=Path("grades") / name)
-        traffic = card.traffic
-        figures = {
-            "Controller": name,
-            "Map": card.map,
-            "Pace, m/s": f"{card.pace:.2f}",
-            "Crashes alone": f"{card.alone.crash_rate:.0%}",
-            "In traffic": f"{traffic.crash_rate:.1%} ({span(traffic.crash_interval)})",
-            "Overtakes": f"{traffic.overtake_rate:.0%}",
-        }
-        for fault, margin in card.margins.items():
-            figures[fault] = (
-                level_in_words(fault, margin.fails_at)
-                if margin.fails_at
-                else {None: "-", 0: "0"}[margin.fails_at]
-            )
-        rows.append(figures)
+        rows.append(scorecard_row(name, f110_sb3.stress(controller, out=Path("grades") / name)))
     publish(PAGE, "scorecards", rows)
 
 
