@@ -133,8 +133,8 @@ class Hardening:
         path = folder.path / _JOB
         if not path.is_file():
             run_folder.require_unused(folder.path)
-            job = {"attackers_only": False, "scenario": store(request.scenario, folder.path)}
-            folder.write_json(_JOB, HARDENING.stamped(job))
+            new = {"attackers_only": False, "scenario": store(request.scenario, folder.path)}
+            folder.write_json(_JOB, HARDENING.stamped(new))
         job = HARDENING.upgrade(read_json(path), path)
         if not (isinstance(job.get("scenario"), dict) and "attackers_only" in job):
             raise UserError(f"{path} is damaged. Choose another --out.")
