@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -88,14 +89,20 @@ def namespace_of(car: int) -> str:
     return {0: "ego_racecar", 1: "opp_racecar"}.get(car) or f"opp_racecar{car}"
 
 
+@functools.lru_cache(maxsize=None)
+def _scan_angles(fov: float, beams: int, layout: str) -> tuple[float, float]:
+    """Half the field of view, and the angle between two beams."""
+    if layout == "f1tenth_gym_ros":
+        # How many angles np.arange gives depends on the rounding to the message's float32.
+        return float(np.float32(fov / 2)), float(np.float32(fov / beams))
+    return fov / 2, fov / (beams - 1)
+
+
 def laser_scan(
     ranges: np.ndarray, lidar: Any, period: float, layout: str, stamp: int, frame: str
 ) -> Any:
     """``lidar`` has its ``fov`` and ``range``, and ``layout`` is `controller.lidar_layout`."""
-    half, increment = lidar.fov / 2, lidar.fov / (len(ranges) - 1)
-    if layout == "f1tenth_gym_ros":
-        # How many angles np.arange gives depends on the rounding to the message's float32.
-        half, increment = np.array([half, lidar.fov / len(ranges)], np.float32).tolist()
+    half, increment = _scan_angles(lidar.fov, len(ranges), layout)
     return make(
         "sensor_msgs/msg/LaserScan",
         header=header(stamp, f"{frame}/laser"),

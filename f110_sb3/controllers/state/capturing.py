@@ -36,6 +36,7 @@ from f110_sb3.controllers.state.introspection import (
     cached_by_identity,
     codes_in_module,
     find_named,
+    identity,
     is_empty,
     is_pure_python,
     is_unregistered,
@@ -143,8 +144,8 @@ class Capturing:
             return value
         if kind is float:
             return value if math.isfinite(value) else {"is": "float", "text": repr(value)}
-        if id(value) in self._numbers:
-            return {"is": "same", "number": self._numbers[id(value)]}
+        if (number := self._numbers.get(identity(value))) is not None:
+            return {"is": "same", "number": number}
         if self._depth > _DEEPEST:
             return self.lose(value, place)
         self._depth += 1
@@ -183,7 +184,7 @@ class Capturing:
         return {"is": "kept", "class": type(value).__name__, "place": _spell(place)}
 
     def _number(self, value: object) -> None:
-        self._numbers[id(value)] = len(self._met)
+        self._numbers[identity(value)] = len(self._met)
         self._met.append(value)  # alive until the end, so that no other object takes its id
 
     def _take_all(self, items: Iterable[Any], place: Place) -> Tree:

@@ -10,6 +10,8 @@ import weakref
 from typing import Any, Callable, Iterator, Mapping, TypeVar
 
 _Fact = TypeVar("_Fact")
+identity: Callable[[Any], int] = object.__hash__
+"""Tells live objects apart as ``id`` does. ``id`` is slower, as it calls our audit hook."""
 
 
 class Capturable:
@@ -39,7 +41,7 @@ def cached_by_identity(function: Callable[[Any], _Fact]) -> Callable[[Any], _Fac
 
     @functools.wraps(function)
     def cached(argument: Any) -> _Fact:
-        key = id(argument)
+        key = identity(argument)
         if key not in known:
             known[key] = function(argument)
             weakref.finalize(argument, known.pop, key)
@@ -121,6 +123,7 @@ def attributes_of(value: object) -> dict[str, Any]:
     return {**attributes, **{name: getattr(value, name) for name in slots if hasattr(value, name)}}
 
 
+@cached_by_identity
 def is_pure_python(kind: type) -> bool:
     """Whether attributes are all that its instances hold, going by their size."""
     if kind is types.SimpleNamespace:

@@ -30,9 +30,13 @@ from f110_sb3.controllers.state.introspection import (
     attributes_of,
     codes_in_module,
     find_named,
+    identity,
     is_empty,
     slots_of,
 )
+
+_COMPOUND = (dict, np.ndarray)
+"""Any other tree stands for itself."""
 
 
 def _present_name(module: str, path: str) -> tuple[str, str]:
@@ -74,9 +78,9 @@ class Restoring:
     def give(self, live: Any, tree: Tree) -> Any:
         """What ``tree`` stands for. ``live`` is whatever is now in its place, or None."""
         if type(tree) is dict:
-            if id(live) in self._refilled:
+            if identity(live) in self._refilled:
                 live = None
-            return getattr(self, f"_as_{tree['is']}")(live, tree)
+            return _BY_KIND[tree["is"]](self, live, tree)
         if type(tree) is np.ndarray:
             return self._array(live, tree)
         return tree
@@ -84,7 +88,7 @@ class Restoring:
     def _number(self, value: Any) -> Any:
         """The counterpart of ``Capturing._number``."""
         self._made.append(value)
-        self._refilled.add(id(value))
+        self._refilled.add(identity(value))
         return value
 
     def upgrade(self) -> None:
@@ -94,7 +98,10 @@ class Restoring:
                 value.upgrade_memory()
 
     def give_named(self, live: Mapping[str, Any], pairs: list[list[Tree]]) -> dict[str, Any]:
-        return {name: self.give(live.get(name), tree) for name, tree in pairs}
+        return {
+            name: self.give(live.get(name), tree) if type(tree) in _COMPOUND else tree
+            for name, tree in pairs
+        }
 
     def _give_all(self, live: Iterable[Any], tree: Tree) -> list[Any]:
         if "plain" in tree:
@@ -111,7 +118,7 @@ class Restoring:
     def _look_up(self, module: str, path: str) -> Any:
         if module.startswith("f110_sb3.") and module not in sys.modules:
             module, path = _present_name(module, path)
-        is_imported = not module or module in self._modules or module in sys.modules
+        is_imported = not module or module in sys.modules or module in self._modules
         if self._exact and not is_imported:
             importlib.import_module(module)
         return find_named([module, path], self._modules)
@@ -129,11 +136,12 @@ class Restoring:
     def _fill(self, value: Any, pairs: list[list[Tree]]) -> None:
         old = attributes_of(value)
         new = self.give_named(old, pairs)
-        if self._exact:
+        if self._exact and old.keys() != new.keys():
             for name in old.keys() - new.keys():
                 object.__delattr__(value, name)
-        for name in new.keys() & slots_of(value.__class__):
-            object.__setattr__(value, name, new.pop(name))
+        for name in slots_of(value.__class__):
+            if name in new:
+                object.__setattr__(value, name, new.pop(name))
         if new:
             vars(value).update(new)
 
@@ -141,7 +149,7 @@ class Restoring:
         is_own = type(live) is np.ndarray and live.base is None and live.flags.writeable
         layout = (saved.dtype, saved.shape, saved.strides)
         fits = is_own and (live.dtype, live.shape, live.strides) == layout
-        if fits and id(live) not in self._refilled:
+        if fits and identity(live) not in self._refilled:
             live[...] = saved
             return self._number(live)
         return self._number(saved.copy("K"))
@@ -399,3 +407,11 @@ class Restoring:
     def _as_count(self, live: Any, tree: Tree) -> Iterator[float]:
         words = tree["text"][len("count(") : -1].split(", ")
         return itertools.count(*(int(w) if w.lstrip("-").isdigit() else float(w) for w in words))
+
+
+_BY_KIND = {
+    name[len("_as_") :]: method
+    for name, method in vars(Restoring).items()
+    if name.startswith("_as_")
+}
+"""The method for each value of a tree's ``is``."""
