@@ -335,7 +335,7 @@ class GraphProxy(Replayed):
         if use != "read" or path.startswith(("/dev/", "/proc/", "/sys/")):
             return path
         # C++ does not throw for a missing file, so each likely working directory is tried here.
-        folders = [project.root, *list(project.root.parents)[:2]]
+        folders = [project.root, *project.workspace_folders()]
         tried = [in_own_folder, *(os.path.join(folder, path) for folder in folders)]
         found = next(filter(os.path.exists, tried), None)
         dependencies.record([found or in_own_folder])

@@ -18,7 +18,6 @@ from f110_sb3.controllers import call_errors, dependencies
 from f110_sb3.controllers.loading import building, calling, layout, recognise
 from f110_sb3.controllers.loading.adapters import adapter_for
 from f110_sb3.controllers.loading.project import Project
-from f110_sb3.controllers.ros import workspace
 from f110_sb3.controllers.runners.local import ControllerEpisode
 from f110_sb3.controllers.sandbox.sandbox import ProcessPatches, Sandbox, open_log
 from f110_sb3.controllers.spec import BUILD_TIME_LIMIT, ControllerSpec, EpisodeState
@@ -49,9 +48,8 @@ def _working_folders(project: Project, own_first: bool) -> list[str]:
     if project.controller.root:
         return [str(project.root)]
     own = [str(project.root), *([str(project.main_file.parent)] if project.main_file else [])]
-    if project.ros_packages:  # nodes are usually started from their workspace
-        top = project.main_file and workspace.top_of(project.main_file)
-        own += map(str, [*list(project.root.parents)[:2], *([top, top.parent] if top else [])])
+    if project.ros_packages:
+        own += map(str, project.workspace_folders())
     return list(dict.fromkeys([*own, os.getcwd()] if own_first else [os.getcwd(), *own]))
 
 

@@ -109,6 +109,11 @@ class Project:
         folders += [self.root / folder for folder in self.controller.import_path]
         return list(dict.fromkeys(map(str, folders)))
 
+    def workspace_folders(self) -> list[Path]:
+        """The folders above the root from which a ROS node may expect to be started."""
+        top = self.main_file and workspace.top_of(self.main_file)
+        return [*list(self.root.parents)[:2], *([top, top.parent] if top else [])]
+
     def owns(self, name: str, location: str) -> bool:
         """Whether the module ``name``, found at ``location``, is imported anew in each episode."""
         return name.partition(".")[0] in self._packages or not layout.is_library(name, location)
