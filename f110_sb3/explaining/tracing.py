@@ -48,7 +48,7 @@ class LineObserver:
             return
         counter = trace.Trace(count=True, trace=False)
         try:
-            with _tracing(files, counter.localtrace):  # type: ignore[attr-defined]
+            with _tracing(files, counter.localtrace):
                 yield lines
         finally:
             lines += counter.results().counts
@@ -69,7 +69,7 @@ class ValueObserver:
 
         def tracer(frame: FrameType, event: str, argument: object) -> Callable[..., Any]:
             finished = running.pop(frame, None)
-            if finished in names:
+            if finished is not None and finished in names:
                 values[finished] = _values_in(frame, names[finished])
             if event == "line":
                 running[frame] = (frame.f_code.co_filename, frame.f_lineno)
