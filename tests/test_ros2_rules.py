@@ -28,7 +28,7 @@ class Paced(Base):
 @pytest.fixture(autouse=True)
 def _without_the_comparison_with_a_fresh_process(monkeypatch):
     """It starts interpreters for each node, and has tests of its own."""
-    monkeypatch.setattr(verification, "verify", lambda *given: verification.Verdict(0, True))
+    monkeypatch.setattr(verification, "verify", lambda *given: verification.Verification(0, True))
 
 
 def parameter_file(*sections):
