@@ -19,8 +19,10 @@ params:
   n_steps: 5
   gamma: 0.97
   tau: 0.05
+  noise_type: ornstein-uhlenbeck
   noise_std: 0.3
-  policy_kwargs: {n_critics: 1}
+  target_policy_noise: 0.2
+  policy_kwargs: {n_critics: 1, optimizer_kwargs: {weight_decay: 0}}
 
 # If that learner's best evaluation is still this poor after so many steps, another takes its place.
 # It starts most episodes on the search's cases. Those attacks need fine control, so it normalises

@@ -1,7 +1,7 @@
 implementation: stable_baselines3:DQN
 actions: discrete
-timesteps: 600_000
-trains_for_strict_wins: true  # or else it learns to crash just after the defender
+timesteps: 1_000_000
+trains_for_strict_wins: true
 training: {n_envs: 64, eval_every: 20_000}
 params:
   learning_rate: lin_1e-3

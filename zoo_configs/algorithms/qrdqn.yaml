@@ -1,6 +1,7 @@
 implementation: sb3_contrib:QRDQN
 actions: discrete
-timesteps: 800_000
+timesteps: 1_000_000
+trains_for_strict_wins: true
 training: {n_envs: 64, eval_every: 20_000}
 params:
   learning_rate: lin_1e-3

@@ -1,16 +1,17 @@
 implementation: stable_baselines3:SAC
 actions: continuous
-timesteps: 150_000
-training: {n_envs: 64, eval_every: 10_000}
+timesteps: 1_200_000
+trains_for_strict_wins: true
+training: {n_envs: 256, eval_every: 40_000}
 params:
-  learning_rate: 2e-3
+  learning_rate: lin_2e-3
   buffer_size: 300_000
-  learning_starts: 2_000
-  batch_size: 256
-  updates_per_transition: 0.03125
-  n_steps: 3
-  gamma: 0.95
-  tau: 0.15
+  learning_starts: 10_000
+  batch_size: 512
+  updates_per_transition: 0.0078125
+  n_steps: 5
+  gamma: 0.985
+  tau: 0.1
   ent_coef: auto_0.05
   policy_kwargs:
     net_arch: [64, 64]

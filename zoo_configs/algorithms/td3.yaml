@@ -1,19 +1,22 @@
 implementation: stable_baselines3:TD3
 actions: continuous
-timesteps: 300_000
-training: {n_envs: 32, eval_every: 10_000}
+timesteps: 1_500_000
+trains_for_strict_wins: true
+# Steps cost far less than updates here, and the attack needs precision, so it takes many of them.
+training: {n_envs: 256, eval_every: 40_000}
 params:
-  learning_rate: 1.4e-3
+  learning_rate: lin_2e-3
   buffer_size: 300_000
-  learning_starts: 2_000
-  batch_size: 256
-  updates_per_transition: 0.03125
-  n_steps: 3
-  gamma: 0.94
-  tau: 0.2
-  noise_type: ornstein-uhlenbeck
-  noise_std: 0.38
+  learning_starts: 10_000
+  batch_size: 512
+  updates_per_transition: 0.0078125
+  n_steps: 5
+  gamma: 0.985
+  tau: 0.1
+  noise_type: normal
+  noise_std: 0.2
+  target_policy_noise: 0.1
   policy_kwargs:
     net_arch: [64, 64]
     n_critics: 1  # the paper's twin critics are too wary of this attack; 2 restores them
-    optimizer_kwargs: {fused: true}
+    optimizer_kwargs: {fused: true, weight_decay: 1e-4}
