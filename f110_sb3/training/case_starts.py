@@ -121,10 +121,12 @@ class CaseStartsCallback(Callback):
         self._deadline = deadline
 
     def _on_training_start(self) -> None:
-        state, task = self.state, self._env.task
+        state = self.state
+        task = self._env.task
         if state["crashes"] is None:
-            state["crashes"] = _search(task, self._settings, self._deadline.share(_SEARCH_SHARE))
-            reporter.say(f"The search found {len(state['crashes'])} cases to start episodes from")
+            crashes = _search(task, self._settings, self._deadline.share(_SEARCH_SHARE))
+            reporter.say(f"The search found {len(crashes)} cases to start episodes from")
+            state["crashes"] = crashes
         if not state["crashes"]:
             warn("the search found no crash, so every episode has an ordinary start")
             return
