@@ -36,6 +36,8 @@ def sets(overrides):
 def tiny_settings(algorithm, cars=("car_0",)):
     """Overrides that make a run take a moment, and still update the network."""
     params = {"learning_starts": 64, "batch_size": 32, "buffer_size": 400}
+    if algorithm in ("td3", "sac"):
+        params["updates_per_transition"] = 1 / 32
     if algorithm in ON_POLICY:
         params = {"n_steps": 16} | ({} if algorithm == "a2c" else {"batch_size": 32, "n_epochs": 2})
     training = {"n_envs": 4, "eval_every": 256, "eval_episodes": 4, "log_every": 64}

@@ -95,12 +95,14 @@ def test_a_model_drives_the_attacker_while_the_defender_learns():
     loaded = wrapped({"car_0": f110_sb3.load_policy("gaplock_general")})
     assert np.array_equal(states_of(loaded), states_of(env))
 
-    model = DQN("MlpPolicy", f110_sb3.make_vec_env(overrides={"agents.car_0.algorithm": "dqn"}))
+    discrete = f110_sb3.make_vec_env(overrides={"agents.car_0.algorithm": "dqn"})
+    model = DQN("MlpPolicy", discrete, seed=0)
     by_function = wrapped(
         {"car_0": lambda seen: model.predict(seen, deterministic=True)[0]},
         {"agents.car_0.action.discrete": True},
     )
-    assert np.array_equal(states_of(wrapped({"car_0": model})), states_of(by_function))
+    by_model = wrapped({"car_0": model})
+    assert np.array_equal(states_of(by_model, steps=5), states_of(by_function, steps=5))
 
 
 @pytest.mark.parametrize(
