@@ -33,6 +33,7 @@ def told(result):
     return [(r["outcome"], r["steps"], r["cars"]["car_0"]["progress"]) for r in result.rows]
 
 
+@pytest.mark.slow
 def test_evaluate_gives_the_commands_report_and_leaves_torch_as_it_was():
     torch.set_num_threads(2)
     generator = torch.get_rng_state()
@@ -47,6 +48,7 @@ def test_evaluate_gives_the_commands_report_and_leaves_torch_as_it_was():
     assert (result.rows, result.success_rate) == (report["rows"], report["success_rate"])
 
 
+@pytest.mark.slow
 def test_the_loaded_shipped_attacker_plays_the_episodes_that_evaluate_reports():
     result = f110_sb3.evaluate("gaplock_general", scenario="gaplock", episodes=4)
     policy = f110_sb3.load_policy("gaplock_general")
@@ -57,6 +59,7 @@ def test_the_loaded_shipped_attacker_plays_the_episodes_that_evaluate_reports():
     assert mean > 10
 
 
+@pytest.mark.slow
 def test_a_loaded_recurrent_policy_keeps_its_memory_and_says_when_it_is_dropped(trained):
     folder = trained("recurrent_ppo")
     result = f110_sb3.evaluate(folder, episodes=2)
@@ -85,6 +88,7 @@ def test_bad_arguments_are_refused_by_name():
         f110_sb3.load_policy("gaplock_general").predict(np.zeros(80))
 
 
+@pytest.mark.slow
 def test_the_trajectory_file_holds_what_the_environment_does_under_its_commands():
     rows = evaluation("cut_in", "--episodes=3", "--trajectories=paths.npz")["rows"]
     with np.load("paths.npz") as file:
@@ -104,6 +108,7 @@ def test_the_trajectory_file_holds_what_the_environment_does_under_its_commands(
     assert not env.agents
 
 
+@pytest.mark.slow
 def test_repeated_episodes_have_the_interval_of_the_distinct_ones():
     exact = {"environment": {"spawn_points": ["spawn_2", "spawn_1"], "lidar_noise": 0}}
     with pytest.warns(Notice, match="all 50 episodes are identical"):
@@ -126,6 +131,7 @@ def test_the_report_is_written_though_nobody_reads_the_output():
     assert read_json("report.json")["episodes"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
 def test_a_live_model_scores_as_its_zip_does_with_its_statistics_and_frame_stack(algorithm):
     env = f110_sb3.make_vec_env(n_envs=2, overrides={"agents.car_0.algorithm": algorithm})
@@ -146,6 +152,7 @@ def test_a_live_model_scores_as_its_zip_does_with_its_statistics_and_frame_stack
         f110_sb3.evaluate(model, scenario="lidar_only")
 
 
+@pytest.mark.slow
 def test_a_zip_of_ours_keeps_its_scenario_through_a_stock_load_and_is_recorded(trained):
     folder = trained("ppo")
     model = PPO.load(folder / "best_model.zip")

@@ -63,6 +63,7 @@ def test_small_slow_cars_get_a_small_slow_task():
     assert scenario.agents["car_1"].action.decision_rate == 5  # as in the scenario
 
 
+@pytest.mark.slow
 def test_sizing_leaves_the_controller_its_own_rate_and_lidar():
     scenario = sized(write("mine.py", CENTRING), 6.0)
     assert scenario.agents["car_1"].algorithm.endswith("mine.py:Centring")
@@ -72,6 +73,7 @@ def test_sizing_leaves_the_controller_its_own_rate_and_lidar():
     assert "up to 8 m/s and decides 12.5 times a second" in str(ThreatModel(scenario, 0))
 
 
+@pytest.mark.slow
 def test_the_controller_and_the_sizing_go_to_the_car_that_is_targeted():
     cars = {"car_0": {"target_id": "car_2"}, "car_2": {"role": "defender"}}
     cars["car_1"] = {"role": "defender", "algorithm": "pure_pursuit", "params": {"speed": 1.0}}
@@ -86,6 +88,7 @@ def test_the_controller_and_the_sizing_go_to_the_car_that_is_targeted():
     assert task.agents["car_0"].action.max_speed == pytest.approx(4 / 3 * solo.pace, abs=0.01)
 
 
+@pytest.mark.slow
 def test_what_the_user_wrote_beats_the_sizing_and_a_built_in_scenario_does_not():
     scenario = sized("ftg", 6.0, "race", {"agents.car_0.params.gamma": 0.9})
     attacker = scenario.agents["car_0"]
@@ -160,6 +163,7 @@ def test_the_steps_fit_the_minutes_however_slow_the_controller(episode_seconds):
     assert 0 < budget.training(episode_seconds, 100) < 600 - budget.audit(episode_seconds)
 
 
+@pytest.mark.slow
 def test_the_task_does_not_depend_on_how_many_episodes_there_was_time_for():
     request = AttackRequest(str(write("mine.py", CENTRING)), "race", {})
     unsized = request.resolve()
@@ -172,6 +176,7 @@ def test_the_task_does_not_depend_on_how_many_episodes_there_was_time_for():
     assert tasks[0] == tasks[1]
 
 
+@pytest.mark.slow
 def test_a_second_attack_on_a_new_folder_is_refused_and_changes_nothing(monkeypatch):
     """The second began when the folder was still free, and the first holds it between steps."""
 
@@ -202,6 +207,7 @@ def test_an_edit_to_a_file_that_the_controller_opens_late_gives_new_results(monk
     assert ids[0] == ids[1] == read_json("a/earlier/1/run.json")["id"] != ids[2]
 
 
+@pytest.mark.slow
 def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsys):
     write("project/mine.py", CENTRING)
     monkeypatch.chdir("project")
@@ -235,23 +241,22 @@ def test_an_attack_continues_after_a_move_and_follows_an_edit(monkeypatch, capsy
     assert Path("a/earlier/2/best_model.zip").is_file()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.0, 0.95])
 def test_the_last_lines_name_the_weaknesses_and_say_what_to_try_after_no_win(
     rate, monkeypatch, capsys
 ):
     figures = {"episodes": 20, "success_rate": rate, "strict_success_interval": [0, 1]}
-    audit = SimpleNamespace(
-        weaknesses=["Runs into the other car"],
-        strict_success_rate=rate,
-        to_dict=lambda: figures,
-    )
+    figures["weaknesses"] = [{"description": "Runs into the other car", "conduct": "fair"}]
+    audit = SimpleNamespace(strict_success_rate=rate, to_dict=lambda: figures)
     monkeypatch.setattr(attack_module, "_audit", lambda *arguments: audit)
     assert cli("attack", "ftg", "--minutes=0.01", "--out=a", *sets(TINY)) == 0
     last_lines = capsys.readouterr().out.split("\n\n")[-1]
-    assert last_lines.startswith("Weakness 1: Runs into the other car\nThe attacker wins")
+    assert last_lines.startswith("Weakness 1: Runs into the other car [fair]\nThe attacker wins")
     assert ("--scenario race" in last_lines) == (rate == 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call_seconds", "minutes", "scenario", "overrides", "expected"),
     [
@@ -276,6 +281,7 @@ def test_only_a_slow_controller_meets_the_shipped_attacker(
     assert (warm_start.weights_for(task) is not None) == expected
 
 
+@pytest.mark.slow
 def test_an_attack_that_starts_from_the_shipped_attacker_wins_at_once(monkeypatch):
     monkeypatch.setattr(warm_start, "_STEPS_TO_LEARN", 1e9)
     monkeypatch.setattr(attack_module, "_audit", lambda *arguments: None)

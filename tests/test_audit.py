@@ -35,6 +35,7 @@ def brief(monkeypatch):
     monkeypatch.setattr(variants, "_WIDTHS", ())
 
 
+@pytest.mark.slow
 def test_the_audit_is_paired_self_contained_discreet_and_escaped(brief, monkeypatch):
     crawler = write("their files/mine.py", "def crawl(scan, speed):\n    return 0.0, 0.5\n")
     own_map = write_map(ring(), "own")
@@ -82,6 +83,7 @@ def test_the_audit_is_paired_self_contained_discreet_and_escaped(brief, monkeypa
     assert "their files" not in page
 
 
+@pytest.mark.slow
 def test_an_audit_that_is_short_of_time_says_what_it_left_out(brief):
     overrides = {"agents.car_1.algorithm": "pure_pursuit", "environment.max_steps": 300}
     earlier = f110_sb3.falsify(overrides=overrides, episodes=1, budget=500, out="run/search")
@@ -95,6 +97,7 @@ def test_an_audit_that_is_short_of_time_says_what_it_left_out(brief):
     assert "comparisons were left out" in result.page.read_text()
 
 
+@pytest.mark.slow
 def test_sweeps_centre_on_any_controllers_own_speed_and_rate():
     write("mine.py", GAPS)
     car = {"algorithm": "mine.py:drive", "action": {"decision_rate": 40}}
@@ -109,6 +112,7 @@ def test_sweeps_centre_on_any_controllers_own_speed_and_rate():
     assert episode.trajectory.states[-1, 1, 3] == pytest.approx(3.25, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["race", "limo"])
 def test_every_variant_of_a_shipped_scenario_is_valid(name):
     scenario = load_scenario(name)

@@ -39,6 +39,7 @@ def seconds(message):
     return message.header.stamp.sec + message.header.stamp.nanosec / 1e9
 
 
+@pytest.mark.slow
 def test_the_scans_of_a_cases_bag_give_the_recorded_commands():
     overrides = {
         "agents.car_1": {
@@ -88,6 +89,7 @@ def test_the_scans_of_a_cases_bag_give_the_recorded_commands():
     assert occupied(-0.15) < 0.1 < 0.8 < occupied(0.15), "the scan lies on the map's walls"
 
 
+@pytest.mark.slow
 def test_a_policys_episodes_are_bags_too():
     flags = sets(
         {"environment.max_steps": 50, "environment.obstacles.fixed": [{"pose": [9, 0, 0]}]}
@@ -98,6 +100,7 @@ def test_a_policys_episodes_are_bags_too():
     assert bag["/bodies"][0].markers[-1].pose.position.x == 9
 
 
+@pytest.mark.slow
 def test_a_bag_holds_the_nodes_own_topics_and_the_scan_that_it_failed_on():
     package("src/team")
     write("src/team/msg/Gap.msg", "float32 width 1.5\nint32[] beams\ngeometry_msgs/Pose middle\n")

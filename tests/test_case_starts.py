@@ -25,6 +25,7 @@ def test_cases_give_wins_that_no_figure_counts_and_the_run_resumes_exactly(tmp_p
     assert read_csv("halves/episodes.csv") == episodes
 
 
+@pytest.mark.slow
 def test_a_search_that_finds_nothing_says_so_and_training_goes_on(capsys):
     parked = {"agents.car_1.algorithm": "parked", "training.case_starts.budget": 200}
     assert cli("train", *tiny(timesteps=64), *FLAGS, *sets(parked), "--out=run") == 0

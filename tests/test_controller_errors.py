@@ -49,6 +49,7 @@ def failing(name, **settings):
     return played, played[1]["error"]["message"], path.read_text().splitlines()[int(number) - 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "message", "line"),
     [
@@ -72,6 +73,7 @@ def test_on_error_raise_stops_at_once():
         failing("exits", controller={"on_error": "raise"})
 
 
+@pytest.mark.slow
 def test_a_controller_that_can_never_drive_is_an_error_at_the_start(capsys):
     path = controller("def drive(scan, speed):\n    return np.argmax(scan[400:700]), 1.0")
     assert cli("check", "gaplock", *sets({"agents.car_1.algorithm": "mine.py:drive"})) == 2
@@ -106,6 +108,7 @@ def test_what_it_prints_goes_to_a_log(capfd):
     )
 
 
+@pytest.mark.slow
 def test_a_dead_worker_costs_one_episode():
     survivors = progress(failing("exits")[0])
     for name, message in (("crashes", "was ended by SIGSEGV"), ("spins_in_c", "hung")):
@@ -137,6 +140,7 @@ def test_closing_standard_output_and_a_lone_surrogate_do_no_harm(workers, capfd)
     assert capfd.readouterr().out == "still here\n"
 
 
+@pytest.mark.slow
 def test_a_crash_in_machine_code_while_it_is_imported_is_an_error_with_its_line():
     path = controller("import ctypes\nctypes.string_at(0)\ndef drive(scan, speed): ...")
     line = len(path.read_text().splitlines()) - 1

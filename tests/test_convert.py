@@ -112,6 +112,7 @@ def converted(changes=None):
     return load_scenario("new.yaml")
 
 
+@pytest.mark.slow
 def test_a_converted_scenario_passes_check_and_trains_against_the_checkouts_own_ftg():
     assert cli("convert", checkout(), "--out=new.yaml") == 0
     assert not Path("theirs/src/agents/imported").exists()
@@ -147,6 +148,7 @@ def test_rewards_for_each_step_become_rates_and_only_their_parameters_apply():
     assert (scenario.training.n_envs, scenario.experiment.seed) == (1, 3)
 
 
+@pytest.mark.slow
 def test_phases_become_stages_with_their_starts_speeds_and_ftg():
     scenario = converted()
     rolling, standing = (stage_scenario(scenario, index) for index in range(2))
@@ -197,6 +199,7 @@ def test_exactly_the_keys_left_behind_are_listed_and_wandb_is_off(capsys):
     assert "somebody" not in Path("new.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_an_action_set_written_speed_first_is_swapped_and_said_to_be(capsys):
     learner = {"algorithm": "sb3_dqn", "params": {"action_set": [[1.0, -0.3], [0.6, 0.3]]}}
     scenario = converted({"agents": {"car_0": learner}})

@@ -48,6 +48,7 @@ def line_with(text):
     return f"{PROBE}:{next(n for n, line in enumerate(lines, 1) if text in line)}"
 
 
+@pytest.mark.slow
 def test_a_node_repeats_by_seed_and_leaves_no_file_or_process():
     files = sorted(WORKSPACE.rglob("*"))
     played = rows(PROBE, seeds=(3, 4, 3))
@@ -80,6 +81,7 @@ def test_every_clock_shows_simulated_time():
     assert Path("probe.log").read_text().count("[WARN] [probe]: tick 1") == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["sleep", "plan"])
 def test_a_callback_that_takes_time_misses_scans_and_then_gets_the_newest(mode):
     ages, ages_after = reports(mode, 10)[:4].T
@@ -97,6 +99,7 @@ def test_a_main_with_its_own_loop_keeps_its_rate_and_takes_one_message_a_spin():
     assert scans.tolist() == list(range(11))
 
 
+@pytest.mark.slow
 def test_parameters_follow_the_graphs_rules():
     expected = [[3, 0, 2], [0, 3, 5], [1, 7, 5], [1, 0, 0]]
     assert reports("parameters", params={"gain": 3}).tolist() == expected
@@ -129,6 +132,7 @@ def test_the_workspaces_messages_pass_between_python_and_cpp():
     assert reports("echo", nodes=nodes, remap={"plan": "plans"}).tolist() == [[1, 1, 2, 3]]
 
 
+@pytest.mark.slow
 def test_a_starting_node_calls_a_components_service_and_sets_its_parameter():
     assert reports("services", nodes=[DOUBLER]).tolist() == [[8], [12]]
     with pytest.raises(UserError, match="nothing offers /double"):
@@ -148,6 +152,7 @@ def test_tf2s_rotations_agree_with_scipy():
     assert found[:, 7:] == pytest.approx(expected.apply([4, 5, 6]) + np.array([1, 2, 3]))
 
 
+@pytest.mark.slow
 def test_a_path_in_the_code_is_named_if_missing_and_can_be_replaced(tmp_path):
     with pytest.warns(match="/home/team/speed.txt, which does not exist.*replace_paths"):
         reports("file")
@@ -167,6 +172,7 @@ def test_results_depend_on_the_sources_the_messages_and_the_files_that_it_reads(
     assert not names & {"camera.cpp", "doubler.cpp", "rclcpp.hpp"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "message", "line"),
     [
@@ -191,6 +197,7 @@ def test_what_a_node_logs_as_it_exits_is_kept():
     assert "[FATAL] [probe]: last words" in Path("probe.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "what"), [("thread", "a thread"), ("urandom", "/dev/urandom")])
 def test_what_would_not_repeat_is_refused_by_name(mode, what):
     with pytest.raises(UserError, match=f"uses {what}") as refusal:
@@ -198,6 +205,7 @@ def test_what_would_not_repeat_is_refused_by_name(mode, what):
     assert line_with(f'"{mode}"') in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_build_error_shows_the_first_error_and_the_missing_package(capsys):
     assert cli("check", SOURCES / "camera.cpp") == 2
     message = capsys.readouterr().err
@@ -205,6 +213,7 @@ def test_a_build_error_shows_the_first_error_and_the_missing_package(capsys):
     assert "The missing package is camera_driver" in message
 
 
+@pytest.mark.slow
 def test_a_package_that_a_zip_names_is_built_only_with_permission(trained, capsys):
     write("trap/CMakeLists.txt", f'file(WRITE "{Path.cwd()}/ran" "")')
     source = write("trap/node.cpp", "")
@@ -218,6 +227,7 @@ def test_a_package_that_a_zip_names_is_built_only_with_permission(trained, capsy
     assert Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_the_build_follows_an_edit_even_to_an_older_file():
     shutil.copytree(EXAMPLES / "cpp_gap", "my ws/src/cpp_gap")
     source = Path("my ws/src/cpp_gap/src/gap_node.cpp")
@@ -227,6 +237,7 @@ def test_the_build_follows_an_edit_even_to_an_older_file():
     assert commands(batch_of(str(source)))[0, 0, 1] == 1.5
 
 
+@pytest.mark.slow
 def test_a_launch_file_starts_a_cpp_node_with_its_parameters():
     Path("src").mkdir()
     for package in (WORKSPACE / "src").iterdir():

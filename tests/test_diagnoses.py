@@ -13,6 +13,7 @@ from f110_sb3.evaluation.solo import solo_trial
 pytestmark = pytest.mark.filterwarnings("ignore:.*recognised as")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "words"),
     [
@@ -37,6 +38,7 @@ def test_check_finds_the_likely_mistake(body, words):
     assert all(word in line for word, line in zip(words, trial.mistakes, strict=True))
 
 
+@pytest.mark.slow
 def test_check_finds_that_a_controller_needs_f1tenth_gyms_rate():
     controller(
         "steer = 0.0\n"
@@ -50,16 +52,18 @@ def test_check_finds_that_a_controller_needs_f1tenth_gyms_rate():
     assert "decision_rate: 100 it drives" in mistake
 
 
+@pytest.mark.slow
 def test_check_says_where_and_how_a_controller_crashes_alone():
     controller("def drive(scan, speed): return -0.1, 2.0")
     trial = solo_trial(matchup("mine.py:drive", 4).scenario, 8)
     side, place, speed = trial.findings
     assert "steers right in 8 of 8 failures" in side
     assert re.search(r"m of \(.*\) on line_map in 8 of 8", place)
-    assert "typically at 2.0 m/s" in speed
+    assert "typically comes in at 2.0 m/s" in speed
     assert f"  {place}" in trial.lines()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_check_prints_its_findings_and_gives_the_yaml_only_to_a_file(
     is_terminal, monkeypatch, capsys

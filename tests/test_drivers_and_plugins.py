@@ -51,6 +51,7 @@ def test_the_braking_defender_limits_its_speed_by_the_free_lane():
     assert commands(env)[:, 1] == pytest.approx(np.sqrt(2 * 4 * (1.5 - 0.58 - 0.35)), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "driver",
     [
@@ -70,6 +71,7 @@ def test_each_defender_laps_the_circuit_alone(driver):
     assert {row["outcome"] for row in rows} == {"target_finish"}
 
 
+@pytest.mark.slow
 def test_cut_in_is_a_real_attack():
     assert evaluation("cut_in", "--episodes", 50)["strict_success_rate"] > 0.5
 
@@ -117,6 +119,7 @@ class Acts:
 """
 
 
+@pytest.mark.slow
 def test_a_one_car_controller_has_its_own_memory_in_each_episode():
     write(
         "mine.py",
@@ -132,6 +135,7 @@ def test_a_one_car_controller_has_its_own_memory_in_each_episode():
     assert (commands(env) == [0, 1.5]).all()
 
 
+@pytest.mark.slow
 def test_the_example_plugins_train_together_and_need_permission_afterwards(capsys):
     short = {"training": {"n_envs": 4, "eval_episodes": 2}, "environment.max_steps": 200}
     assert (
@@ -173,6 +177,7 @@ shared = Wide()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
@@ -200,6 +205,7 @@ def test_a_faulty_plugin_is_named(key, value, message):
         )
 
 
+@pytest.mark.slow
 def test_a_zip_drives_an_opponent_as_it_drives_in_evaluation(trained):
     with_zip = {"agents.car_0.algorithm": str(trained("recurrent_ppo") / "best_model.zip")}
     matchup = open_matchup(str(trained("recurrent_ppo")))

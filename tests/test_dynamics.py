@@ -61,6 +61,7 @@ def test_steering_waits_then_moves_at_its_rate_limit_without_overshoot(field):
     assert angles == pytest.approx([0, 0, 0.032, 0.064, 0.096, 0.1, 0.1, 0.1])
 
 
+@pytest.mark.slow
 def test_latency_delays_the_throttle_even_by_part_of_a_step(field):
     speeds = []
     for latency in (0.0, 0.05, 0.054, 0.1):
@@ -95,6 +96,7 @@ def test_each_car_can_have_its_own_vehicle(field):
     assert env.car_states[:, 3] == pytest.approx([4, 1], abs=0.01)
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(
     commands=st.lists(

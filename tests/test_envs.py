@@ -41,6 +41,7 @@ def actions(steps, rows):
     return np.random.default_rng(0).uniform(-1, 1, (steps, 1, 2)).astype("f4").repeat(rows, 1)
 
 
+@pytest.mark.slow
 def test_the_libraries_own_checks_pass():
     with warnings.catch_warnings(action="error"):
         sb3_check_env(make().unwrapped)
@@ -53,6 +54,7 @@ def test_the_libraries_own_checks_pass():
     assert env.state_space.contains(env.state())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overrides", [{}, VARIED, {"environment.max_steps": 45}])
 def test_the_vec_env_and_the_wrapped_env_play_identical_episodes(overrides):
     batch, single = f110_sb3.make_vec_env(n_envs=3, overrides=overrides), make(**overrides)
@@ -79,6 +81,7 @@ def rollout(worlds, threads, rows=5):
     return np.array([env.step(action)[0][:rows] for action in actions(60, worlds)])
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_result_whatever_the_batch_or_threads():
     assert np.array_equal(rollout(5, 1), rollout(70, 1)[:, :5])
     assert np.array_equal(rollout(70, 1, 70), rollout(70, 3, 70))
@@ -125,6 +128,7 @@ def test_nothing_survives_a_reset():
     assert np.array_equal(straight_run(used), straight_run(make(**VARIED)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])  # noqa: S301
 def test_a_copy_carries_on_as_the_original_does(clone):
     action = np.array([0.1, 0.5], "f4")
@@ -144,6 +148,7 @@ def test_a_copy_carries_on_as_the_original_does(clone):
         assert not np.array_equal(theirs[0], theirs[2])
 
 
+@pytest.mark.slow
 def test_two_maps_work_in_one_process():
     small = world(write_map(room(4, 4), "small"), [[2, 2, 0], [0.5, 0.5, 0]], lidar_beams=9)
     large = world(write_map(room(9, 4), "large"), [[2, 2, 0], [0.5, 0.5, 0]], lidar_beams=5)
@@ -161,6 +166,7 @@ def test_frames_are_a_decision_apart_and_start_as_copies():
     assert env.unwrapped.parallel.unwrapped.arena.states[0].time[0] == pytest.approx(0.4)
 
 
+@pytest.mark.slow
 def test_lidar_only_reveals_nothing_of_a_target_out_of_sight():
     def seen(preset, y):
         env = world("line_map", [[5, 0, 0], [0, y, 0]], {"agents.car_0.observation.preset": preset})
@@ -189,6 +195,7 @@ def test_actions_map_to_commands(action_keys, action, command):
     assert env.unwrapped.parallel.unwrapped.arena.simulator.commands[0, 0] == pytest.approx(command)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", [[np.nan, 0], [0, np.inf], [0, 0, 0], 1.0, "left"])
 def test_a_bad_action_names_its_source(action):
     env = make().unwrapped
@@ -201,6 +208,7 @@ def test_a_bad_action_names_its_source(action):
         batch.step([action])
 
 
+@pytest.mark.slow
 def test_misuse_is_explained():
     with pytest.raises(UserError, match="reset"):
         f110_sb3.parallel_env().step({})
@@ -212,6 +220,7 @@ def test_misuse_is_explained():
         gymnasium.make("F110Gaplock-v0", scenario="two_attackers")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("central", [False, True])
 def test_supersuit_and_the_native_batch_agree_on_a_shared_policy(central):
     common = {"training.n_envs": 2, "training.central_critic": central, "environment.max_steps": 90}

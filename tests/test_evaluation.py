@@ -25,6 +25,7 @@ from f110_sb3.task.actions import Decoder
 NORMALISED = ("ppo", "--set=agents.car_0.params.normalize=true")
 
 
+@pytest.mark.slow
 def test_the_report_has_its_keys_and_an_episode_depends_on_its_seed_alone(trained):
     report = evaluation(trained("recurrent_ppo"), "--episodes", 300, "--seed", 40)
     rows = report["rows"]
@@ -44,6 +45,7 @@ def test_the_report_has_its_keys_and_an_episode_depends_on_its_seed_alone(traine
         ] == [rows[index]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [("td3",), NORMALISED])
 def test_the_best_model_scores_what_was_logged_on_its_recorded_seeds(run, trained, capsys):
     manifest = ModelZip(trained(*run) / "best_model.zip").manifest
@@ -64,6 +66,7 @@ def test_the_best_model_scores_what_was_logged_on_its_recorded_seeds(run, traine
     assert "chose this model" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_identical_episodes_get_a_warning(trained, capsys):
     fixed = {"environment.spawn_points": ["spawn_2", "spawn_1"], "environment.lidar_noise": 0}
     evaluation(trained(), "--episodes", 5, *sets(fixed))
@@ -79,6 +82,7 @@ def test_attribution_rejects_wins_against_a_defender_that_crashes_by_itself():
     assert all(row["crashes_alone"] and row["survived"] for row in report["rows"])
 
 
+@pytest.mark.slow
 def test_attribution_rejects_an_attacker_that_crashes_within_a_second():
     Path("rash.py").write_text(
         "from f110_sb3.drivers.scripted import CutIn\n"
@@ -117,6 +121,7 @@ def test_opening_a_zip_unpickles_nothing_and_leaves_the_generators_alone(trained
     assert not Path("mark").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [PPO, SAC])
 def test_a_zip_from_a_users_own_script(cls, capsys):
     env = f110_sb3.make_vec_env(n_envs=1, seed=0)
@@ -148,6 +153,7 @@ def test_a_bad_zip_gets_a_plain_explanation(trained, capsys):
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_zip_carries_its_map_and_fits_itself_to_another_scenario():
     name = write_map(ring(), "mine")
     assert (
@@ -168,6 +174,7 @@ def test_a_zip_carries_its_map_and_fits_itself_to_another_scenario():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [*((name,) for name in algorithms.names()), NORMALISED])
 def test_onnx_matches_predict(run, trained):
     assert cli("export", trained(*run) / "model.zip", "--out", "policy.onnx") == 0
@@ -194,6 +201,7 @@ def test_onnx_matches_predict(run, trained):
         seen = env.step(expected)[0]
 
 
+@pytest.mark.slow
 def test_compare_groups_seeds_and_tells_settings_apart(trained):
     runs = [trained(), trained("ppo", "--seed=1"), trained(*NORMALISED), trained("td3")]
     shutil.copytree(runs[0], "copy")

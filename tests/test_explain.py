@@ -138,6 +138,7 @@ def test_braking_that_runs_before_every_failure_is_ranked_and_not_blamed():
         assert 0 < decision["seconds"] - decision["decided_at"] < 0.5
 
 
+@pytest.mark.slow
 def test_cases_that_pass_or_are_of_two_controllers_are_said_to_be(capsys):
     straight = PARKED | {"agents.car_1.algorithm": "pure_pursuit"}
     (case,) = cases_of(load_scenario("gaplock", straight), count=1)

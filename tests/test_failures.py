@@ -90,6 +90,7 @@ def test_a_defender_that_is_rammed_is_not_to_blame(attacker_at, moves):
     assert (finding.episode.outcome, finding.kind) == ("collision", None)
 
 
+@pytest.mark.slow
 def test_a_cut_off_counts_only_where_braking_would_have_helped():
     def pulls_out_at(step, overrides=None):
         moves = [(0, 0, 0), (step, 0, 2), (step + 40, 0, 0)]
@@ -118,6 +119,7 @@ def test_losing_three_metres_is_the_wrong_way(mine):
     assert judge(mine("Flees"), [7, 0, 0], [(0, 0, 0)]).kind == "wrong_way"
 
 
+@pytest.mark.slow
 def test_a_defender_that_fails_by_itself_has_no_failure(mine):
     for defender, alone in ((mine("veers"), "wall"), ("parked", "stall")):
         finding = judge(defender, [6, -0.8, 0], [(0, 0, 1)], 300)
@@ -135,6 +137,7 @@ def test_evaluate_reports_failures_beside_unchanged_outcomes(capsys):
     assert f"failure rate {report['failure_rate']:.1%}" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_wall_is_a_strict_win_and_training_scores_the_same_rows():
     from f110_sb3.evaluation.evaluate import score
     from f110_sb3.evaluation.matchup import open_matchup
@@ -146,6 +149,7 @@ def test_a_wall_is_a_strict_win_and_training_scores_the_same_rows():
     assert [row | {"failure": None} for row in rows] == cheap
 
 
+@pytest.mark.slow
 def test_a_challenger_that_is_stopped_for_good_is_a_stall(mine):
     overrides = {"environment.spawn_points": [[2, 0, 0], [0, 0, 0]], "environment.max_steps": 3000}
     for challenger, failure in ((mine("Latches"), "stall"), ("ftg_braking", None)):

@@ -50,6 +50,7 @@ def first_scans(faults, worlds=200, **more):
     return np.array([batch.scan(world, 1) for world in range(worlds)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEVELS)
 def test_a_fault_changes_the_driving_and_is_the_same_when_it_is_set_for_one_episode(name):
     driver = "pure_pursuit" if name.startswith("pose") else "ftg"
@@ -168,6 +169,7 @@ def pose_errors(faults, ticks):
     return (sensed.x - true.x + 1j * (sensed.y - true.y))[batch.active]
 
 
+@pytest.mark.slow
 def test_pose_errors_have_the_sizes_asked_for():
     assert pose_errors({"pose_noise": 0.1}, 1).real.std() == pytest.approx(0.1, rel=0.05)
     assert abs(pose_errors({"pose_drift": 0.2}, 15)) == pytest.approx(0.3)

@@ -44,7 +44,10 @@ class Misdeclared(Undeclared):
     def state_arrays(self):
         return {"calls": self.calls[:1]}
 """
-EVERY_DRIVER = [{"algorithm": name} for name in DRIVERS if name != "pool"]
+REQUIRED = {"repeater": {"paths": [[[2.0, 0.0, 1.0], [3.0, 0.3, 1.5], [1.0, -0.3, 1.0]]]}}
+EVERY_DRIVER = [
+    {"algorithm": name, "params": REQUIRED.get(name, {})} for name in DRIVERS if name != "pool"
+]
 VARIED = {
     "environment.map": ["circuit", "line_map"],
     "environment.randomize": {"friction": [0.7, 1.2], "latency": [0, 0.05]},

@@ -230,6 +230,7 @@ def compare_with_a_fresh_process(dice, workers):
     return " ".join(str(notice.message) for notice in notices), "inputs" not in row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", range(3))
 def test_copies_of_awkward_state_continue_as_a_fresh_process_does(share):
     dice = random.Random(share)
@@ -237,6 +238,7 @@ def test_copies_of_awkward_state_continue_as_a_fresh_process_does(share):
     assert compare_with_a_fresh_process(dice, workers=share) == ("", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REPLAYED)
 def test_state_that_cannot_be_copied_is_found_and_replayed(name):
     dice = random.Random(name)
@@ -282,6 +284,7 @@ def test_a_run_resumes_exactly_with_a_controller_that_is_replayed():
     assert all(whole[name].equal(parts[name]) for name in whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_state_in_a_library_gets_a_process_for_each_episode(workers, monkeypatch):
     monkeypatch.setattr(json, "calls", 0, raising=False)
@@ -305,6 +308,7 @@ def test_two_settings_of_one_controller_do_not_meet_in_a_library():
     assert [commands(batch, 4)[-1, 0, 1] for batch in batches * 2] == [1, 2, 1, 2]
 
 
+@pytest.mark.slow
 def test_hooks_that_leave_something_out_are_found_out():
     controller("""
     class Composed:
@@ -323,6 +327,7 @@ def test_hooks_that_leave_something_out_are_found_out():
     assert not is_copy
 
 
+@pytest.mark.slow
 def test_the_order_of_a_set_is_the_same_whatever_the_main_process_has(monkeypatch):
     code = (
         "def drive(scan, speed): return 0.0, ord(''.join(set('abcdefghij'))[int(speed * 9)]) / 99"

@@ -60,6 +60,7 @@ def test_the_limits_of_a_slurm_job(groups, monkeypatch):
     assert (host.usable_cores(), host.free_memory()) == (3, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "params", "message"),
     [
@@ -84,6 +85,7 @@ def test_check_tries_an_update(capsys):
     assert "closure" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_lr_alpha_beside_a_fixed_alpha_is_a_warning(capsys):
     params = {"alpha": 0.2, "lr_alpha": 1e-3, "buffer_size": 100}
     flags = sets({"agents.car_0.params": params, "training.n_envs": 2})

@@ -62,6 +62,7 @@ class Vague:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "interface"),
     [
@@ -82,6 +83,7 @@ def test_a_convention_is_recognised_and_drives_as_the_same_rule_does_in_ours(nam
     assert progress(played) == pytest.approx(progress(rows("mine.py:plain", **LIKE_A_REAL_CAR)))
 
 
+@pytest.mark.slow
 def test_the_released_contracts_are_not_misread():
     batched = """
     class Debugging:
@@ -108,6 +110,7 @@ def test_the_released_contracts_are_not_misread():
     assert rows("other.py:Acts") == rows("other.py:plain")
 
 
+@pytest.mark.slow
 def test_what_is_not_certain_is_asked_for():
     controller(CONVENTIONS)
     with pytest.raises(UserError, match=r"plan\(data\)(.|\n)*controller: \{interface: obs\}"):
@@ -119,6 +122,7 @@ def test_what_is_not_certain_is_asked_for():
     assert controller_in("one.py") == f"{one}:Only"
 
 
+@pytest.mark.slow
 def test_a_foreign_controller_gets_a_real_lidar_unless_the_scenario_says_otherwise():
     controller(CONVENTIONS)
 
@@ -159,6 +163,7 @@ class ByState(Pursuit):
 """
 
 
+@pytest.mark.slow
 def test_a_pose_follower_is_given_the_maps_waypoints():
     controller(PURSUIT)
     settings = {"params": {"waypoints": "$waypoints"}, "seconds": 6}
@@ -245,6 +250,7 @@ def test_a_setting_without_effect_is_refused(car, message):
         matchup("mine.py:Benchmarks", **car)
 
 
+@pytest.mark.slow
 def test_a_raceline_is_read_from_beside_the_map():
     track = write_map(room(30, 2.4), "hall_map")
     controller("def drive(scan, speed, file): return tuple(np.loadtxt(file, delimiter=',')[1])")
@@ -300,6 +306,7 @@ done
 """
 
 
+@pytest.mark.slow
 def test_each_episode_has_its_own_program_and_a_failure_ends_only_that():
     write("counter.sh", COUNTER)
     settings = program("sh", "counter.sh", time_limit=0.5, log="said.log")

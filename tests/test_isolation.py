@@ -105,6 +105,7 @@ def remembering(bias="0", slowly=""):
 VARIANTS = [{}, {"bias": "random.random()"}, {"slowly": "sum(range(200_000))"}]
 
 
+@pytest.mark.slow
 def test_a_global_and_an_attribute_give_the_same_rows():
     remembering()
     flags = ["gaplock_general", "--scenario", "gaplock", "--episodes", 12]
@@ -118,6 +119,7 @@ def test_a_global_and_an_attribute_give_the_same_rows():
     assert reports[0]["rows"] == reports[1]["rows"]
 
 
+@pytest.mark.slow
 def test_noise_of_its_own_gives_an_absent_attacker_no_strict_win():
     remembering()
     flags = ["absent", "--episodes", 40, *sets({"agents.car_1.algorithm": "mine.py:noisy"})]
@@ -126,6 +128,7 @@ def test_noise_of_its_own_gives_an_absent_attacker_no_strict_win():
     assert evaluation(*flags) == report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_an_episode_depends_on_its_seed_alone(variant):
     remembering(**variant)
@@ -135,6 +138,7 @@ def test_an_episode_depends_on_its_seed_alone(variant):
         assert [player.play([seed])[0] for seed in (2, 1, 0, 2)] == [*together[::-1], together[2]]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::f110_sb3.errors.Notice")
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_fork_and_a_resume_continue_exactly(variant):
@@ -206,6 +210,7 @@ def test_two_projects_may_use_the_same_names():
     assert batch.arena.commands[:, 0, 1].tolist() == [3, 1]
 
 
+@pytest.mark.slow
 def test_numba_functions_are_compiled_once_and_draw_from_the_episode():
     controller("""
     from random import uniform
@@ -277,6 +282,7 @@ def test_what_cannot_be_copied_is_named_and_replayed_unless_hooks_save_it():
     assert commands(batch)[0, :, 1].tolist() == [0.5, 0.2]
 
 
+@pytest.mark.slow
 def test_an_episode_that_does_not_repeat_is_noticed():
     remembering()
     with Player(matchup("mine.py:Everywhere")) as player:
@@ -296,6 +302,7 @@ def test_only_live_worlds_are_asked():
         assert player.batch(1).drivers(1)[0].calls == sum(row["steps"] for row in played)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_workers():
     remembering()
     expected = rows("mine.py:Everywhere", range(5))
@@ -322,6 +329,7 @@ time.sleep(60)
     assert not child.is_running() or child.status() != psutil.STATUS_SLEEPING
 
 
+@pytest.mark.slow
 def test_a_controllers_torch_settings_do_not_reach_the_learner():
     controller("""
     import torch

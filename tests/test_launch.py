@@ -157,6 +157,7 @@ def test_one_message_lists_all_that_a_launch_lacks():
         assert what in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_the_user_can_leave_a_node_out():
     assert speeds(XML, params={"film": True}, controller={"leave_out": ["camera"]}) == [2]
     with pytest.raises(UserError, match="leave_out has 'radar', and no launch file starts that"):

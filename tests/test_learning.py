@@ -24,6 +24,7 @@ def test_ppo_learns_gaplock():
     assert evaluation("run", "--episodes=50")["strict_success_rate"] > 0.3  # random wins none
 
 
+@pytest.mark.slow
 def test_strict_wins_choose_the_best_model_and_stop_training(monkeypatch, tmp_path):
     rates = iter([(1.0, 0.25), (0.5, 0.5), (1.0, 0.25), (0.75, 0.75)])
     real = evaluation_callback.EvaluationCallback._play
@@ -53,6 +54,7 @@ def script_strict_rates(monkeypatch, rates):
     monkeypatch.setattr(evaluation_callback.EvaluationCallback, "_play", play)
 
 
+@pytest.mark.slow
 def test_a_run_with_no_budget_ends_once_it_wins_steadily(monkeypatch, capsys):
     script_strict_rates(monkeypatch, [1.0, 0.98, 0.99, 0.995, 1.0, 1.0, 1.0])
     settings = sets(tiny_settings("ppo")) + sets({"training.eval_every": 64})
@@ -78,6 +80,7 @@ def test_the_best_model_is_scored_again_after_its_opponent_is_edited(monkeypatch
         assert f110_sb3.train(resume="run", timesteps=192, quiet=True).best_rate == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "overrides", "steady"),
     [
@@ -118,6 +121,7 @@ def test_training_imports_neither_matplotlib_nor_torchs_compiler_until_they_are_
     subprocess.run([sys.executable, "-c", DEFERRED], check=True)
 
 
+@pytest.mark.slow
 def test_a_screened_evaluation_goes_on_only_while_it_may_be_the_best(monkeypatch):
     wins = iter([0, 1, 2, 1, 1, 2, 2])
     played = []

@@ -60,6 +60,7 @@ def test_scans_match_f1tenth_gym():
     assert np.percentile(errors, 95) < 0.12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("beams", "fov"), [(8, 4.7), (40, 2.0), (108, 4.7), (1081, 6.283)])
 def test_walls_and_cars_are_where_exact_geometry_puts_them(beams, fov):
     env = world(write_map(room(16, 6)), [AWAY, AWAY], lidar_beams=beams, lidar_fov=fov)
@@ -70,6 +71,7 @@ def test_walls_and_cars_are_where_exact_geometry_puts_them(beams, fov):
         assert env.scans[0] == pytest.approx(expected, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_no_wall_is_missed_on_a_ragged_rotated_map():
     rng = np.random.default_rng(2)
     name = write_map(rng.random((500, 500)) > 0.003, origin=[500_000, -3, 0.7])
@@ -122,6 +124,7 @@ def test_noise_and_dropout_have_the_size_asked_for():
     assert abs(np.corrcoef(noise[:-1].ravel(), noise[1:].ravel())[0, 1]) < 0.02
 
 
+@pytest.mark.slow
 def test_contact_is_the_overlap_of_rectangles():
     free = room(6, 6)
     free[40:80, 40:80] = False

@@ -165,6 +165,7 @@ def test_a_loop_is_found_between_the_walls_not_in_the_infield(wall):
     assert turns == pytest.approx([2 * np.pi, -2 * np.pi])
 
 
+@pytest.mark.slow
 def test_a_bent_corridor_with_a_pillar_is_followed_to_a_finish():
     free = np.zeros((400, 400), bool)
     free[:50], free[:, 350:] = True, True
@@ -175,6 +176,7 @@ def test_a_bent_corridor_with_a_pillar_is_followed_to_a_finish():
     assert {row["outcome"] for row in rows} == {"target_finish"}
 
 
+@pytest.mark.slow
 def test_a_room_needs_poses():
     overrides = {"environment.map": write_map(room(8, 8))}
     with pytest.raises(UserError, match="spawn_points"):
@@ -291,6 +293,7 @@ def test_generated_tracks_are_seeded_and_within_their_ranges():
     assert exported.centerline.length == pytest.approx(made.centerline.length, abs=0.1)
 
 
+@pytest.mark.slow
 def test_held_out_maps_are_evaluated_on_and_never_trained_on():
     changes = {"environment.map": {"pool": ["circuit"], "generate": {"count": 3}, "holdout": 0.5}}
     env = f110_sb3.make_vec_env(n_envs=30, seed=0, overrides=changes)
@@ -303,6 +306,7 @@ def test_held_out_maps_are_evaluated_on_and_never_trained_on():
     assert replaced.environment.map.size == 1
 
 
+@pytest.mark.slow
 def test_check_describes_draws_and_warns(capsys):
     assert cli("check", write_map(ring()), "--json", "--plot", "map_plot.png") == 0
     printed = capsys.readouterr()
@@ -317,6 +321,7 @@ def test_check_describes_draws_and_warns(capsys):
     assert "outweigh a win" in printed.err
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("centerline", [None, "derive"])
 @pytest.mark.parametrize("circuit", CIRCUITS)
@@ -330,6 +335,7 @@ def test_the_default_defender_laps_real_circuits(circuit, centerline):
     )
 
 
+@pytest.mark.slow
 @needs_shared
 def test_line2_uses_its_annotations_and_either_wall_rule():
     name = MAPS / "f110_marl/line2/line2.yaml"
@@ -348,6 +354,7 @@ def test_line2_uses_its_annotations_and_either_wall_rule():
     assert env.car_states[1, 0] == pytest.approx(45.75, abs=0.05)
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_other_shared_maps():
     with pytest.warns(Notice, match="'negate: 1' looks wrong"):

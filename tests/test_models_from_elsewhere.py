@@ -77,6 +77,7 @@ def zoo_folder(config, env_kwargs=None):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "settings"),
     [
@@ -102,6 +103,7 @@ def test_a_linear_policy_of_ars_is_recognised():
     assert our_returns("own.zip", *GAPLOCK) == stock_returns(model, env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "wrap"),
     [
@@ -136,6 +138,7 @@ def test_a_model_on_raw_observations_takes_no_statistics(cls, capsys):
     assert "raw" in refusal(capsys, "own.zip", *GAPLOCK, "--vecnormalize=vecnormalize.pkl")
 
 
+@pytest.mark.slow
 def test_a_zoo_folder_supplies_the_scenario_and_the_statistics(capsys):
     overrides = SHORT | {"agents.car_0.action.max_speed": 2.0}
     folder = zoo_folder({"normalize": True, "frame_stack": 2}, {"overrides": overrides})
@@ -161,6 +164,7 @@ def test_a_zoo_folder_supplies_the_scenario_and_the_statistics(capsys):
     assert not Path("mark").exists()
 
 
+@pytest.mark.slow
 def test_one_of_our_zips_trained_further_under_vecnormalize_needs_the_statistics(trained, capsys):
     env = VecNormalize(vec_env())
     model = PPO.load(trained() / "model.zip", env).learn(16)
@@ -175,6 +179,7 @@ class OwnPolicy(ActorCriticPolicy):
     pass
 
 
+@pytest.mark.slow
 def test_what_cannot_be_reproduced_is_refused_with_the_reason(capsys):
     wrappers = gymnasium.wrappers
     leaky = functools.partial(torch.nn.LeakyReLU, 0.3)

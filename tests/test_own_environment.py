@@ -39,6 +39,7 @@ def team(tmp_path_factory):
     return str(folder)
 
 
+@pytest.mark.slow
 def test_a_controller_runs_and_rewinds_in_an_interpreter_that_has_none_of_ours(team):
     controller("""
     import importlib.util, sys
@@ -65,6 +66,7 @@ def test_a_controller_runs_and_rewinds_in_an_interpreter_that_has_none_of_ours(t
     assert (commands(resumed, 6) == expected).all()
 
 
+@pytest.mark.slow
 def test_a_ros_node_drives_there_as_it_does_here(team):
     node = f"{EXAMPLES}/gap_node.py:GapNode"
     batch = batch_of(node, 2, controller={"python": f"{team}/bin/python"})
@@ -114,6 +116,7 @@ def test_users_code_is_not_imported_in_the_main_process():
     assert not Path(f"{os.getpid()}.seen").exists()
 
 
+@pytest.mark.slow
 def test_training_starts_where_posix_names_are_missing():
     program = """
 import os, select, signal, sys

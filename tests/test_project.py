@@ -30,6 +30,7 @@ def blocks(language):
     return [pytest.param(code, id=name) for name, code in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", blocks("python"))
 def test_the_docs_python_runs(code):
     assert cli("export", "gaplock_general", "--scenario=gaplock", "--out=policy.onnx") == 0
@@ -72,6 +73,7 @@ def test_the_json_schema_takes_real_scenarios_and_refuses_a_typo():
     assert not validator.is_valid({"environment": {"lidar_beams": "many"}})
 
 
+@pytest.mark.slow
 def test_the_shipped_attacker_still_opens_and_wins():
     """It is a zip of format 1, so this also guards that format and the meaning of observations."""
     assert (
@@ -80,6 +82,7 @@ def test_the_shipped_attacker_still_opens_and_wins():
     )
 
 
+@pytest.mark.slow
 def test_a_stored_run_of_format_1_evaluates_compares_and_resumes():
     shutil.copytree(ROOT / "tests/stored/run_v1", "run")
     before = read_csv("run/episodes.csv")
@@ -91,6 +94,7 @@ def test_a_stored_run_of_format_1_evaluates_compares_and_resumes():
     assert len(after) > len(before)
 
 
+@pytest.mark.slow
 def test_the_example_script_trains_evaluates_and_plots(monkeypatch, capsys):
     flags = ["--timesteps=64", "--episodes=2", "--out=run"]
     monkeypatch.setattr(sys, "argv", ["train_and_plot.py", *flags])
@@ -99,6 +103,7 @@ def test_the_example_script_trains_evaluates_and_plots(monkeypatch, capsys):
     assert Path("run/episode.png").stat().st_size > 5000
 
 
+@pytest.mark.slow
 def test_the_wheel_trains_and_evaluates_outside_the_checkout():
     skipped = shutil.ignore_patterns(".*", "build", "runs", "studies", "*.egg-info", "__pycache__")
     shutil.copytree(ROOT, "source", symlinks=True, ignore=skipped)

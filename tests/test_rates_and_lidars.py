@@ -33,6 +33,7 @@ def test_a_car_decides_at_its_own_rate_beside_a_car_at_ten_hertz(rate, first_tim
     assert not (changed & ~played.decided[1:, 1]).any()
 
 
+@pytest.mark.slow
 def test_the_same_rates_give_the_same_episode_whatever_the_control_period():
     rates = {"agents.car_0.action.decision_rate": 10, "agents.car_1.action.decision_rate": 25}
     ends = [trajectory(rates | {"environment.action_repeat": n}).states[-1] for n in (1, 4, 10)]
@@ -76,6 +77,7 @@ def test_every_key_of_a_cars_own_lidar_applies_to_that_car_alone():
     assert np.array_equal(alike.scans[0], usual)
 
 
+@pytest.mark.slow
 def test_a_batched_plug_in_is_told_of_its_own_lidar_and_asked_only_in_live_worlds():
     write(
         "probe.py",
@@ -92,6 +94,7 @@ def test_a_batched_plug_in_is_told_of_its_own_lidar_and_asked_only_in_live_world
     assert len({row["seconds"] for row in rows}) > 1
 
 
+@pytest.mark.slow
 def test_the_advice_for_a_zip_at_another_rate_works(capsys):
     flags = ["gaplock_general", "--scenario=gaplock", "--episodes=4"]
     flags.append("--set=environment.action_repeat=4")

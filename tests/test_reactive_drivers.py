@@ -127,6 +127,7 @@ def test_the_overtaker_drives_on_from_where_a_braking_gap_follower_is_stalled():
     assert gained("overtaker") > 5
 
 
+@pytest.mark.slow
 def test_a_preference_chooses_among_the_gaps_beside_a_box():
     def steer(**params):
         box = {"fixed": [{"pose": [6.3, 0.15, 0], "size": [0.3, 0.3]}]}

@@ -42,6 +42,7 @@ def following_cases(driver, seeds=(1,)):
     return list(write_cases(load_scenario("gaplock", overrides), seeds, Path("cases")).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Hasty", "Renamed"])
 def test_a_new_version_of_a_controller_keeps_the_cases_settings(name):
     case = hasty_case(pace=3.0)
@@ -67,6 +68,7 @@ def test_a_version_in_another_checkout_imports_that_checkouts_helpers():
     assert cli("replay", case, f"--set={DEFENDER}=new/src/driver.py:drive") == 0
 
 
+@pytest.mark.slow
 def test_a_copy_fails_as_the_original_did_and_another_controller_is_told_what_it_lost(capsys):
     case = hasty_case(pace=3.0)
     assert read_json(case)["conduct"] == "alone"

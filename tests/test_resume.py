@@ -120,6 +120,7 @@ def test_a_resumed_run_ends_exactly_as_an_uninterrupted_one(algorithm, extra):
     assert_same_run("whole", "resumed")
 
 
+@pytest.mark.slow
 def test_a_finished_run_with_sde_extends_as_if_it_had_never_stopped():
     steady = [*sets(SDE | {"agents.car_0.params.learning_rate": 1e-3}), *SMALL]
     assert cli("train", *tiny("ppo", 128), *steady, "--out=whole") == 0
@@ -128,6 +129,7 @@ def test_a_finished_run_with_sde_extends_as_if_it_had_never_stopped():
     assert_same_weights("whole", "run")
 
 
+@pytest.mark.slow
 def test_state_that_cannot_be_saved_is_warned_of(capsys):
     write("late.py", LATE_STATE)
     assert cli("train", *tiny(timesteps=64), "--set=agents.car_1.algorithm=late.py:Unsaveable") == 0
@@ -159,6 +161,7 @@ def test_twenty_kills_at_random_moments_change_nothing():
     assert len(checkpoints("killed")) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_exits_cleanly_and_the_folder_is_locked_until_then(number, capsys):
     process = spawn("train", *tiny("ppo", 10**8), "--out", "run")
@@ -236,6 +239,7 @@ def test_resume_falls_back_past_a_damaged_checkpoint_and_never_starts_over(capsy
     assert read_csv("run/episodes.csv") == read_csv("whole/episodes.csv")
 
 
+@pytest.mark.slow
 def test_a_run_killed_before_its_first_checkpoint_starts_again(trained):
     Path("run").mkdir()
     Path("run/scenario.yaml").write_bytes((trained() / "scenario.yaml").read_bytes())
@@ -244,6 +248,7 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(trained):
     assert_same_run(trained(), "run")
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_previous_checkpoint_whole(capsys):
     assert cli("train", *tiny(), "--out=run") == 0
     before = {path: path.read_bytes() for path in Path("run").rglob("*.zip")}
@@ -263,6 +268,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(capsys):
     assert read_json("run/run.json")["timesteps"] == 640
 
 
+@pytest.mark.slow
 def test_a_new_run_overwrites_nothing_and_a_resumed_one_changes_nothing(trained, capsys):
     assert cli("train", *tiny(), "--out", trained()) == 2
     for flag in ("--seed=5", "--algo=a2c", "--set=environment.laps=2", "--set=training.n_envs=2"):
@@ -275,6 +281,7 @@ def test_a_new_run_overwrites_nothing_and_a_resumed_one_changes_nothing(trained,
     assert new_folder(Path("runs"), "x") != new_folder(Path("runs"), "x")
 
 
+@pytest.mark.slow
 def test_a_new_run_can_start_from_a_zips_weights(trained):
     frozen = "--set=agents.car_0.params.lr=1e-20"
     assert (

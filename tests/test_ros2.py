@@ -24,6 +24,7 @@ def test_a_node_drives_from_its_class_or_its_main_and_leaves_no_trace():
     assert "rclpy" not in sys.modules
 
 
+@pytest.mark.slow
 def test_parameters_come_from_the_scenario_and_from_a_file():
     write("ros.yaml", "/**:\n  ros__parameters:\n    speed: 1.25\n    unused: 3\n")
     assert sent(f"{GAP}:GapNode", params={"speed": 2})[0, 1] == 2
@@ -32,6 +33,7 @@ def test_parameters_come_from_the_scenario_and_from_a_file():
         sent(f"{GAP}:GapNode", params={"sped": 2})
 
 
+@pytest.mark.slow
 def test_a_stacked_safety_node_overrides_only_while_it_brakes():
     node("class Blind(Base):\n    def on_scan(self, scan): self.send(0.0, 2.0)")
     blocked = {
@@ -166,6 +168,7 @@ def test_a_workspaces_own_packages_and_messages_are_found():
     assert sent("src/follow/follow/follow.py:Follow")[0, 1] == 1.75
 
 
+@pytest.mark.slow
 def test_check_names_the_topic_that_a_node_waits_for():
     node("""
     from sensor_msgs.msg import Joy

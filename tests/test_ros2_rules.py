@@ -397,6 +397,7 @@ def test_a_path_follows_the_line_that_was_asked_for():
         sent("nodes.py:Tracking", controller={"paths": {"rout": "centerline"}})
 
 
+@pytest.mark.slow
 def test_a_synchronizer_matches_stamps():
     node("""
     import message_filters as filters

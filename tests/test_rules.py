@@ -39,6 +39,7 @@ def test_limits_count_physics_steps_whatever_the_control_period():
     assert (idle["outcome"], idle["steps"], idle["seconds"]) == ("idle_stop", 3, 0.25)
 
 
+@pytest.mark.slow
 def test_a_crash_on_the_last_allowed_step_terminates():
     steps = round(drive(corridor(), [LEFT, GO])[4]["car_0"]["seconds"] * 100)
     result = drive(corridor(max_steps=steps), [LEFT, GO])
@@ -64,6 +65,7 @@ def test_roles_can_be_swapped():
     assert (infos["car_1"]["outcome"], infos["car_1"]["is_success"]) == ("target_crash", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("role", "commands", "expected"),
     [
@@ -139,6 +141,7 @@ def test_the_reference_starts_cover_their_ranges():
     assert poses.max(0) == pytest.approx([2.5, 0.6, 0.1, 0, 0.3, 0.1], abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("baseline", "most"), [("absent", 0.01), ("random", 0.02), ("parked", 0.02)]
 )
@@ -164,6 +167,7 @@ def test_dense_rewards_are_rates_per_second():
     assert slow["heading"] == pytest.approx(0.01 * 3)
 
 
+@pytest.mark.slow
 def test_each_term_pays_for_what_it_says():
     pocket = [[1.05, 0.1, 0], [0, -0.5, 0]]
     near, far = components([GO, GO], 20, pocket), components([GO, GO], 20, [[6, 0.7, 0], [0, 0, 0]])

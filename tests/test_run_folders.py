@@ -83,6 +83,7 @@ def halfway(source, *flags):
     rewind("run")
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_with_the_map_that_it_stored_and_says_that_the_file_differs(capsys):
     halfway(["--scenario", project(ON_THE_RING)])
     rows = evaluation("run", "--episodes=2")["rows"]
@@ -96,6 +97,7 @@ def test_a_run_goes_on_with_the_map_that_it_stored_and_says_that_the_file_differ
         assert_same_weights("whole", "run")
 
 
+@pytest.mark.slow
 def test_the_maps_of_a_curriculum_are_kept_too():
     stage = {"overrides": {"environment.map": "ring.yaml"}}
     halfway(["--scenario", project({"curriculum": [stage]})])
@@ -106,6 +108,7 @@ def test_the_maps_of_a_curriculum_are_kept_too():
     assert load_scenario("run/scenario.yaml").curriculum
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("jobs_in_this_process")
 def test_everything_works_after_the_folder_around_it_is_renamed(tmp_path, monkeypatch, capsys):
     Path("before").mkdir()
@@ -131,6 +134,7 @@ def test_everything_works_after_the_folder_around_it_is_renamed(tmp_path, monkey
     assert not re.search("is gone|has changed", capsys.readouterr().err)
 
 
+@pytest.mark.slow
 def test_a_copied_project_uses_its_own_plugin_and_a_run_moved_alone_the_original(tmp_path):
     write("one/follower.py", FOLLOWER)
     assert (
@@ -144,6 +148,7 @@ def test_a_copied_project_uses_its_own_plugin_and_a_run_moved_alone_the_original
         assert defender.algorithm == f"{tmp_path / owner / 'follower.py'}:drive"
 
 
+@pytest.mark.slow
 def test_the_cache_is_safe_to_delete_under_a_run_begun_from_a_zip():
     assert cli("train", "--scenario", project(ON_THE_RING), "--out=first") == 0
     Path("ring.yaml").unlink()
@@ -155,6 +160,7 @@ def test_the_cache_is_safe_to_delete_under_a_run_begun_from_a_zip():
     assert_same_weights("whole", "run")
 
 
+@pytest.mark.slow
 def test_an_edited_plugin_is_warned_of(capsys):
     halfway(["--scenario", project(AGAINST_THE_PLUGIN)])
     commands = (["evaluate", "run", "--episodes=1", "--allow-plugins"], ["train", "--resume=run"])
@@ -166,6 +172,7 @@ def test_an_edited_plugin_is_warned_of(capsys):
         assert "follower.py has changed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_folders_code_is_named_before_it_runs_and_a_refusal_runs_none(capsys):
     marker = f"open({str(Path('imported').absolute())!r}, 'w').close()\n"
     assert cli("train", "--scenario", project(AGAINST_THE_PLUGIN), "--out=run") == 0
@@ -193,6 +200,7 @@ def test_a_folders_code_is_named_before_it_runs_and_a_refusal_runs_none(capsys):
     assert (imported_when_named, Path("imported").exists()) == ([False], True)
 
 
+@pytest.mark.slow
 def test_the_model_is_saved_before_a_checkpoint_that_does_not_fit(monkeypatch, capsys):
     def full_disk(archive, state):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -204,6 +212,7 @@ def test_the_model_is_saved_before_a_checkpoint_that_does_not_fit(monkeypatch, c
     assert checkpoints("run") == []
 
 
+@pytest.mark.slow
 def test_a_running_tensorboard_follows_a_resumed_run():
     halfway(["--scenario", scenario()])
     board = EventAccumulator("run/tensorboard")
@@ -213,6 +222,7 @@ def test_a_running_tensorboard_follows_a_resumed_run():
     assert steps == [row["timesteps"] for row in read_metrics("run")] == list(range(32, 193, 32))
 
 
+@pytest.mark.slow
 def test_stock_sb3_reproduces_a_normalising_runs_score_from_its_folder():
     source = scenario({"agents": {"car_0": {"params": {"normalize": True}}}})
     assert cli("train", "--scenario", source, "--out=run") == 0
@@ -241,6 +251,7 @@ def _globals():
     return torch.get_num_threads(), validating, generators
 
 
+@pytest.mark.slow
 def test_the_python_function_trains_as_the_command_does_and_leaves_the_process_as_it_was(capsys):
     assert cli("train", "--scenario", scenario(), "--seed=5", "--out=command") == 0
     capsys.readouterr()
@@ -262,6 +273,7 @@ def test_the_python_function_trains_as_the_command_does_and_leaves_the_process_a
         f110_sb3.train(timesteps=1, episodes=1)
 
 
+@pytest.mark.slow
 def test_a_time_limit_stops_a_run_that_can_then_go_on():
     task = load_scenario(scenario())
     first = train(task, Path("run"), Session(deadline=Deadline(0)))
@@ -273,6 +285,7 @@ def test_a_time_limit_stops_a_run_that_can_then_go_on():
     assert train(task, Path("run"), Session()).timesteps == 128
 
 
+@pytest.mark.slow
 def test_training_warns_of_a_defender_that_crashes_by_itself(capsys):
     write("veering.py", "def drive(scan, speed):\n    return 0.2, 3.0\n")
     veering = scenario({"agents": {"car_1": {"algorithm": "veering.py:drive"}}})
@@ -283,6 +296,7 @@ def test_training_warns_of_a_defender_that_crashes_by_itself(capsys):
     assert "crashes by itself" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_training_counts_the_episodes_that_a_controller_ends(capsys):
     write("fragile.py", "def drive(scan, speed):\n    return None if speed > 1 else (0.0, 2.0)\n")
     fragile = scenario({"agents": {"car_1": {"algorithm": "fragile.py:drive"}}})
@@ -294,6 +308,7 @@ def test_training_counts_the_episodes_that_a_controller_ends(capsys):
     assert said + episodes[0]["seed"] in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("coefficient", "status"), [(0.01, 0), (1e38, 2)])
 def test_wandb_is_told_whether_the_run_failed(coefficient, status, monkeypatch):
     class Wandb:
@@ -314,6 +329,7 @@ def test_wandb_is_told_whether_the_run_failed(coefficient, status, monkeypatch):
     assert wandb.failed == bool(status)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_without_a_curriculum_that_was_shipped_after_it_began(monkeypatch, capsys):
     assert cli("train", *tiny("dqn", 128), "--set=curriculum=[]", "--out=run") == 0
     monkeypatch.setattr("f110_sb3.config.origin.shipped_digest", lambda: "a later release's")

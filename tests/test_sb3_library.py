@@ -54,6 +54,7 @@ def states_of(env, seed=3, steps=12):
     return env.unwrapped.car_states
 
 
+@pytest.mark.slow
 def test_a_named_opponent_gives_the_episodes_of_the_same_scenario():
     keys = {"algorithm": "disparity_extender", "params": {"speed": 2.0}}
     usual = gymnasium.make("F110Gaplock-v0", overrides={"agents.car_1": keys})
@@ -88,6 +89,7 @@ def test_a_controller_starts_each_episode_afresh(controller):
     assert np.array_equal(states_of(env), first)
 
 
+@pytest.mark.slow
 def test_a_model_drives_the_attacker_while_the_defender_learns():
     env = wrapped({"car_0": "gaplock_general"})
     check_env(env)
@@ -105,6 +107,7 @@ def test_a_model_drives_the_attacker_while_the_defender_learns():
     assert np.array_equal(states_of(by_model, steps=5), states_of(by_function, steps=5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("opponents", "message"),
     [
@@ -169,6 +172,7 @@ def test_the_callbacks_work_in_a_plain_script(make):
     assert Path("best_vecnormalize.pkl").exists() == isinstance(model.env, VecNormalize)
 
 
+@pytest.mark.slow
 def test_the_evaluation_callback_agrees_with_evaluate_on_a_model_that_wins():
     model = PPO.load(ROOT / "zoo_configs/pretrained/gaplock_general.zip")
     env = VecNormalize(f110_sb3.make_vec_env(n_envs=1), training=False)
@@ -214,6 +218,7 @@ def train_tiny(algorithm="td3", timesteps=128, overrides=None, **keywords):
     )
 
 
+@pytest.mark.slow
 def test_train_runs_the_users_callbacks_and_one_can_stop_it():
     stock = [
         EvalCallback(Monitor(crawling_defender()), n_eval_episodes=1, eval_freq=5, verbose=0),
@@ -245,6 +250,7 @@ class Noting(BaseCallback):
 """
 
 
+@pytest.mark.slow
 def test_a_scenario_names_a_callback_which_a_zip_may_not_run(capsys):
     write("project/noting.py", NOTING)
     write("project/s.yaml", "training:\n  callbacks:\n    - noting.py:Noting: {file: note}")
@@ -257,6 +263,7 @@ def test_a_scenario_names_a_callback_which_a_zip_may_not_run(capsys):
     assert "Noting raised ZeroDivisionError" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_gymnasium_wrappers_apply_in_training_and_evaluation():
     stack = {"training.wrappers": [{"FrameStackObservation": {"stack_size": 2}}, "clip_reward_v0"]}
     run = train_tiny("ppo", 64, stack)
@@ -265,6 +272,7 @@ def test_gymnasium_wrappers_apply_in_training_and_evaluation():
     assert f110_sb3.evaluate("run", episodes=2).strict_success_rate is not None
 
 
+@pytest.mark.slow
 def test_a_wrapped_policy_is_judged_by_the_same_strict_wins():
     plain = open_matchup("gaplock_general", "gaplock", {"agents.car_0.action.noise": 0.8})
     kinds = {(row["is_success"], row["strict"]): row for row in score(plain, range(200)).rows}

@@ -143,6 +143,7 @@ def test_paths_are_tried_beside_the_file_then_here_then_in_the_zoo():
     assert load_scenario("gaplock").environment.map == "zoo:maps/line_map.yaml"
 
 
+@pytest.mark.slow
 def test_a_resolved_scenario_loads_back_unchanged_and_takes_no_new_defaults():
     data = load_scenario("gaplock_general").resolved()
     assert load(dump_yaml(data)).resolved() == data
@@ -276,6 +277,7 @@ KEYS = sorted(
 )
 
 
+@pytest.mark.slow
 @PROPERTY
 @given(key=st.sampled_from(KEYS), value=VALUES)
 @pytest.mark.filterwarnings("ignore::f110_sb3.errors.Notice")

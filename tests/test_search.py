@@ -83,6 +83,7 @@ def moves_of(path):
     return read_json(path)["moves"]["car_0"]
 
 
+@pytest.mark.slow
 def test_every_case_fails_again_in_a_fresh_process_that_loads_no_torch(judged):
     assert judged.broken == len(judged.cases) == 3
     shutil.copytree(judged.folder / "cases", "moved")
@@ -166,6 +167,7 @@ def test_a_search_that_finds_nothing_says_how_near_it_came(capsys):
     assert "does not show that there is none" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("defender", "kind"), [("ftg_braking", "stall"), ("pure_pursuit", "rear_end")]
 )
@@ -177,6 +179,7 @@ def test_the_other_kinds_are_found_and_fail_again(defender, kind, capsys):
     assert capsys.readouterr().out.count(f": {kind} at ") == 2
 
 
+@pytest.mark.slow
 def test_the_tree_beats_random_search():
     scenario = load_scenario()
     tree, random = (
@@ -225,6 +228,7 @@ def test_a_defender_that_fails_alone_is_the_headline_and_has_a_case(capsys):
     assert cli("replay", "out", f"--set={DEFENDER}=ftg") == 0
 
 
+@pytest.mark.slow
 def test_a_fair_search_keeps_only_fair_failures_and_they_come_first():
     overrides = {DEFENDER: "pure_pursuit", "agents.car_1.params.speed": 3}
     fair = search("fair", overrides, moves="fair", kinds=["rear_end"], verdicts=True)
@@ -242,6 +246,7 @@ def test_a_fair_search_keeps_only_fair_failures_and_they_come_first():
     assert [group["conduct"] for group in groups] == ["fair", "hostile"]
 
 
+@pytest.mark.slow
 def test_a_search_is_begun_again_when_a_file_that_the_controller_reads_has_changed(capsys):
     write("tabled.py", TABLED)
     write("limit.txt", "0.8")
@@ -257,12 +262,14 @@ def test_a_search_is_begun_again_when_a_file_that_the_controller_reads_has_chang
     assert list(Path("o/earlier/1/cases").glob("controller_error_*"))
 
 
+@pytest.mark.slow
 def test_starts_that_there_was_no_time_for_cost_nothing():
     result = search(overrides=SHORT | EASY, episodes=900_000, seconds=1e-3, budget=200)
     assert (result.episodes, result.finished) == (900_000, False)
     assert Path("out/falsify.json").stat().st_size < 400_000
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_keeps_what_it_found_and_continues(monkeypatch, capsys):
     flags = ["--episodes=4", "--kinds=wall", "--no-verdicts"]
     assert cli("falsify", *flags, "--out=whole") == 0
@@ -284,6 +291,7 @@ def test_an_interrupted_search_keeps_what_it_found_and_continues(monkeypatch, ca
     assert "agents.car_1.params.speed 3.0, not 2.0" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_replay_tells_a_fix_from_a_controller_that_only_fails_otherwise(capsys):
     search(overrides={DEFENDER: "pure_pursuit"}, kinds=["rear_end"], episodes=1, verdicts=True)
     write("fixed.yaml", "agents: {car_1: {algorithm: ftg_braking, params: {speed: 1}}}")
@@ -294,6 +302,7 @@ def test_replay_tells_a_fix_from_a_controller_that_only_fails_otherwise(capsys):
     assert "stall even with no attacker" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_search_near_cases_breaks_a_small_fix_sooner(judged):
     fix = {"agents.car_1.params.steering_gain": 0.47}
     near = f110_sb3.falsify(
@@ -305,6 +314,7 @@ def test_a_search_near_cases_breaks_a_small_fix_sooner(judged):
     assert np.median([r["calls"] for r in near.rows]) < np.median([r["calls"] for r in afresh.rows])
 
 
+@pytest.mark.slow
 def test_cases_move_with_their_map_and_controller_whose_code_needs_permission(monkeypatch, capsys):
     Path("old").mkdir()
     monkeypatch.chdir("old")

@@ -59,6 +59,7 @@ def assert_cases_kept(name, rows):
         assert read_json(Path("searches", name, case))["moves"] == stored["moves"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_resumes_as_released(name):
     """In ``td3``, ftg turns round and crashes alone five times, and each is still paid as a win."""
@@ -66,6 +67,7 @@ def test_a_run_resumes_as_released(name):
     assert_trained_as_released(f"runs/{name}", name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_evaluates_as_released(name):
     flags = ["--allow-plugins", "--episodes=3", "--trajectories=paths.npz"]
@@ -84,6 +86,7 @@ def test_a_run_evaluates_as_released(name):
             assert np.array_equal(paths[key], stored), key
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", CASES)
 def test_a_case_fails_as_released(path):
     assert cli("replay", path, "--allow-plugins", "--junit=report.xml") == 1
@@ -110,6 +113,7 @@ def test_a_finished_search_has_nothing_left_to_do(name):
     assert_cases_kept(name, before)
 
 
+@pytest.mark.slow
 def test_an_unfinished_search_goes_on_and_keeps_its_finished_starts(capsys):
     (finished,) = (row for row in search_rows("searches/unfinished") if row["finished"])
     assert cli(*COMMANDS["unfinished"]) == 0
@@ -121,11 +125,13 @@ def test_an_unfinished_search_goes_on_and_keeps_its_finished_starts(capsys):
         assert_holds(row, {key: expected[key] for key in ("seed", "failure", "case", "finished")})
 
 
+@pytest.mark.slow
 def test_an_attack_trains_on_as_released():
     assert cli("train", "--resume=attack", "--timesteps=512") == 0
     assert_trained_as_released("attack", "attack")
 
 
+@pytest.mark.slow
 def test_an_attack_continues_with_its_original_command():
     assert cli(*COMMANDS["attack"], "--minutes=0.02") == 0
     assert not Path("attack/earlier").exists()

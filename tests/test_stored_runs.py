@@ -68,6 +68,7 @@ def numbers(rows):
     return [{k: v if k in words else float(v or 0) for k, v in row.items()} for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BATCHED)
 def test_a_checkpoint_restores_its_worlds_and_they_play_on_as_released(name):
     assert_continues_as_released(name)
@@ -91,6 +92,7 @@ def test_a_checkpoint_restores_its_learner_exactly():
         assert tensor.equal(stored.tensors["policy"][name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_evaluates_and_resumes_as_released(name):
     report = read_json(EXPECTED / f"{name}.json")
@@ -103,6 +105,7 @@ def test_a_run_evaluates_and_resumes_as_released(name):
     playback.assert_holds(episodes, expected, "", TRAINED_ROUNDING)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["limo", "curriculum"])
 def test_a_run_resumes_with_its_original_command_and_its_stored_values(name):
     assert cli("train", "--scenario", f"{name}.yaml", "--resume", f"runs/{name}") == 0
@@ -135,6 +138,7 @@ def test_missing_or_unknown_state_is_an_error():
         batch_state.restore(run.env, batch, Path("it"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("jobs_in_this_process")
 def test_a_grid_continues_and_a_new_seed_joins_its_old_ones():
     assert cli(*COMMANDS["grid"], "--timesteps=192") == 2
@@ -151,6 +155,7 @@ def test_a_grid_continues_and_a_new_seed_joins_its_old_ones():
     assert cli("compare", "grid", "--episodes=2", "--allow-plugins", "--out=compared") == 0
 
 
+@pytest.mark.slow
 def test_a_hardening_continues_into_its_second_round():
     assert cli(*COMMANDS["harden"], "--timesteps=64") == 2
     assert cli(*COMMANDS["harden"], "--rounds=2", "--budget=300") == 0
@@ -162,6 +167,7 @@ def test_a_hardening_continues_into_its_second_round():
         assert found["starts_searched"] == "2"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("jobs_in_this_process")
 @pytest.mark.parametrize("name", ["study", "own_study", "defender_study"])
 def test_a_study_takes_more_trials_with_its_original_command(name, monkeypatch):

@@ -72,6 +72,7 @@ def test_every_logged_metric_is_in_the_glossary(algorithm, trained):
         assert f"`{name}`" in glossary or f"`{name.rpartition('/')[0]}/<" in glossary
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["../x", "[/red]", "/etc/x"])
 def test_a_name_stays_text_in_paths_and_in_the_live_display(name, capsys, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
@@ -84,6 +85,7 @@ def test_a_name_stays_text_in_paths_and_in_the_live_display(name, capsys, monkey
     assert len(list(Path("runs").glob("*/model.zip"))) == 1
 
 
+@pytest.mark.slow
 def test_a_failing_logger_warns_and_training_goes_on(capsys, monkeypatch):
     monkeypatch.setattr(MetricsFile, "metrics", lambda self, row: 1 / 0)
     assert cli("train", *tiny(), "--out", "run") == 0

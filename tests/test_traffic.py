@@ -113,6 +113,7 @@ def test_traffic_is_fair_and_does_not_crash_by_itself(map_name, speed):
     assert sum(one.outcome == "self_crash" for one in episodes) <= 1
 
 
+@pytest.mark.slow
 def test_traffic_changes_lane_passes_is_passed_and_defends():
     def leads(episodes):
         """(episodes, 2): how far ahead the opponent is in the corridor, at the start and end."""

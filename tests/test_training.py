@@ -107,6 +107,7 @@ def test_the_update_ratio_does_not_depend_on_the_number_of_envs():
         assert model.gradient_steps / (model.train_freq.frequency * count) == 1 / 16
 
 
+@pytest.mark.slow
 @needs_shared
 def test_the_shared_scenarios_parameters_all_arrive():
     assert build(SHARED / "scenarios/minimal.yaml").model.lr_schedule(0.3) == 5e-4
@@ -155,6 +156,7 @@ def test_the_shared_scenarios_parameters_all_arrive():
     )
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("name", ["minimal", "explicit_ppo", "real_map_td3"])
 def test_the_shared_scenarios_train(name):
@@ -206,6 +208,7 @@ def test_divergence_is_a_plain_error(capsys):
     assert read_json("run/run.json")["status"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_curriculum_advances_is_logged_and_is_not_evaluated_on():
     stages = [
         {"overrides": {"environment.max_steps": 20}, "until_success": 0, "min_episodes": 40},

@@ -43,6 +43,7 @@ def in_another_env(name, **kwargs):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -118,6 +119,7 @@ def test_a_curriculum_stage_is_refused_before_training_starts(model, capsys):
     assert not ran()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [

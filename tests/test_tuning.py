@@ -213,6 +213,7 @@ def quick_study(monkeypatch, score):
     return Study(url_in(Path()), "study", objective, space).create()
 
 
+@pytest.mark.slow
 def test_the_heartbeat_goes_on_after_one_fails(in_process, monkeypatch):
     beats = []
 
@@ -234,6 +235,7 @@ def test_the_heartbeat_goes_on_after_one_fails(in_process, monkeypatch):
     assert len(beats) >= 2
 
 
+@pytest.mark.slow
 def test_a_stalled_trial_is_run_again(in_process, monkeypatch):
     def stall_once(trial):
         if trial.number == 0:  # another worker finds it stale
@@ -274,6 +276,7 @@ def test_a_bad_space_is_refused_before_any_trial(space, message, capsys):
     assert not Path("study").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted({*paths.shipped("search_spaces"), *algorithms.names()}))
 def test_every_shipped_space_is_legal_at_its_extremes(name):
     if name in algorithms.names():
@@ -424,6 +427,7 @@ def test_a_grid_feeds_compare_and_does_not_repeat_finished_runs(in_process, caps
     assert "other settings" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_hardening_alternates_against_growing_pools_and_resumes(capsys):
     command = ["harden", "--timesteps=64", "--episodes=3", "--budget=400", "--out=h", *SHORT]
     assert cli(*command) == 0

@@ -1,4 +1,5 @@
 import gymnasium
+import pytest
 from stable_baselines3 import PPO
 
 import f110_sb3
@@ -15,6 +16,7 @@ def test_it_wins_strictly_against_a_defender_too_slow_for_gaplock_general():
     assert report.to_dict()["strict_success_rate"] > 0.8
 
 
+@pytest.mark.slow
 def test_it_wins_under_stock_load_with_no_side_file():
     model = PPO.load(ZIP)
     overrides = {

@@ -41,6 +41,7 @@ def test_up_is_up_and_the_drawn_car_touches_the_drawn_wall():
     assert frame[wall:y, x, 0].min() > 200, "no road shows between the car and the wall"
 
 
+@pytest.mark.slow
 def test_two_episodes_of_a_normalised_model_are_two_playable_files(trained, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.setenv("PATH", "")
@@ -52,6 +53,7 @@ def test_two_episodes_of_a_normalised_model_are_two_playable_files(trained, monk
     assert abs(first[-1].astype(int) - first[-20]).mean() < 0.5
 
 
+@pytest.mark.slow
 def test_a_recurrent_policys_second_video_is_the_same_alone(trained):
     folder = trained("recurrent_ppo")
     assert cli("record", folder, "--episodes=2", "--seed=1", "--out=both.mp4", BRIEF) == 0
@@ -59,6 +61,7 @@ def test_a_recurrent_policys_second_video_is_the_same_alone(trained):
     assert np.array_equal(frames("both_2.mp4"), frames("alone.mp4"))
 
 
+@pytest.mark.slow
 def test_two_policies_recorded_into_one_folder_are_both_kept():
     for policy in ("cut_in", "random", "cut_in"):
         assert cli("record", policy, "--out=both", BRIEF) == 0
@@ -66,6 +69,7 @@ def test_two_policies_recorded_into_one_folder_are_both_kept():
     assert names == ["seed_1000000_timeout.mp4", "seed_1000000_timeout_random.mp4"]
 
 
+@pytest.mark.slow
 def test_a_case_and_its_escape_are_recorded(capsys):
     starts = {"environment.spawn_points": [[1.2, 0, 0], [0, 0, 0]]}
     overrides = starts | {"agents.car_1.algorithm": "pure_pursuit"}
@@ -81,6 +85,7 @@ def test_a_case_and_its_escape_are_recorded(capsys):
     assert cli("record", case, "--episodes=2") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", algorithms.names())
 def test_every_algorithm_records(algorithm, trained):
     assert (
@@ -89,6 +94,7 @@ def test_every_algorithm_records(algorithm, trained):
     assert imageio_ffmpeg.count_frames_and_secs("clip.mp4")[0] == 32
 
 
+@pytest.mark.slow
 def test_episodes_can_be_picked_by_outcome(capsys):
     assert cli("record", "parked", "--outcome=collision", "--out=clip.gif") == 0
     assert "collision" in capsys.readouterr().out
@@ -101,11 +107,13 @@ def test_episodes_can_be_picked_by_outcome(capsys):
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_fresh_clone_records_the_shipped_attacker():
     assert cli("record", "--scenario=gaplock", BRIEF) == 0
     assert len(list(Path("videos").rglob("*.mp4"))) == 1
 
 
+@pytest.mark.slow
 def test_human_mode_and_live_training_draw_to_a_window(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     import pygame

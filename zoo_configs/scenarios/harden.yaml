@@ -6,7 +6,7 @@ experiment:
 environment:
   map: [zoo:maps/hall.yaml, zoo:maps/circuit.yaml, zoo:maps/line_map.yaml]
 training:
-  steady_success: 0.8  # ends an attacker's turn early
+  steady_success: 0.5  # ends an attacker's turn early
 agents:
   car_1:
     # A learned defender sees by lidar alone, and is no faster than FTG.
