@@ -11,7 +11,6 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from pages import publish
 from timing import Timing, timed
 
 from f110_sb3.evaluation.evaluate import score
@@ -71,7 +70,6 @@ def main() -> None:
     parser.add_argument("--release", metavar="CHECKOUT", type=Path, required=True)
     parser.add_argument("--algo", nargs="+", default=["ppo", "td3"])
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
-    parser.add_argument("--publish", action="store_true", help="rewrite the table in the docs")
     options = parser.parse_args()
     if not (options.release / "f110_sb3").is_dir():
         parser.error(f"--release: {options.release} is not a checkout of f110-sb3")
@@ -92,8 +90,6 @@ def main() -> None:
                 results[name].append(train(side, algorithm, f"--seed={seed}"))
         rows += table(algorithm, results)
     print(markdown(rows))
-    if options.publish:
-        publish("learning.md", "time to win", rows)
 
 
 if __name__ == "__main__":
