@@ -71,14 +71,20 @@ def main() -> None:
     parser.add_argument("--budget", type=int, default=3000, help="calls for each start")
     parser.add_argument("--steps", type=int, default=16384, help="of training")
     parser.add_argument("--episodes", type=int, default=32, help="of each evaluation in training")
+    parser.add_argument("--rounds", type=int, default=2, help="runs of each, taken in turn")
     options = parser.parse_args()
-    print("| Scenario | The other, CPU s | This, CPU s | Ratio |\n| --- | --- | --- | --- |")
+    print("| Scenario | The other, CPU s | This, CPU s | Ratio | Ratio for each call |")
+    print("| --- | --- | --- | --- | --- |")
+    programs = (options.other.absolute(), THIS_PROGRAM)
     for scenario in options.scenarios:
         arguments = [*JOBS[options.job](options), "--scenario", str(scenario.absolute())]
-        other = measure(options.other.absolute(), arguments)
-        this = measure(THIS_PROGRAM, arguments)
-        cells = [scenario.stem, _describe(other), _describe(this)]
-        print(f"| {' | '.join(cells)} | {this.seconds / other.seconds:.2f} |", flush=True)
+        rounds = [[measure(one, arguments) for one in programs] for _ in range(options.rounds)]
+        # Cold caches and other programs only add time, so the least is the truest.
+        other, this = map(min, zip(*rounds, strict=True))
+        ratio = this.seconds / other.seconds
+        per_call = f"{ratio * other.calls / this.calls:.2f}" if other.calls and this.calls else ""
+        cells = [scenario.stem, _describe(other), _describe(this), f"{ratio:.2f}", per_call]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
