@@ -38,6 +38,8 @@ def controller_name(scenario: Scenario) -> str:
     file, colon, name = agent.algorithm.rpartition(":")
     if not (colon and is_plugin(agent.algorithm)):
         return Path(agent.algorithm).name
+    if not file.endswith(".py") and name == "main":  # a C++ node
+        return Path(file).name
     return name if name[:1].isupper() else f"{Path(file).name.removesuffix('.py')}.{name}"
 
 

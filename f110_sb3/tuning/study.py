@@ -230,10 +230,10 @@ class Study:
         while True:
             optuna.storages.fail_stale_trials(study)
             trials = study.trials
-            todo = _to_run(trials, wanted)
+            missing = _to_run(trials, wanted)
             running = {trial.number for trial in trials if trial.state == TrialState.RUNNING}
-            if todo:
-                jobs = [(job, wanted) for job in range(todo)]
+            if missing:
+                jobs = [(job, wanted) for job in range(missing)]
                 for _, trial in launcher.run(self.run_trial, jobs):
                     if trial is not None:
                         report(trial)
