@@ -111,7 +111,6 @@ def attack(name: str, written: dict[str, Any], options: argparse.Namespace) -> d
         "Strict wins": f"{audit['strict_success_rate']:.1%} of {audit['episodes']}",
         "95% interval": span(audit["strict_success_interval"]),
         "Training steps": f"{_read(folder / 'run.json')['timesteps']:,}",
-        "Minutes": f"{timing.seconds / 60:.1f}",
         "CPU minutes": f"{timing.cpu_seconds / 60:.1f}",
     }
 
