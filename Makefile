@@ -72,7 +72,7 @@ audit: install ## write the evidence report on POLICY
 test: $(VENV)/.installed-dev ## run the tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-test-quick: $(VENV)/.installed-dev ## run the tests that are not marked slow, in about a minute
+test-quick: $(VENV)/.installed-dev ## run the tests that are not marked slow
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
 lint: $(VENV)/.installed-dev ## ruff, mypy and import-linter
