@@ -29,7 +29,7 @@ from f110_sb3.engine.rollout import Episode
 from f110_sb3.engine.trajectory import Detail, Trajectory
 from f110_sb3.errors import UserError
 from f110_sb3.explaining.evidence import CallWindow, Evidence, Sample, TracedWindow
-from f110_sb3.explaining.suspects import Suspect, find_suspects
+from f110_sb3.explaining.suspects import Effect, Suspect, find_suspects
 from f110_sb3.monitors.conduct import Conduct
 from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout
 from f110_sb3.monitors.kinds import Kind
@@ -154,7 +154,9 @@ class Explanation:
             f"{first.calls[Sample.ORDINARY]:.0%} in ordinary driving"
         )
         if not (first.confident and first.skipping):
-            return f"No line stands out as the cause. The nearest is {name}, which {shares}."
+            is_idle = first.skipping and first.skipping.effect is Effect.NOTHING
+            idle = " It has no effect: skipping it changes no command." if is_idle else ""
+            return f"No line stands out as the cause. The nearest is {name}, which {shares}.{idle}"
         skipping = first.skipping
         return (
             f"Suspect: {name}. It {shares}. Skipping it fixes "

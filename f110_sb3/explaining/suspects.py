@@ -1,15 +1,18 @@
 """Ranking a controller's lines by how much more they run before failures than elsewhere.
 
-That ranking, spectrum-based fault localisation, also raises sound emergency code. So a suspect is
-called confident only after an experiment: with the line skipped, the failures must go away.
+That ranking, spectrum-based fault localisation, also raises sound emergency code. So an experiment
+follows: the episodes are played with the line skipped. That reorders the suspects, and one is
+called confident only if the failures go away.
 """
 
 import ast
 import collections
 import dataclasses
+import enum
 import linecache
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,19 +21,38 @@ from scipy import special
 from f110_sb3 import reporter
 from f110_sb3.analysis.staging import open_monitor
 from f110_sb3.controllers.debugging import observe_calls
+from f110_sb3.controllers.spec import Observer
 from f110_sb3.errors import UserError
 from f110_sb3.explaining.evidence import Evidence, Line, Sample, TracedWindow
-from f110_sb3.explaining.tracing import SkipObserver, ValueObserver
+from f110_sb3.explaining.tracing import SkipObserver, ValueObserver, ignore_breakpoints
 from f110_sb3.monitors.episode_specs import EpisodeSpec, rollout
+from f110_sb3.monitors.monitor import trajectory_of
 
-_LEAST_EXCESS = 0.05
+_LEAST_EXCESS = 0.02
 _MOST_SUSPECTS = 10
-_MOST_SKIPPED = 4
+_MOST_SKIPPED = 6
+_FIRST_VARIANTS = 40
+"""How many variants are played without every line that is skipped."""
 _LEAST_FIXED = 0.5
-"""The share of the cases that skipping a line must fix, for its variants to be played too."""
+"""The share of the cases that skipping a line must fix, for all the variants to be played."""
 _MOST_LEFT = 1 / 3
 """The share of the variants' failures that may remain without a line that is their cause."""
 _CHANCE = 0.01
+
+
+class Effect(enum.StrEnum):
+    """What skipping shows that a line does, from the most suspicious to the least."""
+
+    HARMS = "harms"
+    """The controller fails far less without it."""
+    NOTHING = "nothing"
+    """No command changes, although the line runs mostly in danger."""
+    LITTLE = "little"
+    """The commands change, but the failures neither go away nor clearly grow."""
+    NEEDED = "needed"
+    """The controller cannot run without it."""
+    PROTECTS = "protects"
+    """The controller fails more without it."""
 
 
 @dataclass
@@ -39,10 +61,17 @@ class Skipping:
 
     fixed: int
     """The cases that no longer fail."""
-    variants: int = 0
-    """How many variants were played too. None are, unless most cases were fixed."""
-    variants_failed: int = 0
-    variants_failed_with_line: int = 0
+    variants: int
+    variants_failed: int
+    variants_failed_with_line: int
+    effect: Effect
+
+
+class _Played(NamedTuple):
+    failed: list[bool]
+    commands: list[bytes]
+    """Each episode's commands."""
+    errors: int
 
 
 @dataclass
@@ -73,18 +102,22 @@ def find_suspects(traced: Sequence[TracedWindow], error_lines: Sequence[str]) ->
     failing = [one for one in traced if one.window.sample is Sample.FAILURE]
     evidence = list(dict.fromkeys(one.evidence for one in failing))
     skippable = ((one, after) for one in suspects if (after := _next_line(one.file, one.line)))
-    if not any(suspect.confident for suspect in suspects):
+    if suspects and not any(suspect.confident for suspect in suspects):
+        usual = _play([(one, one.cases) for one in evidence], ignore_breakpoints)
         for _, (suspect, after) in zip(range(_MOST_SKIPPED), skippable, strict=False):
             reporter.say_occasionally(f"Trying the controller without line {suspect.line}")
-            _try_skipping(suspect, SkipObserver(suspect.file, suspect.line, after), evidence)
+            observer = SkipObserver(suspect.file, suspect.line, after)
+            suspect.skipping = _try_skipping(observer, evidence, usual)
+            suspect.confident = suspect.skipping.effect is Effect.HARMS
     _read_values(suspects, failing)
-    return sorted(suspects, key=_confidence, reverse=True)
+    return sorted(suspects, key=_rank)
 
 
-def _confidence(suspect: Suspect) -> tuple[bool, int, int]:
-    """Of two lines that both help, the one whose removal leaves fewer failures is likelier."""
+def _rank(suspect: Suspect) -> tuple[int, int, int]:
+    """Of two lines that both harm, the one whose removal leaves fewer failures is likelier."""
+    effect = suspect.skipping.effect if suspect.skipping else Effect.LITTLE
     left = suspect.skipping.variants_failed if suspect.confident and suspect.skipping else 0
-    return suspect.confident, suspect.errors, -left
+    return -suspect.errors, list(Effect).index(effect), left
 
 
 def rank_lines(traced: Sequence[TracedWindow], error_lines: Sequence[str]) -> list[Suspect]:
@@ -130,32 +163,50 @@ def _excess(shares: dict[Sample, NDArray]) -> float:
     return round(float(max(by_calls, by_windows)), 9)
 
 
-def _try_skipping(suspect: Suspect, observer: SkipObserver, evidence: Sequence[Evidence]) -> None:
-    """Play the cases with the line skipped and, if that fixes most of them, their variants too.
+def _try_skipping(observer: SkipObserver, evidence: Sequence[Evidence], usual: _Played) -> Skipping:
+    """Play the cases and their variants with a line skipped. ``usual`` is the cases with the line.
 
     The cases cannot settle it. They were chosen because they fail, so any change may fix them.
     """
-    cases = np.concatenate([_fails(one, one.cases, observer) for one in evidence])
-    suspect.skipping = skipping = Skipping(fixed=int((~cases).sum()))
-    if skipping.fixed < _LEAST_FIXED * len(cases):
-        return
-    without = np.concatenate([_fails(one, one.variants, observer) for one in evidence])
-    with_line = np.concatenate([one.variants_failed for one in evidence])
-    skipping.variants = len(without)
-    skipping.variants_failed = int(without.sum())
-    skipping.variants_failed_with_line = int(with_line.sum())
-    broken, differing = int((without & ~with_line).sum()), int((without != with_line).sum())
-    is_significant = special.bdtr(broken, differing, 0.5) < _CHANCE  # a sign test
-    suspect.confident = bool(is_significant and without.sum() <= _MOST_LEFT * with_line.sum())
+    cases = _play([(one, one.cases) for one in evidence], observer)
+    fixed = cases.failed.count(False)
+    is_promising = fixed >= _LEAST_FIXED * len(cases.failed)
+    most = None if is_promising else max(_FIRST_VARIANTS // len(evidence), 1)
+    variants = _play([(one, one.variants[:most]) for one in evidence], observer)
+    without = np.array(variants.failed)
+    with_line = np.concatenate([one.variants_failed[:most] for one in evidence])
+    is_far_better = is_promising and without.sum() <= _MOST_LEFT * with_line.sum()
+    if cases.errors > usual.errors:
+        effect = Effect.NEEDED
+    elif cases.commands == usual.commands:
+        effect = Effect.NOTHING
+    elif is_far_better and _fails_less(without, with_line):
+        effect = Effect.HARMS
+    else:
+        effect = Effect.PROTECTS if _fails_less(with_line, without) else Effect.LITTLE
+    return Skipping(fixed, len(without), int(without.sum()), int(with_line.sum()), effect)
 
 
-def _fails(evidence: Evidence, specs: Sequence[EpisodeSpec], observer: SkipObserver) -> NDArray:
-    with observe_calls(observer), open_monitor(evidence.scenario, len(specs)) as monitor:
-        try:
-            episodes = rollout(monitor.batch, specs)
-        except UserError:  # it cannot drive at all without the line
-            return np.ones(len(specs), bool)
-        return np.array([monitor.first_failure(episode) is not None for episode in episodes])
+def _fails_less(one: NDArray, other: NDArray) -> bool:
+    """A sign test on the episodes in which only one of two controllers fails."""
+    return bool(special.bdtr(int((one & ~other).sum()), int((one != other).sum()), 0.5) < _CHANCE)
+
+
+def _play(work: Sequence[tuple[Evidence, Sequence[EpisodeSpec]]], observer: Observer) -> _Played:
+    failed: list[bool] = []
+    commands: list[bytes] = []
+    errors = 0
+    for evidence, specs in work:
+        with observe_calls(observer), open_monitor(evidence.scenario, len(specs)) as monitor:
+            try:
+                episodes = rollout(monitor.batch, specs)
+            except UserError:  # it cannot drive at all without the line
+                count = sum(len(specs) for _, specs in work)
+                return _Played([True] * count, [], errors=count)
+            failed += [monitor.first_failure(one) is not None for one in episodes]
+        commands += [trajectory_of(one).requested.tobytes() for one in episodes]
+        errors += sum(bool(one.error) for one in episodes)
+    return _Played(failed, commands, errors)
 
 
 def _read_values(suspects: Sequence[Suspect], failing: Sequence[TracedWindow]) -> None:
