@@ -96,7 +96,7 @@ def stress(
         say: Receives each line of progress, in place of the terminal.
         quiet: Print no progress.
     """
-    from f110_sb3.evaluation.controller_argument import controller_name, controller_scenario
+    from f110_sb3.evaluation.controller_argument import controller_scenario, folder_name
     from f110_sb3.grading.comparison import require_comparable
     from f110_sb3.grading.grade import Grader
     from f110_sb3.grading.report import write_junit_report
@@ -122,7 +122,7 @@ def stress(
         old = Grader(alone_scenario(chosen, defender_from=older), episodes, seed)
 
     _warn_of_overrides(overrides or {}, isinstance(old, Grader))
-    folder = new_folder(Path("grades"), controller_name(controller)) if out is None else Path(out)
+    folder = new_folder(Path("grades"), folder_name(controller)) if out is None else Path(out)
     try:
         with one_torch_thread():
             card = grader.grade_in(folder, old)

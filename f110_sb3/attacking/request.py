@@ -13,7 +13,7 @@ from f110_sb3.config.yaml_io import read_yaml
 from f110_sb3.engine.scenario import defaults
 from f110_sb3.engine.scenario.load import resolve, stage_scenario
 from f110_sb3.errors import warn
-from f110_sb3.evaluation.controller_argument import controller_draft, controller_name
+from f110_sb3.evaluation.controller_argument import controller_draft, folder_name
 from f110_sb3.models.params import check_params
 
 _OURS_TO_CHOOSE = ("experiment", "training", "curriculum")
@@ -52,7 +52,7 @@ class AttackRequest:
     @property
     def name(self) -> str:
         """A short name for the controller."""
-        return controller_name(self.controller)
+        return folder_name(self.controller)
 
     def written(self) -> dict[str, Any]:
         """All that the user chose, by dotted key."""

@@ -1,6 +1,6 @@
 """The batch as an SB3 VecEnv, in which drivers take the cars that do not learn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,8 @@ class ArenaVecEnv(BatchEnv, BatchVecEnv):
     """One row for each learning car of each world: row ``world * learners + k``."""
 
     _copied = ("_first_seeds", "_options")
+    restarter: Callable[[NDArray, list[dict[str, Any]]], None] | None = None
+    """If set, it begins the next episodes. It gets the worlds that ended, and the step's infos."""
 
     def __init__(
         self,
@@ -129,13 +131,12 @@ class ArenaVecEnv(BatchEnv, BatchVecEnv):
             for world in ids.tolist():
                 for row, car in enumerate(self.cars, world * count):
                     infos[row] = self._last_info(world, car, observations[row].copy())
-            self.restart(ids, infos)
+            if self.restarter is None:
+                self.driven.reset(ids, None)
+            else:
+                self.restarter(ids, infos)
             observations = self._observe()
         return observations, rewards, ended.repeat(count), infos
-
-    def restart(self, ids: NDArray, infos: list[dict[str, Any]]) -> None:
-        """Begin the next episodes of the worlds that have ended. Case starts replace this."""
-        self.driven.reset(ids, None)
 
     def _last_info(self, world: int, car: int, observation: NDArray) -> dict[str, Any]:
         info = self.driven.last_info(world, car)

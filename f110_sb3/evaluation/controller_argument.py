@@ -63,8 +63,8 @@ def controller_draft(
     return draft, own_layers
 
 
-def controller_name(controller: PathLike) -> str:
-    """A short name, fit for a folder or a heading."""
+def folder_name(controller: PathLike) -> str:
+    """The argument, shortened to name a folder."""
     return slug(Path(os.fspath(controller).rpartition(":")[2]).stem)
 
 

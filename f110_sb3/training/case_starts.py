@@ -135,7 +135,7 @@ class CaseStartsCallback(Callback):
         if state["rates"] is None or len(state["rates"]) != count:  # or the controller was edited
             state["rates"] = np.full(count, _FIRST_RATE)
             state["moment"] = np.full(self._env.batch.n, _ORDINARY)
-        self._env.restart = self._restart  # type: ignore[method-assign]
+        self._env.restarter = self._restart
 
     def _restart(self, ids: NDArray, infos: list[dict[str, Any]]) -> None:
         """Note how the episodes of these worlds went, and begin their next ones."""
