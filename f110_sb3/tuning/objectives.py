@@ -47,7 +47,9 @@ TARGET = 0.95
 STEPS_PER_SEED = 1000
 """A trial reports evaluation n of its seed k as step ``k * STEPS_PER_SEED + n``."""
 _PACE_RESERVE = 0.01
-"""Taken off the loss of pace that a trial is allowed, as ``prove`` measures it on other seeds."""
+"""Taken off the allowed loss of pace at each step that is followed by one on other seeds."""
+_PACE_PENALTY = 3.0
+"""Points off a trial's score for each point of pace too many that it loses. Slowing gains less."""
 _FINAL_SEEDS = 2
 _STARTUP_TRIALS = 4
 _WARMUP_EVALUATIONS = 4
@@ -334,7 +336,8 @@ def _survived(row: Row) -> bool:
 class TrafficObjective:
     """The share of episodes in traffic that a controller gets through with no crash.
 
-    It is 0 for settings that lose more pace than a comparison by `stress` allows.
+    A finalist scores 0 if it loses over ``PACE_TOLERANCE`` of its pace, alone or in traffic. A
+    trial is only marked down for that, so that the search can tell a near miss from a crawl.
     """
 
     scenario: Scenario
@@ -362,21 +365,34 @@ class TrafficObjective:
     def grader(self, overrides: Overrides, episodes: int, seed: int) -> Grader:
         return Grader(alone_scenario(self.apply(overrides)), episodes, seed)
 
-    def _play(self, overrides: Overrides, episodes: int, seed: int) -> Score:
-        given, _ = pace_of(self.grader(ONE_THREAD, episodes, seed).drive_alone(EpisodeRunner()))
+    def _play(self, overrides: Overrides, episodes: int, seed: int) -> tuple[float, list[float]]:
+        """The share of episodes with no crash, and the paces alone and in traffic."""
         grader = self.grader(overrides | ONE_THREAD, episodes, seed)
         pace, _ = pace_of(grader.drive_alone(EpisodeRunner()))
-        if pace < (1 - PACE_TOLERANCE + _PACE_RESERVE) * given:
-            return Score(0.0)
-        return Score(
-            statistics.fmean(not row.crashed for row in grader.race(EpisodeRunner(), pace))
-        )
+        races = grader.race(EpisodeRunner(), pace)
+        return statistics.fmean(not row.crashed for row in races), [pace, pace_of(races)[0]]
 
     def score(self, overrides: Overrides, trial: optuna.Trial) -> Score:
-        return self._play(overrides, math.ceil(self.episodes / 2), SELECTION)
+        episodes = math.ceil(self.episodes / 2)
+        survived, paces = self._play(overrides, episodes, SELECTION)
+        given = trial.study.user_attrs.get("given_paces")
+        if given is None:
+            given = self._play({}, episodes, SELECTION)[1] if overrides else paces
+            trial.study.set_user_attr("given_paces", given)
+        too_slow = max(_pace_lost(paces, given) - PACE_TOLERANCE + 2 * _PACE_RESERVE, 0.0)
+        return Score(max(survived - _PACE_PENALTY * too_slow, 0.0))
 
     def confirm(self, overrides: Overrides, seed: int) -> Score:
-        return self._play(overrides, self.episodes, CONFIRMATION)
+        survived, paces = self._play(overrides, self.episodes, CONFIRMATION)
+        _, given = self._play({}, self.episodes, CONFIRMATION)
+        keeps_pace = _pace_lost(paces, given) <= PACE_TOLERANCE - _PACE_RESERVE
+        return Score(survived if keeps_pace else 0.0)
+
+
+def _pace_lost(paces: Sequence[float], given: Sequence[float]) -> float:
+    """The greatest share of a given pace that is lost."""
+    pairs = zip(paces, given, strict=True)
+    return max((1 - new / old for new, old in pairs if old > 0), default=0.0)
 
 
 Objective = LearnerObjective | DefenderObjective | TrafficObjective
