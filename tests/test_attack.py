@@ -17,6 +17,8 @@ from f110_sb3.attacking import from_cases, sizing, warm_start
 from f110_sb3.attacking.folder import AttackFolder
 from f110_sb3.attacking.request import AttackRequest, attack_settings
 from f110_sb3.attacking.time_budget import TimeBudget
+from f110_sb3.callbacks import EvaluationCallback, OutcomeCallback
+from f110_sb3.callbacks.stopping import Stop
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.engine.threat_model import ThreatModel
 from f110_sb3.evaluation.solo import solo_trial
@@ -291,6 +293,19 @@ def test_an_attack_that_starts_from_the_shipped_attacker_wins_at_once(monkeypatc
     assert attack.run.timesteps < 1000
     assert attack.run.best_rate >= 0.7
     assert load_scenario("a/scenario.yaml").training.eval_episodes == 10
+
+
+def test_a_learner_that_wins_in_training_is_not_stopped_for_its_evaluations():
+    callback = from_cases.NoLuckCallback()
+    callback.model = SimpleNamespace(num_timesteps=10**6)
+    callback._settings = attack_settings().from_cases
+    callback._evaluation = EvaluationCallback()
+    callback._outcomes = OutcomeCallback()
+    callback._outcomes.state["recent"] = [{"success": number < 5} for number in range(100)]
+    callback.on_rollout_start()
+    callback._outcomes.state["recent"] = [{"success": False}] * 100
+    with pytest.raises(Stop):
+        callback.on_rollout_start()
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """An attack's second try, if the first learner hardly ever wins: learning from searched cases."""
 
 from f110_sb3.attacking.request import AttackRequest, attack_settings
-from f110_sb3.callbacks import EvaluationCallback
+from f110_sb3.callbacks import EvaluationCallback, OutcomeCallback
 from f110_sb3.callbacks.base import DependentCallback
 from f110_sb3.callbacks.stopping import Status, Stop
 from f110_sb3.config.schema import Scenario
@@ -13,15 +13,20 @@ _CAR = "car_0"
 
 
 class NoLuckCallback(DependentCallback):
-    """Stops a learner whose best rate of wins is still poor after `from_cases.after_timesteps`."""
+    """Stops a learner that still wins too seldom after `from_cases.after_timesteps`.
+
+    Wins in training count too, since they begin well before those in evaluations.
+    """
 
     def _on_training_start(self) -> None:
         self._evaluation = self.require(EvaluationCallback)
+        self._outcomes = self.require(OutcomeCallback)
         self._settings = attack_settings().from_cases
 
     def _on_rollout_start(self) -> None:
         is_late = self.model.num_timesteps >= self._settings.after_timesteps
-        if is_late and self._evaluation.best_rate < self._settings.below_success:
+        rate = max(self._evaluation.best_rate, self._outcomes.success_rate())
+        if is_late and rate < self._settings.below_success:
             raise Stop(Status.STOPPED_EARLY, NO_LUCK)
 
 
