@@ -237,7 +237,7 @@ class Hardening:
             overrides["environment.spawn_pool"] = [usual, *starts]
         usual_reward = load_scenario().agents["car_1"].reward
         if self._scenario.agents[self._defender].reward == usual_reward:
-            progress = {"per_metre": round(1 / pace, 3), "max_speed": round(1.1 * pace, 2)}
+            progress = {"per_metre": round(1 / pace, 3), "max_speed": pace}
             reward = {"preset": "cautious", "overrides": {"progress": progress}}
             overrides[f"agents.{self._defender}.reward"] = reward
         return overrides

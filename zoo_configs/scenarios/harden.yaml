@@ -2,7 +2,7 @@
 includes: [gaplock_ppo.yaml]
 experiment:
   name: harden
-  timesteps: 1_500_000
+  timesteps: 3_000_000
 environment:
   map: [zoo:maps/hall.yaml, zoo:maps/circuit.yaml, zoo:maps/line_map.yaml]
 training:
@@ -14,4 +14,5 @@ agents:
       preset: lidar_only
       overrides:
         lidar: {beams: 36, max_range: 4.0}
+    frame_stack: 2
     action: {max_speed: 3.0}
