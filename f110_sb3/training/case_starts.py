@@ -34,6 +34,8 @@ _RATE_STEP = 0.2
 """How far one episode moves its moment's rate of wins towards 0 or 1."""
 _LEAST_WEIGHT = 0.02
 """Keeps a moment in use when it is always won or always lost, since either may change."""
+_GRACE_SECONDS = 1.5
+"""An episode on a case ends this long after the case's crash. By then its chance has gone."""
 _SEARCH_SHARE = 0.4
 """The search's share of a time limit on training."""
 
@@ -75,6 +77,8 @@ def _moments(task: Scenario, crashes: list[_Crash], seconds: float) -> Snapshot:
     snapshots = []
     with closing(driven.batch) as batch:
         driven.reset(np.arange(batch.n), np.array([crash["seed"] for crash in crashes]))
+        deadlines = batch.arena.episodes["deadline"]
+        deadlines[:] = np.minimum(deadlines, crash_steps + batch.steps_in(_GRACE_SECONDS))
         state = batch.states[attacker]
         while (before_crash := batch.active & (state.step < crash_steps)).any():
             is_near = crash_steps - state.step <= batch.steps_in(seconds)
