@@ -19,7 +19,7 @@ INSTALL_TORCH_cuda := $(PIP) "torch===$(TORCH_VERSION)"
 INSTALL_TORCH_ := $(BIN)/python -m pip show --quiet torch 2>/dev/null || $(INSTALL_TORCH_cpu)
 
 .DEFAULT_GOAL := help
-.PHONY: help install stress attack falsify train eval video tune audit test test-quick lint format bench reference
+.PHONY: help install stress attack falsify train eval video tune audit bytecode test test-quick lint format bench reference
 
 $(VENV)/.torch-$(TORCH):
 	$(if $(INSTALL_TORCH_$(TORCH)),,$(error TORCH is cpu or cuda))
@@ -69,10 +69,14 @@ tune: install ## search for better settings: ALGO=sac
 audit: install ## write the evidence report on POLICY
 	$(RUN) audit $(SUBJECT)
 
-test: $(VENV)/.installed-dev ## run the tests
+# Tests start many processes, which are much slower without bytecode.
+bytecode: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q f110_sb3 callbacks
+
+test: bytecode ## run the tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-test-quick: $(VENV)/.installed-dev ## run the tests that are not marked slow
+test-quick: bytecode ## run the tests that are not marked slow
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
 lint: $(VENV)/.installed-dev ## ruff, mypy and import-linter

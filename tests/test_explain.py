@@ -139,6 +139,17 @@ def test_braking_that_runs_before_every_failure_is_ranked_and_not_blamed():
 
 
 @pytest.mark.slow
+def test_a_reaction_that_has_no_effect_is_ranked_above_one_that_has():
+    lost = DODGER.replace('label = "</pre><script>/tmp/x/y</script>"', "steer *= 0.9")
+    write("lost.py", lost.replace("steer = DODGE", "speed = 0.0"))
+    scenario = load_scenario("gaplock", PARKED | {"agents.car_1.algorithm": "lost.py:drive"})
+    result = f110_sb3.explain(cases_of(scenario), allow_plugins=True, out="out")
+    effects = [(one["line"], one["skipping"]["effect"]) for one in result.lines[:2]]
+    assert effects == [(7, "nothing"), (6, "little")]
+    assert result.sentences[-1].endswith("skipping it changes no command.")
+
+
+@pytest.mark.slow
 def test_cases_that_pass_or_are_of_two_controllers_are_said_to_be(capsys):
     straight = PARKED | {"agents.car_1.algorithm": "pure_pursuit"}
     (case,) = cases_of(load_scenario("gaplock", straight), count=1)

@@ -106,6 +106,26 @@ def test_a_hairpin_on_a_map_with_no_centerline_is_not_the_wrong_way():
     )
 
 
+def test_retreat_charges_for_each_metre_that_the_defender_drives_back():
+    def charged(points):
+        retreat = {"agents.car_0.reward.retreat.per_metre": 2}
+        return standing_still(duel(points, hall(True)) | retreat)[2]["reward_components"]["retreat"]
+
+    assert charged(STRAIGHT_INTO_THE_WALL) == 0
+    assert charged(BACK_INTO_THE_WALL) == pytest.approx(-2 * 3, abs=0.5)
+
+
+def test_learners_are_charged_for_retreat_in_training_alone_unless_the_user_decides():
+    def in_training(overrides):
+        scenario = load_scenario("gaplock", overrides, "td3")
+        return stage_scenario(scenario, 0).agents["car_0"].reward.get("retreat")
+
+    assert "retreat" not in load_scenario("gaplock", {}, "td3").agents["car_0"].reward
+    assert in_training({})["per_metre"] == 3
+    assert in_training({"agents.car_0.reward.retreat.per_metre": 1})["per_metre"] == 1
+    assert in_training({"environment.wrong_way": "paid"}) is None
+
+
 def test_rewards_stop_with_the_lowest_payment_as_the_defender_has_lost_three_metres():
     def played(rule, **more):
         return standing_still(duel(BACK_INTO_THE_WALL, hall(True), wrong_way=rule) | more)

@@ -11,6 +11,8 @@ algorithm: td3
 timesteps: 3_000_000
 n_envs: 32
 params:
+  standardize: false
+  reward_scale: 1
   learning_rate: 1e-3
   learning_starts: 2_000
   buffer_size: 200_000
@@ -24,25 +26,25 @@ params:
   target_policy_noise: 0.2
   policy_kwargs: {n_critics: 1, optimizer_kwargs: {weight_decay: 0}}
 
-# If that learner's best evaluation is still this poor after so many steps, another takes its place.
-# It starts most episodes on the search's cases. Those attacks need fine control, so it normalises
-# its observations and explores gently.
+# If that learner wins less than this, in evaluations and in training, after so many steps, another
+# takes its place. It starts most episodes on the search's cases. Those attacks need fine control, so
+# it normalises its observations and explores gently.
 from_cases:
-  after_timesteps: 120_000
-  below_success: 0.1
+  after_timesteps: 80_000
+  below_success: 0.02
   training:
-    n_envs: 256
-    eval_every: 65_536
-    case_starts: {searches: 40}
+    n_envs: 128
+    eval_every: 32_768
+    case_starts: {searches: 40, seconds: 4, share: 0.85}
   algorithm: ppo
   params:
     normalize: true
-    learning_rate: 2e-3
+    learning_rate: 1e-3
     n_steps: 32
-    batch_size: 2048
-    n_epochs: 4
+    batch_size: 512
+    n_epochs: 6
     gamma: 0.98
     gae_lambda: 0.9
-    ent_coef: 0.005
+    ent_coef: 0.01
     vf_coef: 0.1
     policy_kwargs: {log_std_init: -1.2}

@@ -50,6 +50,8 @@ class AlgorithmFile(Section):
     params: dict[str, Any]
     trains_for_strict_wins: bool = False
     """Whether, as an attacker, it is paid in training only for the wins that it survives."""
+    retreat: float = 3.0
+    """What it is then charged for each metre that the defender drives back."""
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckA
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from f110_sb3.config.lookup import blame
 from f110_sb3.errors import UserError
@@ -27,6 +27,7 @@ from f110_sb3.models.params import (
     default_of,
     heads,
     named_class,
+    own_keys,
     policy_name,
 )
 
@@ -113,8 +114,25 @@ def _optimizer(model: BaseAlgorithm, rate: str) -> Any:
     return getattr(owner, "optimizer", owner)
 
 
+class _ScaledRewards(VecEnvWrapper):
+    """Only the learner sees the scale. The logs take their returns from the infos."""
+
+    def __init__(self, env: VecEnv, scale: float) -> None:
+        super().__init__(env)
+        self._scale = scale
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, rewards * self._scale, dones, infos
+
+
 def normalized(env: VecEnv, params: dict[str, Any]) -> VecEnv:
-    """``env`` inside ``VecNormalize``, if `params.normalize` asks for that."""
+    """``env`` inside the wrappers that `params.reward_scale` and `params.normalize` ask for."""
+    if (scale := params.get("reward_scale", 1)) != 1:
+        env = _ScaledRewards(env, scale)
     if not (choice := params.get("normalize")):
         return env
     options = Normalize.model_validate(choice if isinstance(choice, dict) else {})
@@ -143,7 +161,8 @@ def build_model(
     if training:
         _check_trainable(cls, algorithm)
     arguments = copy.deepcopy(params)
-    arguments.pop("normalize", None)
+    for name in own_keys(cls):
+        arguments.pop(name, None)
     policy: Any = arguments.pop("policy", policy_name(cls))
     if policy_kwargs := _policy_kwargs(cls, arguments):
         arguments["policy_kwargs"] = policy_kwargs

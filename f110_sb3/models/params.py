@@ -169,9 +169,19 @@ def _model(name: str, fields: dict[str, Any]) -> type[BaseModel]:
     return create_model(name, __config__=STRICT, **optional)
 
 
+def own_keys(cls: type[BaseAlgorithm]) -> dict[str, Any]:
+    """The types of the `params` that training applies around a model, and that it never sees."""
+    keys: dict[str, Any] = {"reward_scale": Positive}
+    if issubclass(cls, OffPolicyAlgorithm):
+        keys["standardize"] = bool
+    # A plug-in may have arguments of the same names.
+    free = {name: kind for name, kind in keys.items() if name not in _keywords(cls)}
+    return free | {"normalize": bool | Normalize}
+
+
 @functools.cache
 def params_model(cls: type[BaseAlgorithm]) -> type[BaseModel]:
-    fields = _fields(cls) | {"normalize": bool | Normalize}
+    fields = _fields(cls) | own_keys(cls)
     fields["policy"] = Literal[tuple(cls.policy_aliases) or ("MlpPolicy",)]
     if policy := cls.policy_aliases.get(policy_name(cls)):
         fields["policy_kwargs"] = _model("policy_kwargs", _fields(policy))
@@ -219,11 +229,22 @@ def check_params(problems: Problems, key: Key, algorithm: str, params: dict[str,
         _check_together(cls, params)
 
 
+def _check_standardizable(cls: type[BaseAlgorithm], params: dict[str, Any]) -> None:
+    normalize = params.get("normalize")
+    if normalize is True or (normalize and normalize.get("norm_obs", True)):
+        raise UserError("give standardize or a normalize with norm_obs, not both")
+    has_extractor = "features_extractor_class" in (params.get("policy_kwargs") or {})
+    if has_extractor or params.get("policy", policy_name(cls)) != "MlpPolicy":
+        raise UserError("standardize needs MlpPolicy, with no features_extractor_class")
+
+
 def _check_together(cls: type[BaseAlgorithm], params: dict[str, Any]) -> None:
     if "gradient_steps" in params and "updates_per_transition" in params:
         raise UserError("give gradient_steps or updates_per_transition, not both")
     if "lr_alpha" in params and not isinstance(params.get("ent_coef", "auto"), str):
         warn("lr_alpha has no effect with a fixed alpha. Set alpha: auto, or remove it.")
+    if "standardize" in own_keys(cls) and params.get("standardize"):
+        _check_standardizable(cls, params)
     if "noise_type" in params and "noise_std" not in params:
         raise UserError("noise_type needs noise_std")
     layers = (params.get("policy_kwargs") or {}).get("net_arch")

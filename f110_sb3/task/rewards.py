@@ -310,6 +310,37 @@ class Progress:
 
 
 @kernel
+def _retreat(
+    i: int, progress: NDArray, dt: NDArray, charge: float, last: NDArray, out: NDArray
+) -> None:
+    out[i] = charge * min(_rate_of_change(i, progress[i], last, dt), 0.0)
+
+
+@dataclass
+class Retreat:
+    """Charges `per_metre` that the target drives back along the centerline. That warns a learner
+    of the wrong way about 2 s before the forfeit does."""
+
+    per_metre: NonNegative = 3.0
+
+    def setup(self, state: State) -> None:
+        self.gained = np.zeros(state.n)
+
+    def reset(self, ids: NDArray) -> None:
+        self.gained[ids] = 0.0
+
+    def state_arrays(self) -> Mapping[str, NDArray]:
+        return {"gained": self.gained}
+
+    def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
+        seen = (state.target.progress, state.dt)
+        return Stage(_retreat, where, (*seen, self.per_metre, self.gained, out))
+
+    def best(self, seconds: float) -> float:
+        return 0.0
+
+
+@kernel
 def _caution(
     i: int,
     seen: tuple[NDArray, NDArray, NDArray],
@@ -386,6 +417,7 @@ REWARD_TERMS = {
         Forcing,
         Penalties,
         Progress,
+        Retreat,
         Caution,
         Time,
     )

@@ -96,6 +96,9 @@ class Run:
     def __init__(self, scenario: Scenario, checkpoint: Checkpoint | None = None) -> None:
         self.scenario = scenario
         self.algorithm, params = shared_learner(scenario)
+        self.params = params
+        self.is_untrained = True
+        """False once it has taken a zip's weights."""
         if scenario.wandb.enabled:
             import_extra("wandb", "wandb")
         entries = named_entries(scenario.training.callbacks)
@@ -133,6 +136,7 @@ class Run:
     def start_from(self, archive: ModelZip) -> None:
         """Take a zip's weights, and the normalisation that they expect."""
         archive.load_into(self.model)
+        self.is_untrained = False
         stats = archive.normalization(self.model.observation_space)
         normalizer: Any = self.model.get_vec_normalize_env()
         if bool(stats) != bool(normalizer and normalizer.norm_obs):

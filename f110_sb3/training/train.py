@@ -33,6 +33,7 @@ from f110_sb3.training.case_starts import CaseStartsCallback
 from f110_sb3.training.checkpoints import Checkpoint
 from f110_sb3.training.run import Run
 from f110_sb3.training.run_folder import Interrupted, TrainedRun
+from f110_sb3.training.standardize import StandardizeCallback
 
 _SOLO_EPISODES = 50
 """At most this many, so that driving the defender alone costs less than an evaluation."""
@@ -176,6 +177,8 @@ class _Callbacks:
             added["case_starts"] = CaseStartsCallback(
                 training.case_starts, run.env, session.deadline
             )
+        if run.params.get("standardize"):
+            added["standardize"] = StandardizeCallback(run.is_untrained)
         added["evaluation"] = self.evaluation
         if scenario.rendering.record_video:
             added["video"] = VideoCallback(self.evaluation, run.stream, folder / "videos")

@@ -1,20 +1,23 @@
 implementation: sb3_contrib:QRDQN
 actions: discrete
-timesteps: 1_000_000
+timesteps: 1_200_000
 trains_for_strict_wins: true
-training: {n_envs: 64, eval_every: 20_000}
+retreat: 5
+training: {n_envs: 128, eval_every: 25_000, eval_episodes: 500, eval_screen: 100}
 params:
+  standardize: true
+  reward_scale: 0.1  # on larger errors the Huber loss fits the median, and overlooks rare losses
   learning_rate: lin_1e-3
-  buffer_size: 300_000
+  buffer_size: 800_000
   learning_starts: 10_000
-  batch_size: 256
-  updates_per_transition: 0.03125
-  n_steps: 3
-  gamma: 0.97
-  target_update_interval: 5_000
-  exploration_fraction: 0.1
+  batch_size: 512
+  updates_per_transition: 0.015625
+  n_steps: 5
+  gamma: 0.985
+  target_update_interval: 2_500
+  exploration_fraction: 0.05
   exploration_final_eps: 0.05
   policy_kwargs:
     net_arch: [128, 128]
-    n_quantiles: 8
+    n_quantiles: 4
     optimizer_kwargs: {fused: true}

@@ -204,21 +204,29 @@ def spell_params_one_way(draft: Draft, name: str) -> None:
                     layer.lines[(*prefix, *path)] = line
 
 
-_SUPERSEDES = {
-    ("gradient_steps",): ("updates_per_transition",),
-    ("policy_kwargs", "optimizer_class"): ("policy_kwargs", "optimizer_kwargs"),
-    ("use_rms_prop",): ("policy_kwargs", "optimizer_kwargs"),
-}
+_SUPERSEDES = [
+    (("gradient_steps",), ("updates_per_transition",)),
+    (("policy_kwargs", "optimizer_class"), ("policy_kwargs", "optimizer_kwargs")),
+    (("use_rms_prop",), ("policy_kwargs", "optimizer_kwargs")),
+    (("normalize",), ("standardize",)),
+    (("normalize",), ("reward_scale",)),
+    (("policy",), ("standardize",)),
+    (("policy_kwargs", "features_extractor_class"), ("standardize",)),
+]
 """A user who gives the first does not get the shipped value of the second."""
 
 
-def _strict_training(data: dict[str, Any], name: str) -> dict[str, Any]:
-    """A curriculum stage that sets `survive_time` in training, and not in evaluations."""
+def _strict_training(data: dict[str, Any], name: str, retreat: float) -> dict[str, Any]:
+    """A curriculum stage that pays for strict wins in training, and leaves evaluations alone."""
     is_decided = "curriculum" in data or dig(data, ("environment", "survive_time")) is not None
     if is_decided or data["agents"][name].get("role") != "attacker":
         return {}
-    stage = {"name": "strict wins", "overrides": {"environment.survive_time": AFTERMATH}}
-    return {"curriculum": [stage]}
+    overrides: dict[str, Any] = {"environment.survive_time": AFTERMATH}
+    if dig(data, ("environment", "wrong_way")) != "paid":
+        for car, agent in _agents(data).items():
+            if agent.get("role") == "attacker" and dig(agent, ("reward", "retreat")) is None:
+                overrides[f"agents.{car}.reward.retreat.per_metre"] = retreat
+    return {"curriculum": [{"name": "strict wins", "overrides": overrides}]}
 
 
 def _group_of(data: dict[str, Any], car: str) -> str | None:
@@ -237,7 +245,7 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
     if algorithm in algorithms.names() and not dig(data, ("environment", "id")):
         entry = algorithms.entry(algorithm)
         params = copy.deepcopy(entry.params) if with_params else {}
-        for given, shipped in _SUPERSEDES.items():
+        for given, shipped in _SUPERSEDES:
             if dig(data, ("agents", name, "params", *given)) is not None:
                 dig(params, shipped[:-1], {}).pop(shipped[-1], None)
         defaults = {"training": entry.training, "agents": {name: {"params": params}}}
@@ -247,7 +255,7 @@ def learner_settings(data: dict[str, Any], name: str, with_params: bool) -> Laye
                 defaults["agent_groups"] = {other: {} for other in data["agent_groups"]}
                 defaults["agent_groups"][group] = {"n_envs": entry.training["n_envs"]}
         elif entry.trains_for_strict_wins and with_params:
-            defaults |= _strict_training(data, name)
+            defaults |= _strict_training(data, name, entry.retreat)
         timesteps = entry.timesteps
         if dig(data, ("training", "stop_at_success")) is None:
             defaults = merge(defaults, {"training": {"steady_success": _STEADY_SUCCESS}})
