@@ -1,6 +1,7 @@
 """Showing a scorecard: on one screen, as JUnit, and as a page."""
 
 import collections
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -162,8 +163,10 @@ def _crash_map(card: Scorecard, scenario: Scenario) -> Figure | None:
             place for is_car, place in traffic if not is_car
         ],
         ("crashes alone", "x", "black"): [row.place for row in card.alone.rows],
-        ("at a margin", "^", "darkgreen"): [margin.place for margin in card.margins.values()],
     }
+    for (fault, margin), marker in zip(card.margins.items(), itertools.cycle("^v<>sD")):
+        if margin.fails_at:
+            marks[f"at the {fault} margin", marker, "darkgreen"] = [margin.place]
     counts = collections.Counter(place.map for own in marks.values() for place in own if place)
     if not counts:
         return None
@@ -175,14 +178,6 @@ def _crash_map(card: Scorecard, scenario: Scenario) -> Figure | None:
         if points := [(place.x, place.y) for place in places if place and place.map == name]:
             alpha = 0.45 if marker == "o" else 1.0
             axes.scatter(*np.array(points).T, 30, colour, marker=marker, alpha=alpha, label=label)
-    labels = collections.defaultdict(list)
-    for fault, margin in card.margins.items():
-        if margin.fails_at and margin.place and margin.place.map == name:
-            labels[round(margin.place.x), round(margin.place.y)].append(fault)
-    for near, faults in labels.items():
-        axes.annotate(
-            ", ".join(faults), near, (8, 6), textcoords="offset points", color="darkgreen"
-        )
     if line := track.centerline:
         at = np.linspace(0, len(line.tangents), 8, endpoint=False).astype(int)
         axes.quiver(*line.points[at].T, *line.tangents[at].T, color="0.6", width=0.003, scale=45)
