@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from stable_baselines3 import TD3
+from stable_baselines3 import DQN, SAC, TD3
 from support import cli, sets, tiny
 from training_support import assert_same_weights
 
@@ -43,6 +43,19 @@ def test_a_network_on_raw_inputs_learns_what_a_stock_one_learns_on_standardised_
         outputs.append(policy.critic(inputs, actions)[0])
     assert not torch.allclose(outputs[0], before, atol=1e-2)
     assert torch.allclose(*outputs, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("learner", "env", "settings", "inputs"),
+    [
+        (SAC, "Pendulum-v1", {"use_sde": True}, [3, 4, 4, 4, 4]),
+        (TD3, "Pendulum-v1", {}, [3, 3, 4, 4, 4, 4]),
+        (DQN, "CartPole-v1", {}, [4, 4]),
+    ],
+)
+def test_each_network_has_one_first_layer(learner, env, settings, inputs):
+    policy = learner("MlpPolicy", env, buffer_size=1, **settings).policy
+    assert sorted(layer.in_features for layer in first_layers(policy)) == inputs
 
 
 @pytest.mark.slow

@@ -23,8 +23,9 @@ _LEAST_DEVIATION = 0.05
 
 def first_layers(policy: BasePolicy) -> list[torch.nn.Linear]:
     """The layers that take the observation, target networks' included."""
-    stacks = (module for module in policy.modules() if isinstance(module, torch.nn.Sequential))
-    return [stack[0] for stack in stacks if len(stack) and type(stack[0]) is torch.nn.Linear]
+    networks = (one for part in policy.children() for one in getattr(part, "q_networks", [part]))
+    linears = ([m for m in one.modules() if isinstance(m, torch.nn.Linear)] for one in networks)
+    return [layers[0] for layers in linears if layers]
 
 
 class Standardization:
