@@ -1,13 +1,13 @@
 implementation: stable_baselines3:DQN
 actions: discrete
-timesteps: 1_200_000
+timesteps: 800_000
 trains_for_strict_wins: true
-retreat: 5
+retreat: 8
 training: {n_envs: 128, eval_every: 25_000, eval_episodes: 500, eval_screen: 100}
 params:
   standardize: true
   reward_scale: 0.1  # on larger errors the Huber loss fits the median, and overlooks rare losses
-  learning_rate: lin_1e-3
+  learning_rate: lin_7e-4
   buffer_size: 800_000
   learning_starts: 10_000
   batch_size: 512
@@ -15,7 +15,7 @@ params:
   n_steps: 5
   gamma: 0.985
   target_update_interval: 2_500
-  exploration_fraction: 0.05
+  exploration_fraction: 0.1
   exploration_final_eps: 0.1
   policy_kwargs:
     net_arch: [128, 128]
