@@ -15,6 +15,7 @@ from f110_sb3.analysis.cases import write_cases
 from f110_sb3.analysis.findings import leading_findings_for_seeds
 from f110_sb3.engine.scenario.load import load_scenario
 from f110_sb3.explaining import suspects
+from f110_sb3.render.page import controller_name
 
 DODGER = """\
 def drive(scan, speed):
@@ -87,6 +88,23 @@ def test_the_manuals_walk_finds_explains_fixes_and_proves(capsys):
 def test_a_side_that_is_in_the_code_is_named(dodge, sentence):
     scenario = dodger(dodge)
     assert sentence in leading_findings_for_seeds(scenario, range(8))[0]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "name"),
+    [
+        ("/ws/go.launch.xml:launch", "go.launch.xml"),
+        ("/ws/go_launch.py:generate_launch_description", "go_launch.py"),
+        ("/ws/node.cpp:main", "node.cpp"),
+        ("/ws/node.py:main", "node.main"),
+        ("/ws/node.py:Node", "Node"),
+    ],
+)
+def test_a_page_is_headed_by_the_controllers_name(algorithm, name):
+    scenario = load_scenario("gaplock")
+    defender = scenario.agents["car_1"].model_copy(update={"algorithm": algorithm})
+    agents = scenario.agents | {"car_1": defender}
+    assert controller_name(scenario.model_copy(update={"agents": agents})) == name
 
 
 def test_a_controller_that_steers_by_its_pose_is_not_said_to_favour_a_side():

@@ -16,6 +16,7 @@ import jinja2
 from markupsafe import Markup
 
 from f110_sb3.config.lookup import is_plugin
+from f110_sb3.config.paths import with_entry_point
 from f110_sb3.config.schema import Scenario
 from f110_sb3.config.trees import leaves
 from f110_sb3.config.yaml_io import dump_yaml
@@ -38,7 +39,7 @@ def controller_name(scenario: Scenario) -> str:
     file, colon, name = agent.algorithm.rpartition(":")
     if not (colon and is_plugin(agent.algorithm)):
         return Path(agent.algorithm).name
-    if not file.endswith(".py") and name == "main":  # a C++ node
+    if with_entry_point(file) == agent.algorithm:  # the user need name only the file
         return Path(file).name
     return name if name[:1].isupper() else f"{Path(file).name.removesuffix('.py')}.{name}"
 

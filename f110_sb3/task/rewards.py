@@ -278,19 +278,8 @@ class Penalties:
         return 0.0
 
 
-@kernel
-def _progress(
-    i: int, progress: NDArray, dt: NDArray, pay: float, cap: float, last: NDArray, out: NDArray
-) -> None:
-    out[i] = pay * min(_rate_of_change(i, progress[i], last, dt), cap)
-
-
-@dataclass
-class Progress:
-    """Pays `per_metre` along the centerline, at speeds up to `max_speed` (m/s)."""
-
-    per_metre: Number = 0.1
-    max_speed: Positive = 20.0
+class _AlongTrack:
+    """A term that remembers a car's progress at the last tick."""
 
     def setup(self, state: State) -> None:
         self.gained = np.zeros(state.n)
@@ -300,6 +289,21 @@ class Progress:
 
     def state_arrays(self) -> Mapping[str, NDArray]:
         return {"gained": self.gained}
+
+
+@kernel
+def _progress(
+    i: int, progress: NDArray, dt: NDArray, pay: float, cap: float, last: NDArray, out: NDArray
+) -> None:
+    out[i] = pay * min(_rate_of_change(i, progress[i], last, dt), cap)
+
+
+@dataclass
+class Progress(_AlongTrack):
+    """Pays `per_metre` along the centerline, at speeds up to `max_speed` (m/s)."""
+
+    per_metre: Number = 0.1
+    max_speed: Positive = 20.0
 
     def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
         settings = (self.per_metre, self.max_speed)
@@ -317,20 +321,11 @@ def _retreat(
 
 
 @dataclass
-class Retreat:
+class Retreat(_AlongTrack):
     """Charges `per_metre` that the target drives back along the centerline. That warns a learner
     of the wrong way about 2 s before the forfeit does."""
 
     per_metre: NonNegative = 3.0
-
-    def setup(self, state: State) -> None:
-        self.gained = np.zeros(state.n)
-
-    def reset(self, ids: NDArray) -> None:
-        self.gained[ids] = 0.0
-
-    def state_arrays(self) -> Mapping[str, NDArray]:
-        return {"gained": self.gained}
 
     def stage(self, state: State, where: NDArray, out: NDArray) -> Stage:
         seen = (state.target.progress, state.dt)
