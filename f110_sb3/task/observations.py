@@ -149,6 +149,15 @@ class TrackTerm(_Scaled):
         return Stage(_on_track, where, (*seen, slot))
 
 
+class TargetTrackTerm(TrackTerm):
+    """What `track` holds, but of the target."""
+
+    sees_target = True
+
+    def stage(self, state: State, where: NDArray, slot: Slot) -> Stage:
+        return super().stage(state.target, where, slot)
+
+
 @kernel
 def _time_used(i: int, step: NDArray, max_steps: int, slot: Slot) -> None:
     _put(slot, i, 0, step[i] / max_steps)
@@ -169,6 +178,7 @@ OBSERVATION_TERMS = {
     "target": TargetTerm,
     "command": CommandTerm,
     "track": TrackTerm,
+    "target_track": TargetTrackTerm,
     "time": TimeTerm,
 }
 
