@@ -178,6 +178,15 @@ def test_lidar_only_reveals_nothing_of_a_target_out_of_sight():
         assert not np.array_equal(seen(preset, 0), seen(preset, 0.5))
 
 
+def test_track_is_of_the_car_itself_and_target_track_of_its_target():
+    terms = {f"agents.car_0.observation.{name}.enabled": True for name in ("track", "target_track")}
+    env = world("line_map", [[5, 0.3, 0], [2, -0.2, 0.1]], terms)
+    own, target = drive(env, [(0, 0), (0, 0)], 1)[0]["car_0"][-8:].reshape(2, 4)
+    assert own[:3] == pytest.approx([0.3, 0, 1], abs=0.02)
+    assert target[:3] == pytest.approx([-0.2, np.sin(0.1), np.cos(0.1)], abs=0.02)
+    assert target[3] - own[3] == pytest.approx(0.1, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("action_keys", "action", "command"),
     [

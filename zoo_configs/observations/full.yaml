@@ -1,4 +1,5 @@
-# Every built-in term. The track term needs a known position on the map.
+# The gaplock preset, with the last command, the track and the time.
+# The track term needs a known position on the map.
 lidar: {enabled: true}
 motion: {enabled: true}
 target: {enabled: true}

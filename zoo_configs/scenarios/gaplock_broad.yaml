@@ -13,8 +13,8 @@ agents:
     observation:
       overrides:
         near: {beams: 18}
-        track: {}
-        target_track: {}
+        track: {enabled: true}
+        target_track: {enabled: true}
     reward:
       overrides:
         terminal: {self_crash: -4, collision: -4, idle_stop: -4}
