@@ -32,6 +32,7 @@ Timer = Callable[[float], float]
 BEAMS = (108, 1080)
 BATCHES = (1, 4, 16, 64, 256, 1024, 4096)
 ROUNDS = 5
+COMMAND = [sys.executable, "-m", "f110_sb3"]
 
 
 def _overrides(map_name: object, beams: int, threads: int | None = None) -> dict[str, Any]:
@@ -217,26 +218,31 @@ def training(track: Path, options: argparse.Namespace) -> None:
         print(f"| {algorithm} | {best:,.0f} | {real:,.0f} | {real / best:.0%} |", flush=True)
 
 
-def _until(prefix: str, *arguments: str) -> float:
-    """Seconds from starting the command until it prints a line that starts with ``prefix``."""
+def _seconds_for_help() -> float:
     start = time.perf_counter()
-    command = [sys.executable, "-m", "f110_sb3", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        next(line for line in process.stdout if line.startswith(prefix))
-        seconds = time.perf_counter() - start
-        process.kill()
+    subprocess.run([*COMMAND, "--help"], stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def _seconds_to_first_step() -> float:
+    """From starting `train` until it writes its first row of metrics."""
+    with tempfile.TemporaryDirectory() as folder:
+        metrics = Path(folder, "metrics.jsonl")
+        command = [*COMMAND, "train", "--algo=td3", "--set=training.log_every=1", f"--out={folder}"]
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            while not (metrics.is_file() and metrics.stat().st_size):
+                if process.poll() is not None:
+                    raise SystemExit("train ended before its first step")
+                time.sleep(0.01)
+            seconds = time.perf_counter() - start
+            process.kill()
     return seconds
 
 
 def startup(track: Path, options: argparse.Namespace) -> None:
-    helps, firsts = [_until("usage", "--help") for _ in range(ROUNDS)], []
-    for _ in range(ROUNDS):
-        with tempfile.TemporaryDirectory() as folder:
-            quick = ["--algo=td3", "--set=training.log_every=1", f"--out={folder}"]
-            firsts.append(
-                _until(f"{load_scenario(algorithm='td3').training.n_envs} steps", "train", *quick)
-            )
+    helps = [_seconds_for_help() for _ in range(ROUNDS)]
+    firsts = [_seconds_to_first_step() for _ in range(ROUNDS)]
     print(f"\n`--help`: {statistics.median(helps):.2f} s.", end=" ")
     print(f"First training step: {statistics.median(firsts):.1f} s.")
 
