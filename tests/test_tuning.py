@@ -4,6 +4,7 @@ import subprocess
 import time
 import uuid
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -440,10 +441,16 @@ def test_hardening_alternates_against_growing_pools_and_resumes(capsys):
         return [Path(member["algorithm"]).parent.name or member["algorithm"] for member in members]
 
     assert pool("attacker_2", "car_1") == ["ftg", "defender_1"]
-    assert pool("defender_1", "car_0") == ["attacker_1", "absent", "traffic", "repeater"]
+    assert pool("defender_1", "car_0") == ["attacker_1", "absent", "traffic", *["repeater"] * 2]
+    brake_checker = load_scenario("h/defender_1/scenario.yaml").agents["car_0"].members()[3]
+    for path in brake_checker.params["paths"]:
+        speeds = [speed for speed, *_ in path]
+        assert sum(before > 0 and after == 0 for before, after in pairwise(speeds)) == 4
     assert pool("defender_2", "car_0")[:4] == ["attacker_1", "attacker_2", "absent", "traffic"]
     assert read_json("h/stress.json")["comparison"]["verdict"] == "worse"
-    assert "Hardening gained nothing. Keep ftg" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Hardening gained nothing. Keep ftg" in said
+    assert "% alone, " in said  # the change in pace
     rows = read_csv("h/table.csv")
     assert [row["defender"] for row in rows] == ["ftg", "defender_1", "defender_2"]
     assert list(rows[0])[1:] == [

@@ -1,7 +1,7 @@
 """Training attackers and defenders in turn, and measuring what the defender gained.
 
 An attacker learns against the defenders so far. A defender learns against the attackers so far,
-fair traffic, and the failures that a fresh search finds in the defender before it.
+fair traffic, brake checks, and the failures that a fresh search finds in the defender before it.
 """
 
 import functools
@@ -45,11 +45,13 @@ SEARCHED_STARTS = 20
 _JOB = "harden.json"
 _RESULTS = ("attacker_*", "defender_*", "table.*", REPORT_NAME)
 _DRIVER_KEYS = {"algorithm", "params", "randomize", "controller", "lidar"}
-_SHARES = {"traffic": 0.3, "cases": 0.4, "attackers": 0.2, "alone": 0.1}
+_SHARES = {"traffic": 0.2, "cases": 0.2, "brake checks": 0.4, "attackers": 0.1, "alone": 0.1}
 """The shares of a defender's episodes. It drives alone in some, so that it keeps its pace."""
 _ALONE_SHARE_WITH_ATTACKERS_ONLY = 0.25
 _CASE_BUDGET = 5000
 _PACE_EPISODES = 16
+_BRAKE_CHECK_PATHS = 32
+_STOPS_IN_A_PATH = 4
 _DEFENDER_PPO = {
     "normalize": True,
     "learning_rate": "lin_2e-3",
@@ -57,7 +59,7 @@ _DEFENDER_PPO = {
     "gae_lambda": 0.85,
     "ent_coef": 0.0,
     "vf_coef": 0.5,
-    "policy_kwargs": {"log_std_init": -1.0},
+    "policy_kwargs": {"log_std_init": -1.0, "net_arch": [128, 64], "activation_fn": "relu"},
 }
 """What differs from an attacker's PPO. A defender is paid at once for driving safely, and so
 learns best with a short horizon and little exploration."""
@@ -87,6 +89,17 @@ def _path_of(example: Counterexample, attacker: int, defender: int) -> list[list
     times = np.arange(0.0, trajectory.time[-1] + Repeater.period, Repeater.period)
     rows = np.stack([np.interp(times, trajectory.time, column) for column in columns], axis=1)
     return rows.round(2).tolist()
+
+
+def _brake_checks(pace: float, rng: np.random.Generator) -> list[list[float]]:
+    """A path for `repeater` that keeps moving to another line and stopping dead there."""
+    rows: list[list[float]] = []
+    for _ in range(_STOPS_IN_A_PATH):
+        speed = round(rng.uniform(0.3, 1.3) * pace, 2)
+        lateral = round(rng.uniform(-0.6, 0.6), 2)
+        rows += [[speed, lateral, 1.0]] * rng.integers(2, 7)
+        rows += [[0.0, lateral, 0.0]] * rng.integers(2, 9)
+    return rows
 
 
 class Hardening:
@@ -206,6 +219,10 @@ class Hardening:
         members.append({"algorithm": "absent", "weight": _SHARES["alone"]})
         traffic = {"algorithm": "traffic", "params": {"pace": pace}}
         members.append(traffic | {"weight": _SHARES["traffic"]})
+        rng = np.random.default_rng([self._scenario.experiment.seed, number])
+        paths = [_brake_checks(pace, rng) for _ in range(_BRAKE_CHECK_PATHS)]
+        brake_checker = {"algorithm": "repeater", "params": {"paths": paths}}
+        members.append(brake_checker | {"weight": _SHARES["brake checks"]})
         name, latest = list(self._frozen("defender", number - 1).items())[-1]
         reporter.say(f"Searching {name} for failures to learn from")
         first = seeds.SELECTION + number * SEARCHED_STARTS
@@ -290,7 +307,8 @@ def conclusion(rows: Sequence[dict[str, Any]], card: Scorecard | None, budget: i
     verdict = None
     if card and card.comparison:
         verdict = card.comparison.verdict
-        lines.append(f"{last['defender']}: {comparison_lines(card.comparison)[0]}")
+        summary, *figures = comparison_lines(card.comparison)
+        lines += [f"{last['defender']}: {summary}", *figures]
     calls = [row["median_calls"] for row in (first, last)]
     before, after = (f"over {budget:,}" if count is None else f"{count:,}" for count in calls)
     lines.append(

@@ -14,5 +14,6 @@ agents:
       preset: lidar_only
       overrides:
         lidar: {beams: 36, max_range: 4.0}
+        near: {type: lidar, beams: 36, max_range: 1.2}
     frame_stack: 2
     action: {max_speed: 3.0}
