@@ -1,6 +1,7 @@
 """Launch files in Python and XML, over a small workspace of our own."""
 
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,6 +163,15 @@ def test_the_user_can_leave_a_node_out():
     assert speeds(XML, params={"film": True}, controller={"leave_out": ["camera"]}) == [2]
     with pytest.raises(UserError, match="leave_out has 'radar', and no launch file starts that"):
         sent(XML, controller={"leave_out": ["radar"]})
+
+
+def test_the_setup_py_of_a_cmake_package_names_no_executable():
+    folder = Path("src/planning/planner")
+    write(folder / "CMakeLists.txt", "add_executable(plan src/plan.cpp)")
+    context = LaunchContext({"planner": folder}, (), print)
+    assert context.reference("planner", "plan") == "planner.run:main"
+    write(folder / "package.xml", "<export><build_type>ament_cmake</build_type></export>")
+    assert context.reference("planner", "plan") == f"{folder}/CMakeLists.txt:plan"
 
 
 def test_xml_substitutions_nest_and_quote():

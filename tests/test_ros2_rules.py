@@ -87,7 +87,7 @@ def test_names_expand_and_the_first_fitting_rule_remaps():
 
 def test_parameters_behave_as_in_rclpy():
     node("""
-    import pytest
+    import numpy, pytest
     from rcl_interfaces.msg import IntegerRange, ParameterDescriptor, SetParametersResult
     from rclpy import Parameter, exceptions
     class Declaring(Base):
@@ -107,6 +107,8 @@ def test_parameters_behave_as_in_rclpy():
                 self.get_parameter("late")
             self.undeclare_parameter("laps")
             assert not self.has_parameter("laps")
+            angle = self.declare_parameter("angle", numpy.deg2rad(180))
+            assert (angle.type_, angle.value) == (Parameter.Type.DOUBLE, numpy.pi)
         def watch(self, parameters):
             self.seen += [parameter.value for parameter in parameters]
             return SetParametersResult(successful=True)

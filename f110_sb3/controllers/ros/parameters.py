@@ -194,7 +194,8 @@ class Parameters(Capturable):
             descriptor.type, value = int(value), None
         elif kind := Parameter.Type.from_parameter_value(value):
             descriptor.type = int(kind)
-            descriptor.dynamic_typing |= value == []  # an empty list has no type to keep
+            is_empty = isinstance(value, (list, tuple)) and not value
+            descriptor.dynamic_typing |= is_empty  # an empty list has no type to keep
         elif not descriptor.type:
             descriptor.dynamic_typing = True
         from_scenario = self.__process.overrides_for(self.__node)

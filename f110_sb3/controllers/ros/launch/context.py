@@ -110,7 +110,9 @@ class LaunchContext:
         if package not in self.packages:
             raise UserError(f"the workspace has no package '{package}'")
         folder = self.packages[package]
-        entry_points = _entry_points(folder)
+        # colcon ignores the setup.py of a CMake package, and course templates leave one there.
+        is_cmake = re.search(r"<build_type>\s*(ament_)?cmake", _text_of(folder / "package.xml"))
+        entry_points = {} if is_cmake else _entry_points(folder)
         if executable in entry_points:
             return entry_points[executable]
         cmake = folder / "CMakeLists.txt"
