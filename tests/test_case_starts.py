@@ -1,12 +1,22 @@
 """Training episodes that begin on the search's cases."""
 
+import numpy as np
 import pytest
 from support import cli, read_csv, read_json, read_metrics, sets, tiny
 
 from f110_sb3.seeds import CASE_STARTS, TRAINING
+from f110_sb3.training.case_starts import practice_weights
 
 CASES = {"searches": 3, "budget": 5000, "seconds": 0.3, "share": 0.6}
 FLAGS = sets({"environment.max_steps": 600, "training.case_starts": CASES})
+
+
+def test_practice_goes_to_the_moment_before_those_that_are_won():
+    learned, unlearned = [0, 0, 1, 1], [0, 0, 0, 0]
+    is_last = np.tile([False, False, False, True], 2)
+    weights = practice_weights(np.array(unlearned + learned), is_last)
+    assert np.flatnonzero(weights > 0.1 * weights.max()).tolist() == [3, 5]
+    assert weights.min() > 0
 
 
 @pytest.mark.slow

@@ -1,8 +1,8 @@
 """Starting training episodes shortly before the crashes that a search has found.
 
 A learner that never wins by luck has nothing to learn from. From the last moment before a crash it
-cannot help winning, and from a little earlier it sometimes does. So each moment of a case is drawn
-in proportion to p(1 - p), where p is the learner's recent rate of wins from there. Practice thus
+cannot help winning, and from a little earlier it sometimes does. So it practises the moments from
+which it often loses, although it sometimes wins from there or from the next moment. Practice thus
 moves back from the crashes as the learner improves, much as in Florensa et al. (2017).
 """
 
@@ -29,10 +29,9 @@ from f110_sb3.task.snapshots import Snapshot, rows_of
 
 _ORDINARY = -1
 """In place of a moment's number, for an episode that began at the scenario's own start."""
-_FIRST_RATE = 0.1
 _RATE_STEP = 0.2
 """How far one episode moves its moment's rate of wins towards 0 or 1."""
-_LEAST_WEIGHT = 0.02
+_LEAST_WEIGHT = 0.005
 """Keeps a moment in use when it is always won or always lost, since either may change."""
 _GRACE_SECONDS = 1.5
 """An episode on a case ends this long after the case's crash. By then its chance has gone."""
@@ -67,14 +66,18 @@ def _search(task: Scenario, settings: CaseStarts, deadline: Deadline) -> list[_C
     return crashes
 
 
-def _moments(task: Scenario, crashes: list[_Crash], seconds: float) -> Snapshot:
-    """Replay the crashes, and take the state at each decision of their last ``seconds``."""
+def _moments(task: Scenario, crashes: list[_Crash], seconds: float) -> tuple[Snapshot, NDArray]:
+    """Replay the crashes, and take the state at each decision of their last ``seconds``.
+
+    Returns those moments, case after case, and which of them are the last of their case.
+    """
     (attacker,) = roles_of(task).attackers
     driven = DrivenBatch(task, len(crashes), [attacker], attacker)
     actions = [action_sequence((*move,) for move in crash["moves"]) for crash in crashes]
     lookup = ActionLookup(len(crashes), dict(enumerate(actions)))
     crash_steps = np.array([crash["step"] for crash in crashes])
     snapshots = []
+    cases = []
     with closing(driven.batch) as batch:
         driven.reset(np.arange(batch.n), np.array([crash["seed"] for crash in crashes]))
         deadlines = batch.arena.episodes["deadline"]
@@ -82,11 +85,22 @@ def _moments(task: Scenario, crashes: list[_Crash], seconds: float) -> Snapshot:
         state = batch.states[attacker]
         while (before_crash := batch.active & (state.step < crash_steps)).any():
             is_near = crash_steps - state.step <= batch.steps_in(seconds)
-            snapshots.append(batch.snapshot(np.flatnonzero(before_crash & is_near)))
+            cases.append(np.flatnonzero(before_crash & is_near))
+            snapshots.append(batch.snapshot(cases[-1]))
             move = lookup.moves_at(state.step)
             batch.commands[attacker] = np.stack([move["steer"], move["speed"]], axis=1)
             driven.step()
-    return {name: np.concatenate([one[name] for one in snapshots]) for name in snapshots[0]}
+    joined = {name: np.concatenate([one[name] for one in snapshots]) for name in snapshots[0]}
+    case_of = np.concatenate(cases)
+    order = np.argsort(case_of, kind="stable")
+    is_last = np.diff(case_of[order], append=len(crashes)) > 0
+    return rows_of(joined, order), is_last
+
+
+def practice_weights(rates: NDArray, is_last: NDArray) -> NDArray:
+    """How often to start from each moment, given the learner's recent rate of wins from there."""
+    from_next = np.where(is_last, 1.0, np.roll(rates, -1))
+    return np.maximum(rates, from_next) * (1 - rates) + _LEAST_WEIGHT
 
 
 def require_case_starts(scenario: Scenario, env: object) -> None:
@@ -134,10 +148,10 @@ class CaseStartsCallback(Callback):
         if not state["crashes"]:
             warn("the search found no crash, so every episode has an ordinary start")
             return
-        self._snapshot = _moments(task, state["crashes"], self._settings.seconds)
-        count = len(next(iter(self._snapshot.values())))
+        self._snapshot, self._is_last = _moments(task, state["crashes"], self._settings.seconds)
+        count = len(self._is_last)
         if state["rates"] is None or len(state["rates"]) != count:  # or the controller was edited
-            state["rates"] = np.full(count, _FIRST_RATE)
+            state["rates"] = np.zeros(count)
             state["moment"] = np.full(self._env.batch.n, _ORDINARY)
         self._env.restarter = self._restart
 
@@ -163,8 +177,7 @@ class CaseStartsCallback(Callback):
             batch.refresh_noise(chosen, displaced[chosen])
 
     def _draw_moments(self, episode_seeds: NDArray) -> NDArray:
-        rates = self.state["rates"]
-        bounds = np.cumsum(rates * (1 - rates) + _LEAST_WEIGHT)
+        bounds = np.cumsum(practice_weights(self.state["rates"], self._is_last))
         return np.searchsorted(bounds, bounds[-1] * streams.uniforms(episode_seeds, "moment"))
 
     def _on_rollout_end(self) -> None:
