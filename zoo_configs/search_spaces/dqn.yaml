@@ -1,8 +1,8 @@
 trials: 14
-timesteps: 400_000
+timesteps: 800_000
 parameters:
   tuned.params.learning_rate: {low: 4e-4, high: 3e-3, log: true, falling: true}
-  tuned.params.n_steps: {choices: [1, 3, 5]}
+  tuned.params.n_steps: {choices: [3, 5, 8]}
   tuned.params.target_update_interval: {choices: [2_000, 5_000, 10_000]}
   tuned.params.exploration_fraction: {low: 0.05, high: 0.3}
   tuned.action.steer_bins: {choices: [5, 7]}
