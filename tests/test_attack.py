@@ -326,3 +326,4 @@ def test_a_learner_with_no_luck_gives_way_to_one_that_starts_from_cases(monkeypa
     assert (second["algorithm"], attack.run.timesteps) == ("ppo", 256)
     assert "rollout/case_success_rate" in read_metrics("a")[-1]
     assert load_scenario("a/scenario.yaml").training.n_envs == 4
+    assert [path.parent for path in Path("a").rglob("falsify.json")] == [Path("a/search")]

@@ -34,6 +34,16 @@ def test_it_wins_under_stock_load_with_no_side_file():
     assert wins > 10
 
 
-def test_its_scenario_holds_only_our_own_drivers():
-    members = load_scenario("gaplock_universal").agents["car_1"].members()
+def test_the_broad_attacker_beats_a_slow_defender_that_aims_at_the_farthest_point():
+    defender = {"algorithm": "ftg_farthest", "params": {"speed": 2}}
+    overrides = {"agents.car_1": defender, "environment.map": "circuit"}
+    report = f110_sb3.evaluate(
+        "gaplock_broad", scenario="gaplock", episodes=40, overrides=overrides
+    )
+    assert report.to_dict()["strict_success_rate"] > 0.7
+
+
+@pytest.mark.parametrize("scenario", ["gaplock_universal", "gaplock_broad_polish"])
+def test_its_scenario_holds_only_our_own_drivers(scenario):
+    members = load_scenario(scenario).agents["car_1"].members()
     assert {member.algorithm for member in members} < DRIVERS.keys()

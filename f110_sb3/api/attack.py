@@ -145,15 +145,24 @@ def _train(
     task: "Scenario",
     budget: "TimeBudget",
     episode: float,
+    *,
+    is_second_try: bool = False,
 ) -> "TrainedRun":
-    """Train on ``task``, from where the folder has got to. A new run first has a short search."""
+    """Train on ``task``, from where the folder has got to.
+
+    A new run first has a short search. A second try keeps that search, and none of the weights.
+    """
     from f110_sb3.attacking import from_cases, warm_start
     from f110_sb3.training import run_folder
     from f110_sb3.training.train import Session, train
 
     earlier = folder.adopt(task)
     start = None
-    if not run_folder.read_record(folder.path):
+    if is_second_try:
+        if earlier is not None and (earlier / _SEARCH_FOLDER).is_dir():
+            (earlier / _SEARCH_FOLDER).rename(folder.path / _SEARCH_FOLDER)
+        folder.record()
+    elif not run_folder.read_record(folder.path):
         _search(task, folder.path / _SEARCH_FOLDER, budget, episode)
         folder.record()
         start = warm_start.starting_model(task, earlier)
@@ -254,6 +263,6 @@ def attack(
         if run.stop_reason == from_cases.NO_LUCK:
             reporter.say(f"As {run.stop_reason}, a new one learns from the search's cases")
             folder.begin(request, from_cases.with_cases(request, task))
-            run = _train(request, folder, folder.scenario(), budget, episode)
+            run = _train(request, folder, folder.scenario(), budget, episode, is_second_try=True)
         report = _audit(folder.path, budget, episode)
     return Attack(folder.path, solo, threat_model, run, report, budget.spent, budget.cut_short)
