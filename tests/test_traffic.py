@@ -168,7 +168,7 @@ def test_caution_charges_for_speed_that_cannot_be_stopped_and_for_nearness(oppon
     keys = {
         "environment.spawn_pool": [{"points": [opponent, [0, 0, 0]], "speeds": [speed] * 2}],
         "environment.lidar_noise": 0,
-        "agents.car_1.reward": {"preset": "cautious"},
+        "agents.car_1.reward.caution.enabled": True,
         "environment.max_steps": 10,
     }
     for car in ("car_0", "car_1"):
