@@ -16,6 +16,7 @@ import gymnasium
 import numpy as np
 from matplotlib.figure import Figure
 from peer import peer_timer
+from timing import COMMAND, timed
 
 import f110_sb3
 from f110_sb3.engine.scenario.load import load_scenario
@@ -32,7 +33,6 @@ Timer = Callable[[float], float]
 BEAMS = (108, 1080)
 BATCHES = (1, 4, 16, 64, 256, 1024, 4096)
 ROUNDS = 5
-COMMAND = [sys.executable, "-m", "f110_sb3"]
 
 
 def _overrides(map_name: object, beams: int, threads: int | None = None) -> dict[str, Any]:
@@ -218,12 +218,6 @@ def training(track: Path, options: argparse.Namespace) -> None:
         print(f"| {algorithm} | {best:,.0f} | {real:,.0f} | {real / best:.0%} |", flush=True)
 
 
-def _seconds_for_help() -> float:
-    start = time.perf_counter()
-    subprocess.run([*COMMAND, "--help"], stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
-
-
 def _seconds_to_first_step() -> float:
     """From starting `train` until it writes its first row of metrics."""
     with tempfile.TemporaryDirectory() as folder:
@@ -241,7 +235,7 @@ def _seconds_to_first_step() -> float:
 
 
 def startup(track: Path, options: argparse.Namespace) -> None:
-    helps = [_seconds_for_help() for _ in range(ROUNDS)]
+    helps = [timed(["--help"]).seconds for _ in range(ROUNDS)]
     firsts = [_seconds_to_first_step() for _ in range(ROUNDS)]
     print(f"\n`--help`: {statistics.median(helps):.2f} s.", end=" ")
     print(f"First training step: {statistics.median(firsts):.1f} s.")

@@ -8,6 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+COMMAND = (sys.executable, "-P", "-m", "f110_sb3")
+
 
 class Timing(NamedTuple):
     seconds: float
@@ -22,7 +24,7 @@ def _cpu_of_children() -> float:
 
 def timed(arguments: Sequence[object], environment: Mapping[str, str] | None = None) -> Timing:
     """What the command prints goes to standard error. ``environment`` adds to our own."""
-    command = [sys.executable, "-P", "-m", "f110_sb3", *map(str, arguments)]
+    command = [*COMMAND, *map(str, arguments)]
     cpu_before = _cpu_of_children()
     began = time.perf_counter()
     subprocess.run(

@@ -49,6 +49,10 @@ class InvalidParameterValueException(ParameterException):
     pass
 
 
+def _is_empty_list(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and not value
+
+
 class Parameter(Capturable):
     class Type(enum.IntEnum):
         NOT_SET = 0
@@ -74,8 +78,7 @@ class Parameter(Capturable):
             return cls.NOT_SET
 
         def check(self, parameter_value: Any) -> bool:
-            is_empty = isinstance(parameter_value, (list, tuple)) and not parameter_value
-            if is_empty:
+            if _is_empty_list(parameter_value):
                 return self.name.endswith("_ARRAY")
             return self == self.from_parameter_value(parameter_value)
 
@@ -194,8 +197,7 @@ class Parameters(Capturable):
             descriptor.type, value = int(value), None
         elif kind := Parameter.Type.from_parameter_value(value):
             descriptor.type = int(kind)
-            is_empty = isinstance(value, (list, tuple)) and not value
-            descriptor.dynamic_typing |= is_empty  # an empty list has no type to keep
+            descriptor.dynamic_typing |= _is_empty_list(value)  # it has no type to keep
         elif not descriptor.type:
             descriptor.dynamic_typing = True
         from_scenario = self.__process.overrides_for(self.__node)
